@@ -272,8 +272,8 @@ def test_reading_makes_nothing(tmp_path):
 def test_an_older_and_a_newer_process_work_side_by_side(journal, writer):
     outboxes, spans = bind(journal, [Memory().spec()]), conversation(4)
     writer.record(spans[:2], outboxes)
-    with Journal(journal.directory, read_only=True, migrations=ADDING) as reader, failing("too_old"):
-        stored(reader)
+    with Journal(journal.directory, read_only=True, migrations=ADDING) as reader:
+        assert stored(reader) == same(spans[:2])
     with Journal(journal.directory, migrations=ADDING) as newer, Journal(journal.directory) as started_later:
         for number, each in enumerate([Writer(newer), writer, Writer(started_later)], 1):
             each.record(spans[2 * number : 2 * number + 2], outboxes)

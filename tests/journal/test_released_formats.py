@@ -1,5 +1,6 @@
 """A journal of each released format opens whole, and goes on working."""
 
+import hashlib
 import json
 import shutil
 
@@ -16,12 +17,19 @@ from support.otlp_sink import OtlpSink
 from support.replay import recorded, replay_into
 
 
-@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+#: The SHA-256 of each released migration. Format 1 is that of 9d4ca27, which also made formats/1.db and its backlog.
+RELEASED = {1: "63850dc396431d357aa36ed74964481feb6224a093d247185c0d55592287e1e7"}
+
+
+@pytest.mark.parametrize("number", RELEASED)
+def test_a_released_migration_is_never_edited(number):
+    assert hashlib.sha256(MIGRATIONS[number - 1].encode()).hexdigest() == RELEASED[number]
+
+
+@pytest.fixture(params=RELEASED)
 def expected(request, tmp_path):
     data_directory(tmp_path).mkdir(parents=True)
     shutil.copyfile(FOLDER / f"{request.param}.db", data_directory(tmp_path) / "journal.db")
-    with Journal(data_directory(tmp_path)) as journal:
-        journal.opening()
     return json.loads((FOLDER / f"{request.param}.json").read_text())
 
 
@@ -34,7 +42,10 @@ def as_far_as(found, expected):
     return found
 
 
-def test_it_reads_as_it_did(tmp_path, expected):
+def test_it_reads_as_it_did_before_and_after_a_writer_migrates_it(tmp_path, expected):
+    assert as_far_as(readable(tmp_path), expected) == expected
+    with Journal(data_directory(tmp_path)) as journal:
+        journal.opening()
     assert as_far_as(readable(tmp_path), expected) == expected
 
 

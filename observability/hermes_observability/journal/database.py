@@ -16,7 +16,7 @@ from hermes_observability.core.guard import log
 from hermes_observability.core.spans import Json
 from hermes_observability.journal.errors import JournalError, explained
 from hermes_observability.journal.locks import FileLock
-from hermes_observability.journal.schema import MIGRATIONS, migrate
+from hermes_observability.journal.schema import MIGRATIONS, emulate_migrations, migrate
 
 FILE_NAME = "journal.db"
 _MOST_VARIABLES = 30_000
@@ -46,6 +46,7 @@ class Journal(ForkAware):
         self._lock = FileLock(directory / "locks" / "write")
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
+        self._version = 0  # of the file, as a reader found it
         self._unwritable_inode: int | None = None
         self._openings = 0
         self._rollbacks = 0
@@ -136,7 +137,7 @@ class Journal(ForkAware):
             self._connection = None
 
     def _open(self) -> sqlite3.Connection:
-        if self._connection and (self._connection.in_transaction or self._inode == self._inode_now()):
+        if self._connection and (self._connection.in_transaction or self._is_current(self._connection)):
             return self._connection
         self.close()
         if self._read_only:
@@ -150,6 +151,12 @@ class Journal(ForkAware):
                     Path(f"{self.path}{suffix}").unlink(missing_ok=True)
                 self.path.touch(mode=0o600)
             return self._connect()
+
+    def _is_current(self, connection: sqlite3.Connection) -> bool:
+        """False once the file was replaced, or migrated under a reader whose stand-ins would now hide real tables."""
+        emulating = self._read_only and self._version < len(self._migrations)
+        migrated = emulating and connection.execute("PRAGMA user_version").fetchone()[0] != self._version
+        return self._inode == self._inode_now() and not migrated
 
     def _connect(self) -> sqlite3.Connection:
         with self.busy:
@@ -171,10 +178,11 @@ class Journal(ForkAware):
     def _prepare(self, connection: sqlite3.Connection) -> None:
         connection.create_function("casefold", 1, lambda text: text and text.casefold(), deterministic=True)
         if self._read_only:
+            (self._version,) = connection.execute("PRAGMA user_version").fetchone()
+            if not self._version:
+                raise JournalError("missing", self.path)
+            emulate_migrations(connection, self._version)
             connection.execute("PRAGMA query_only = ON")
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version < len(self._migrations):
-                raise JournalError("too_old" if version else "missing", self.path)
         else:
             connection.executescript(
                 "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8000000;"

@@ -36,7 +36,6 @@ _MESSAGES = {
     "corrupt": ("is corrupt.", "The next Hermes run, or `hermes trace ship`, sets it aside and starts a new one."),
     "disk_error": ("cannot be read or written.", "Check the disk, its free space, and that the folder is a local one."),
     "replaced": ("was replaced by a new one while it was in use.", "Recording and sending go on in the new one."),
-    "too_old": ("is in an older format.", "Run Hermes or `hermes trace ship` once, which brings it up to date."),
     "too_new": ("was written by a newer hermes-observability.", "Update this copy, and restart Hermes."),
 }
 

@@ -1,191 +1,40 @@
-"""The journal's format. MIGRATIONS only ever grows, and a released one is never edited.
+"""The journal's format: the migrations, and how a reader uses a file that has not had them all.
+
+Format N is the files `migrations/N/*.sql`, in the order of their names. A released one is never edited.
 
 A migration only adds, so that an older process can go on using the file. One that cannot keep to that must also
 raise `format.needs` to its own number: older processes then leave the file alone, and say why.
+
+Readers never write, so they may meet an older file. For them, `migrations/N/unmigrated/*.sql` makes temporary tables
+and views in place of those that format N adds.
 """
 
 import sqlite3
 from collections.abc import Sequence
+from pathlib import Path
 
-from hermes_observability.core import attributes as attr
-
-_TABLES = """
--- `sweeps` counts deletions of content, which make writers forget what they believe is stored.
-CREATE TABLE format (needs INTEGER NOT NULL, sweeps INTEGER NOT NULL);
-INSERT INTO format VALUES (1, 0);
-
-CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-
-CREATE TABLE processes (
-  id TEXT PRIMARY KEY, host TEXT NOT NULL, pid INTEGER NOT NULL, started_ns INTEGER NOT NULL, seen_ns INTEGER NOT NULL,
-  directory TEXT NOT NULL, resource TEXT NOT NULL, details TEXT NOT NULL
-) WITHOUT ROWID;
-
--- `routes` maps an outbox's id to 0 (left out by sampling), 1 (without content) or 2 (with it).
--- The counts add up all its finished spans, late ones too.
-CREATE TABLE turns (
-  id INTEGER PRIMARY KEY AUTOINCREMENT, root_id TEXT NOT NULL UNIQUE, trace_id TEXT NOT NULL, session_id TEXT NOT NULL,
-  start_ns INTEGER NOT NULL, end_ns INTEGER, outcome TEXT,
-  kind TEXT, platform TEXT, user_id TEXT, cron_job TEXT, conversation TEXT, model TEXT,
-  model_calls INTEGER NOT NULL DEFAULT 0, tool_calls INTEGER NOT NULL DEFAULT 0, failures INTEGER NOT NULL DEFAULT 0,
-  unpriced_calls INTEGER NOT NULL DEFAULT 0, tokens INTEGER, cost_usd REAL,
-  process TEXT, routes TEXT NOT NULL, shared TEXT NOT NULL
-);
-CREATE INDEX turns_by_time ON turns (start_ns);
-CREATE INDEX turns_by_session ON turns (session_id, start_ns);
-CREATE INDEX turns_by_trace ON turns (trace_id);
-CREATE INDEX turns_by_conversation ON turns (conversation, start_ns) WHERE conversation IS NOT NULL;
-
--- The start of each prompt and answer, for lists and search.
-CREATE TABLE turn_texts (turn INTEGER PRIMARY KEY, prompt TEXT, answer TEXT);
-
--- `owner` is the process that holds the span open. A finished span never changes, except to lose its content.
--- `attributes` leaves out `turns.shared`. In `content`, a field is [value], or a key of the table `content`.
-CREATE TABLE spans (
-  id INTEGER PRIMARY KEY AUTOINCREMENT, turn INTEGER NOT NULL, span_id TEXT NOT NULL, parent_id TEXT,
-  kind TEXT NOT NULL, name TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER, outcome TEXT, owner TEXT,
-  attributes TEXT NOT NULL, content TEXT, UNIQUE (turn, span_id)
-);
-CREATE INDEX open_spans ON spans (turn, owner) WHERE owner IS NOT NULL;
-
--- JSON, stored once for each session: as text, or as a zlib blob. A message points to the one before it in its
--- request (`previous`) and to its text (`body`), so a request costs only what is new in it.
-CREATE TABLE content (
-  session INTEGER NOT NULL, key INTEGER NOT NULL, previous INTEGER, body INTEGER, data NOT NULL, UNIQUE (session, key)
-);
-
--- Model calls added up by turn and quarter of an hour, which is as fine as time zones get. '' stands for none.
-CREATE TABLE spend (
-  turn INTEGER NOT NULL, start_s INTEGER NOT NULL, model TEXT NOT NULL, provider TEXT NOT NULL,
-  subagent TEXT NOT NULL, side_task TEXT NOT NULL, cost_status TEXT NOT NULL,
-  calls INTEGER NOT NULL, failed_calls INTEGER NOT NULL, calls_without_usage INTEGER NOT NULL,
-  prompt_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cache_read_tokens INTEGER NOT NULL,
-  cache_write_tokens INTEGER NOT NULL, reasoning_tokens INTEGER NOT NULL,
-  cost_usd REAL NOT NULL, cache_savings_usd REAL NOT NULL,
-  PRIMARY KEY (turn, start_s, model, provider, subagent, side_task, cost_status)
-) WITHOUT ROWID;
-
-CREATE TABLE tool_use (
-  turn INTEGER NOT NULL, tool TEXT NOT NULL, calls INTEGER NOT NULL, failures INTEGER NOT NULL, ns INTEGER NOT NULL,
-  PRIMARY KEY (turn, tool)
-) WITHOUT ROWID;
-
--- The viewer's overview reads these in place of the tables.
--- `calls > 0` is always true: it keeps SQLite from choosing that index for reports that it does not cover.
-CREATE INDEX turns_at_a_glance ON turns (start_ns, end_ns, outcome, cost_usd);
-CREATE INDEX spend_by_model
-  ON spend (model, start_s, calls, prompt_tokens, cache_read_tokens, cost_usd, cache_savings_usd) WHERE calls > 0;
-CREATE INDEX failing_tools ON tool_use (tool, turn, failures) WHERE failures > 0;
-
--- The spans in which a secret was masked.
-CREATE TABLE maskings (span INTEGER PRIMARY KEY);
-
--- `attempt_ns` is set while an attempt is unanswered. `hold_ns` is the end of the backend's Retry-After.
--- `unflushed` is 1 while the destination may have put off work, and 2 once it has failed to finish that.
-CREATE TABLE outboxes (
-  id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, type TEXT NOT NULL, address TEXT NOT NULL,
-  project TEXT NOT NULL, link TEXT NOT NULL, process TEXT,
-  recorded INTEGER NOT NULL DEFAULT 0, delivered INTEGER NOT NULL DEFAULT 0, sampled_out INTEGER NOT NULL DEFAULT 0,
-  delivered_ns INTEGER, attempt_ns INTEGER, hold_ns INTEGER, failing_since_ns INTEGER,
-  unflushed INTEGER NOT NULL DEFAULT 0,
-  error_ns INTEGER, error_verdict TEXT, error_cause TEXT, error_fix TEXT,
-  UNIQUE (type, address, project)
-);
-
--- `sent_ns` is set before a span is sent. One that still has it afterwards is in doubt.
-CREATE TABLE waiting (
-  outbox INTEGER NOT NULL, span INTEGER NOT NULL, with_content INTEGER NOT NULL, sent_ns INTEGER,
-  PRIMARY KEY (outbox, span)
-) WITHOUT ROWID;
-CREATE INDEX in_doubt ON waiting (outbox, sent_ns) WHERE sent_ns IS NOT NULL;
-
--- Outbox 0 is the journal itself.
-CREATE TABLE losses (
-  outbox INTEGER NOT NULL, reason TEXT NOT NULL, count INTEGER NOT NULL, last_ns INTEGER NOT NULL,
-  PRIMARY KEY (outbox, reason)
-) WITHOUT ROWID;
-
--- The metrics: a row for each series and histogram bucket. None is ever deleted. totals.py has the special rows.
-CREATE TABLE totals (
-  id INTEGER PRIMARY KEY, metric TEXT NOT NULL, labels TEXT NOT NULL, bucket INTEGER NOT NULL,
-  count REAL NOT NULL, sum REAL NOT NULL, UNIQUE (metric, labels, bucket)
-);
-INSERT INTO state VALUES (
-  'totals', json_object('id', lower(hex(randomblob(6))), 'start_s', CAST(strftime('%s', 'now') AS INTEGER))
-);
-
--- How far Hermes's ledger has been read for each of its sessions, and the turn that new side calls go under.
-CREATE TABLE ledger_marks (
-  session TEXT PRIMARY KEY, root_id TEXT NOT NULL, seen_ns INTEGER NOT NULL, marks TEXT NOT NULL
-);
-"""
+_FOLDER = Path(__file__).with_name("migrations")
 
 
-def _value(name: str, default: str = "NULL") -> str:
-    return f"""ifnull(json_extract(new.attributes, '$."{name}"'), {default})"""
+def _script(folder: Path) -> str:
+    return "".join(path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.sql")))
 
 
-def _on_finish() -> str:
-    """All that follows from a span's end. As a trigger it costs the writer no statements, so no waits for the GIL."""
-    failed = "new.outcome IN ('error', 'timeout', 'incomplete')"
-    calls, cost, status = _value(attr.CALL_COUNT, "1"), _value(attr.COST), _value(attr.COST_STATUS, "''")
-    tokens = f"{_value(attr.INPUT_TOKENS)} + {_value(attr.OUTPUT_TOKENS)}"
-    routes = "json_each((SELECT routes FROM turns WHERE id = new.turn))"
-    sums = {
-        "calls": calls,
-        "failed_calls": failed,
-        "calls_without_usage": f"new.outcome = 'ok' AND {_value(attr.INPUT_TOKENS)} IS NULL",
-        "prompt_tokens": _value(attr.INPUT_TOKENS, "0"),
-        "output_tokens": _value(attr.OUTPUT_TOKENS, "0"),
-        "cache_read_tokens": _value(attr.CACHE_READ_TOKENS, "0"),
-        "cache_write_tokens": _value(attr.CACHE_WRITE_TOKENS, "0"),
-        "reasoning_tokens": _value(attr.REASONING_TOKENS, "0"),
-        "cost_usd": _value(attr.COST, "0"),
-        "cache_savings_usd": _value(attr.CACHE_SAVINGS, "0"),
-    }
-    keys = [_value(name, "''") for name in (attr.REQUEST_MODEL, attr.PROVIDER, attr.SUBAGENT_ROLE, attr.SIDE_TASK)]
-    return f"""
-  INSERT INTO waiting (outbox, span, with_content)
-    SELECT CAST(key AS INTEGER), new.id, value = 2 FROM {routes} WHERE value > 0;
-  UPDATE outboxes SET recorded = recorded + 1,
-    sampled_out = sampled_out + (id IN (SELECT CAST(key AS INTEGER) FROM {routes} WHERE value = 0))
-    WHERE id IN (SELECT CAST(key AS INTEGER) FROM {routes});
-  UPDATE turns SET start_ns = new.start_ns, end_ns = new.end_ns, outcome = new.outcome,
-    model = {_value(attr.REQUEST_MODEL, "model")} WHERE new.kind = 'turn' AND id = new.turn;
-  UPDATE turns SET model_calls = model_calls + {calls}, failures = failures + ({failed}),
-    unpriced_calls = unpriced_calls + {calls} * ({status} = 'unknown'),
-    tokens = coalesce(tokens + {tokens}, tokens, {tokens}), cost_usd = coalesce(cost_usd + {cost}, cost_usd, {cost})
-    WHERE new.kind = 'model' AND id = new.turn;
-  INSERT INTO spend (turn, start_s, model, provider, subagent, side_task, cost_status, {", ".join(sums)})
-    SELECT new.turn, new.start_ns / 900000000000 * 900, {", ".join(keys)}, {status}, {", ".join(sums.values())}
-    WHERE new.kind = 'model' ON CONFLICT (turn, start_s, model, provider, subagent, side_task, cost_status)
-    DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in sums)};
-  UPDATE turns SET tool_calls = tool_calls + 1, failures = failures + ({failed})
-    WHERE new.kind = 'tool' AND id = new.turn;
-  INSERT INTO tool_use (turn, tool, calls, failures, ns)
-    SELECT new.turn, {_value(attr.TOOL_NAME, "''")}, 1, {failed}, new.end_ns - new.start_ns WHERE new.kind = 'tool'
-    ON CONFLICT (turn, tool)
-    DO UPDATE SET calls = calls + 1, failures = failures + excluded.failures, ns = ns + excluded.ns;
-  INSERT INTO maskings SELECT new.id WHERE {_value(attr.MASKED)} IS NOT NULL;
-"""
-
-
-def _triggers() -> str:
-    return f"""
-CREATE TRIGGER finished_at_once AFTER INSERT ON spans WHEN new.end_ns IS NOT NULL BEGIN {_on_finish()} END;
-CREATE TRIGGER finished_later AFTER UPDATE OF end_ns ON spans WHEN old.end_ns IS NULL AND new.end_ns IS NOT NULL
-BEGIN {_on_finish()} END;
-"""
-
-
-MIGRATIONS: Sequence[str] = (_TABLES + _triggers(),)
+_FORMATS = sorted(_FOLDER.glob("[0-9]*"), key=lambda folder: int(folder.name))
+MIGRATIONS: Sequence[str] = tuple(map(_script, _FORMATS))
 
 
 def migrate(connection: sqlite3.Connection, migrations: Sequence[str]) -> None:
-    """Call it under the write lock. Each step is one transaction."""
+    """Bring the file up to date, each step in one transaction. Call it under the write lock."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version == 0:
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # has no effect once the file is in WAL mode
         connection.execute("PRAGMA journal_mode = WAL")
     for number, script in enumerate(migrations[version:], version + 1):
         connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT;")
+
+
+def emulate_migrations(connection: sqlite3.Connection, version: int) -> None:
+    """Give a reader of a file in an older format temporary stand-ins for what the later formats add."""
+    for folder in _FORMATS[version:]:
+        connection.executescript(_script(folder / "unmigrated"))
