@@ -13,9 +13,9 @@ from pydantic.fields import FieldInfo
 
 from hermes_observability.audit.config import Options as FileOptions
 from hermes_observability.cli import main as cli
-from hermes_observability.core import attributes, metrics
-from hermes_observability.core.settings import DestinationOptions, Settings
+from hermes_observability.config.settings import DestinationOptions, Settings
 from hermes_observability.langfuse.config import Options as LangfuseOptions
+from hermes_observability.model import attributes, metrics
 from hermes_observability.otlp import attributes as otlp_attributes
 from hermes_observability.otlp.config import Options as OtlpOptions
 from hermes_observability.relay.options import RelayOptions

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from hermes_observability.cli import main as cli
+from hermes_observability.config.profile import load_profile
 from hermes_observability.host.home import plugin_entry
-from hermes_observability.runtime.profile import load_profile
 from support.environments import ROOT
 from support.replay import configure
 

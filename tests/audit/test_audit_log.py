@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hermes_observability.audit.config import from_settings
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.destination import DELIVERED, Unavailable, Verdict
-from hermes_observability.core.spans import Kind, Outcome
-from hermes_observability.core.views import apply_view
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import DELIVERED, Unavailable, Verdict
+from hermes_observability.model.spans import Kind, Outcome
+from hermes_observability.privacy.views import apply_view
 from support.spans import hex_id, make_span, many_spans, sample_turn
 
 

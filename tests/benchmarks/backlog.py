@@ -4,11 +4,11 @@ import time
 
 from benchmarks.report import number, require, table
 from benchmarks.texts import Texts
+from hermes_observability.config.profile import load_profile
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.writer import Writer
-from hermes_observability.runtime.profile import load_profile
 from support.langfuse_standin import LangfuseStandIn
 from support.otlp_sink import GrpcSink, OtlpSink
 from support.sandbox import Sandbox

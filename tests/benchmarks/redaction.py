@@ -7,7 +7,7 @@ import time
 
 from benchmarks.report import number, table
 from benchmarks.texts import Texts
-from hermes_observability.core.redaction import Redactor
+from hermes_observability.privacy.redaction import Redactor
 
 
 def _speed(redactor, pieces):

@@ -13,13 +13,13 @@ import pytest
 
 from hermes_observability import chat
 from hermes_observability.chat import slash, tool
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome
+from hermes_observability.config.profile import load_profile
+from hermes_observability.config.user_ids import Identities
 from hermes_observability.demo.home import plugin_settings
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.writer import Writer
-from hermes_observability.runtime.identity import Identities
-from hermes_observability.runtime.profile import load_profile
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome
 from support.spans import START_NS, hex_id, make_span, model_span, sample_turn
 
 GATEWAY = SimpleNamespace(_session_key_for_source=lambda source: source.key)

@@ -12,12 +12,12 @@ from hermes_state import SessionDB
 
 from hermes_observability.cli.commands import export as command
 from hermes_observability.cli.main import main
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Origin
 from hermes_observability.demo.home import plugin_settings
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.processes import Presence
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Origin
 from support.spans import START_NS, TURN_TOKENS, make_span, sample_turn
 from support.trajectories import atif_tokens, atof_tokens, read_atif, read_atof, said, valid_atif
 

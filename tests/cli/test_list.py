@@ -5,8 +5,8 @@ import sys
 import pytest
 from rich.cells import cell_len
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome
 from support.commands import ago
 from support.spans import MODEL, TURN_COST, TURN_TOKENS, hex_id, make_span, sample_turn
 

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 from hermes_state import SessionDB
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind
 from hermes_observability.journal.database import Journal
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind
 from support.commands import ago
 from support.spans import hex_id, make_span, model_span
 

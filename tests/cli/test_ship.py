@@ -7,12 +7,12 @@ from contextlib import contextmanager
 import pytest
 
 from hermes_observability.cli.delivery import deliver
-from hermes_observability.core.spans import Kind
+from hermes_observability.config.profile import load_profile
+from hermes_observability.delivery.drain import Limits
+from hermes_observability.delivery.shipper import Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
-from hermes_observability.runtime.profile import load_profile
-from hermes_observability.shipping.drain import Limits
-from hermes_observability.shipping.shipper import Timing
+from hermes_observability.model.spans import Kind
 from support.backends import Hang, LoseReply, Reset, Status
 from support.commands import COMMAND, ago
 from support.otlp_sink import OtlpSink

@@ -6,8 +6,8 @@ import pytest
 from inline_snapshot import snapshot
 from rich.cells import cell_len
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome, Usage
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome, Usage
 from support.commands import COMMAND, ago
 from support.spans import hex_id, make_span, model_span, sample_turn, score_span
 

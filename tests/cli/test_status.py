@@ -1,5 +1,5 @@
-from hermes_observability.core.spans import Kind
 from hermes_observability.journal.losses import leave_note
+from hermes_observability.model.spans import Kind
 from support.backends import Status
 from support.commands import ago
 from support.spans import make_span, many_spans, sample_turn

@@ -3,11 +3,11 @@
 import gzip
 from contextlib import ExitStack
 
-from hermes_observability.core.metrics import BACKLOG
 from hermes_observability.journal.database import Journal
 from hermes_observability.metrics.encoding import encode
 from hermes_observability.metrics.snapshot import take_snapshot
 from hermes_observability.metrics.text import families
+from hermes_observability.model.metrics import BACKLOG
 from support.otlp_sink import OtlpSink
 from support.scenarios import SCENARIOS
 

@@ -16,11 +16,11 @@ from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from hermes_observability.cli.main import main
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.metrics import CATALOGUE, IDENTITY
 from hermes_observability.grafana import alerts
 from hermes_observability.grafana.build import generated
 from hermes_observability.grafana.files import stack_directory, stack_files
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.metrics import CATALOGUE, IDENTITY
 from support.environments import ROOT, program
 from support.panels import BOARDS, METRIC_PANELS, PANELS, interpolated
 

@@ -8,9 +8,6 @@ from unittest import mock
 import httpx
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.destination import DestinationSpec
-from hermes_observability.core.spans import Kind, Origin, Outcome, Usage
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
@@ -19,6 +16,9 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.metrics import snapshot
 from hermes_observability.metrics.encoding import encode
 from hermes_observability.metrics.text import prometheus_text
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.spans import Kind, Origin, Outcome, Usage
 from support.environments import program
 from support.panels import METRIC_PANELS, shown
 from support.servers import Prometheus, VictoriaMetrics

@@ -4,9 +4,9 @@ from json import dumps
 
 from agent.usage_pricing import get_pricing_entry
 
-from hermes_observability.core.events import Route
-from hermes_observability.core.pricing import Rates
 from hermes_observability.host.prices import context_length, hermes_rates
+from hermes_observability.model.events import Route
+from hermes_observability.model.pricing import Rates
 
 
 def test_a_providers_price_list_is_read_from_hermess_cache_and_never_fetched():

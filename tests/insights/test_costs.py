@@ -6,11 +6,11 @@ from datetime import datetime
 
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome, Usage
 from hermes_observability.insights.costs import GROUPS, costs, dearest_sessions
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome, Usage
 from support.big_journal import fill
 from support.spans import make_span, model_span
 

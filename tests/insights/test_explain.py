@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome, Usage
 from hermes_observability.insights.explain import explain, explain_turn
 from hermes_observability.journal.content import ContentReader
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader, find_turn
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome, Usage
 from support.big_journal import add_long_turn
 from support.spans import START_NS, TOOLS, make_span, model_span
 

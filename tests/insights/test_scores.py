@@ -1,10 +1,10 @@
 import json
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind
 from hermes_observability.demo.home import plugin_settings
 from hermes_observability.journal.queries import SpanReader, find_turn
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind
 from support.spans import sample_turn
 
 

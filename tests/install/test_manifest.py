@@ -8,8 +8,8 @@ import pytest
 import yaml
 from tools.skills_guard import THREAT_PATTERNS
 
-from hermes_observability.core.install import EXPORT_PACKAGES
-from hermes_observability.core.version import VERSION
+from hermes_observability._util.install import EXPORT_PACKAGES
+from hermes_observability._util.version import VERSION
 from support.environments import ROOT
 from support.installs import project_files
 from support.scenarios import SCENARIOS

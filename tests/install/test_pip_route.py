@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from hermes_observability.core.version import VERSION
+from hermes_observability._util.version import VERSION
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import recent_processes
 from support.drivers import TASK

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from hermes_observability.core.spans import Origin
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.locks import FileLock
@@ -23,6 +22,7 @@ from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import Presence
 from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model.spans import Origin
 from support.delivery import Line, Memory, balanced, conversation, same, stored
 from support.spans import many_spans
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from hermes_observability.core.destination import Result, Verdict
-from hermes_observability.core.spans import Kind, Origin
 from hermes_observability.journal.outboxes import bind, enqueue, history, move
 from hermes_observability.journal.processes import Presence
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model.destination import Result, Verdict
+from hermes_observability.model.spans import Kind, Origin
 from support.delivery import Line, Memory, balanced, ids, opened
 from support.spans import START_NS, make_span, many_spans, score_span
 

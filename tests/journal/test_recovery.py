@@ -1,12 +1,12 @@
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Origin, Outcome, Usage
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import Presence, alive, remove_dead_locks
 from hermes_observability.journal.queries import list_turns
 from hermes_observability.journal.recovery import recover
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Origin, Outcome, Usage
 from support.delivery import Memory, balanced, opened, stored
 from support.spans import START_NS, make_span, model_span
 

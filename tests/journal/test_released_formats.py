@@ -6,16 +6,15 @@ import shutil
 
 import pytest
 
+from hermes_observability.delivery.shipper import Shipper, Step
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, books
 from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.otlp import config
-from hermes_observability.shipping.shipper import Shipper, Step
 from support.journal_fixture import FOLDER, readable
 from support.otlp_sink import OtlpSink
 from support.replay import recorded, replay_into
-
 
 #: The SHA-256 of each released migration. Format 1 is that of 9d4ca27, which also made formats/1.db and its backlog.
 RELEASED = {1: "63850dc396431d357aa36ed74964481feb6224a093d247185c0d55592287e1e7"}

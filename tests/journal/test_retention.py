@@ -4,12 +4,12 @@ import zlib
 
 import pytest
 
-from hermes_observability.core import attributes as attr
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import recording_losses
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.queries import TurnFilter, list_turns
 from hermes_observability.journal.retention import prune, purge, used_bytes
+from hermes_observability.model import attributes as attr
 from support.delivery import Memory, balanced, conversation, opened, same, stored
 from support.spans import many_spans
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.queries import TurnFilter, list_turns
 from hermes_observability.journal.retention import purge, used_bytes
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome
 from support.delivery import Memory, balanced, conversation, noise, opened, same, stored
 from support.spans import TURN_COST, TURN_TOKENS, make_span, many_spans, model_span, sample_turn, score_span
 

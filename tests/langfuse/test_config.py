@@ -1,7 +1,7 @@
 import pytest
 
-from hermes_observability.core.destination import Unavailable, View
 from hermes_observability.langfuse import config
+from hermes_observability.model.destination import Unavailable, View
 
 H = "HERMES_LANGFUSE_"
 KEYS = {H + "PUBLIC_KEY": "public", H + "SECRET_KEY": "canary-value"}

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.destination import Verdict
 from hermes_observability.langfuse import api, config
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import Verdict
 from support.backends import Html, LoseReply, Redirect, Reset, Status
 from support.certificates import Certificates
 from support.langfuse_standin import LangfuseStandIn

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from langfuse import LangfuseOtelSpanAttributes
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome, Usage
 from hermes_observability.langfuse import mapping as lf
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome, Usage
 from hermes_observability.otlp.encoding import encode
 from support.backends import decode_spans
 from support.spans import TOOLS, hex_id, make_span, model_span, sample_turn

@@ -11,9 +11,9 @@ import pytest
 
 from hermes_observability.cli.commands.metrics import _address
 from hermes_observability.cli.main import main
-from hermes_observability.core import attributes as attr
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
 from support.environments import program
 from support.spans import TURN_TOKENS, model_span, sample_turn
 

@@ -5,12 +5,13 @@ from unittest import mock
 
 import pytest
 
-from hermes_observability.core import metrics as m
-from hermes_observability.core.destination import Verdict
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.pushes import failing, push_status
 from hermes_observability.journal.writer import Writer
 from hermes_observability.metrics import push
-from hermes_observability.metrics.push import failing, push_metrics, push_status
+from hermes_observability.metrics.push import push_metrics
+from hermes_observability.model import metrics as m
+from hermes_observability.model.destination import Verdict
 from hermes_observability.otlp.config import from_settings
 from support.backends import Hang, LoseReply, Partial, Status
 from support.otlp_sink import GrpcSink, OtlpSink

@@ -7,10 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core import metrics as m
-from hermes_observability.core.destination import DestinationSpec
-from hermes_observability.core.spans import Kind, Outcome, Usage
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import collect_notes, leave_note
@@ -20,6 +16,10 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.metrics.encoding import encode
 from hermes_observability.metrics.snapshot import take_snapshot
 from hermes_observability.metrics.text import prometheus_text
+from hermes_observability.model import attributes as attr
+from hermes_observability.model import metrics as m
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.spans import Kind, Outcome, Usage
 from support.environments import ROOT
 from support.replay import recorded, replay_into
 from support.sandbox import wait_until

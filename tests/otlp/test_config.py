@@ -1,8 +1,8 @@
 import pytest
 
-from hermes_observability.core.destination import Unavailable
+from hermes_observability.model.destination import Unavailable
+from hermes_observability.net.connection import choose_proxy, parse_address, parse_headers
 from hermes_observability.otlp import config
-from hermes_observability.otlp.connection import choose_proxy, parse_address, parse_headers
 
 P = "OTEL_EXPORTER_OTLP_"
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

@@ -11,9 +11,9 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Origin, Outcome
-from hermes_observability.core.version import VERSION
+from hermes_observability._util.version import VERSION
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Origin, Outcome
 from hermes_observability.otlp.attributes import CATALOGUE, GenAiMapping, error_description
 from hermes_observability.otlp.encoding import encode, otlp_json
 from hermes_observability.otlp.jsontext import JsonCache

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from hermes_observability.core.destination import Verdict
 from hermes_observability.demo import turn as demo
+from hermes_observability.model.destination import Verdict
 from hermes_observability.otlp import config
 from support.langfuse_standin import LangfuseStandIn
 from support.replay import recorded

@@ -9,10 +9,10 @@ from dataclasses import replace
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
-from hermes_observability.core.destination import Unavailable, Verdict
 from hermes_observability.langfuse import config as langfuse
+from hermes_observability.model.destination import Unavailable, Verdict
+from hermes_observability.net.http import MAX_REPLY_BYTES, HttpClient
 from hermes_observability.otlp import config as otlp
-from hermes_observability.otlp.http import MAX_REPLY_BYTES, HttpClient
 from hermes_observability.otlp.transport import transport_for
 from support.backends import Drip, Hang, Html, LoseReply, Partial, Redirect, Reset, Status
 from support.certificates import Certificates
@@ -319,7 +319,7 @@ def test_a_missing_package_gives_the_install_command(backend, connect, monkeypat
 IMPORTS = """
 import sys
 from hermes_observability.{type} import config
-from hermes_observability.core.spans import Kind, Span
+from hermes_observability.model.spans import Kind, Span
 spec = config.from_settings("test", {settings!r}, {env!r}).specs[0]
 assert not {{"opentelemetry", "grpc", "httpx", "httpcore", "langfuse"}} & sys.modules.keys()
 destination = spec.connect(None)

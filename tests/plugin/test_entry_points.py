@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind
 from hermes_observability.demo.turn import PRICES
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind
 from support.langfuse_standin import LangfuseStandIn
 from support.replay import TREES, outline, recorded
 from support.scenarios import SCENARIOS

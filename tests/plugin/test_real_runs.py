@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from hermes_observability.core import attributes as attr
 from hermes_observability.demo.script import call, say
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import books
+from hermes_observability.model import attributes as attr
 from support import drivers
 from support.backends import Hang
 from support.drivers import FOLLOW_UP, TASK

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.destination import DELIVERED, Verdict, View
-from hermes_observability.core.spans import Kind, Origin, Usage
-from hermes_observability.core.views import apply_view
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import DELIVERED, Verdict, View
+from hermes_observability.model.spans import Kind, Origin, Usage
+from hermes_observability.privacy.views import apply_view
 from hermes_observability.relay.atif import publish
 from hermes_observability.relay.runner import Relay
 from hermes_observability.relay.steps import convert

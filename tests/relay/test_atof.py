@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.destination import DELIVERED, Verdict
-from hermes_observability.core.spans import Kind, Origin, Outcome, Usage
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import DELIVERED, Verdict
+from hermes_observability.model.spans import Kind, Origin, Outcome, Usage
 from support.spans import TURN_TOKENS, make_span, model_span, sample_turn, score_span
 from support.trajectories import atof_tokens, ended, read_atof
 

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from hermes_observability.core.settings import load_settings
+from hermes_observability.config.discovery import discover
+from hermes_observability.config.settings import load_settings
 from hermes_observability.relay import config
 from hermes_observability.relay.targets import AtifTarget, AtofTarget
-from hermes_observability.runtime.discovery import discover
 
 TOML = """version = 1
 [[components]]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_observability.core.destination import DELIVERED, Verdict
-from hermes_observability.core.spans import Kind, Origin
+from hermes_observability.model.destination import DELIVERED, Verdict
+from hermes_observability.model.spans import Kind, Origin
 from support.backends import HttpBackend, Response, Status
 from support.otlp_sink import OtlpSink
 from support.spans import START_NS, TURN_TOKENS, make_span, sample_turn

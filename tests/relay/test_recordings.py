@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.destination import DELIVERED, View
-from hermes_observability.core.spans import Kind
-from hermes_observability.core.views import apply_view
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import DELIVERED, View
+from hermes_observability.model.spans import Kind
+from hermes_observability.privacy.views import apply_view
 from hermes_observability.relay import config
 from support.replay import replay
 from support.trajectories import (

@@ -5,7 +5,7 @@ import nemo_relay
 import psutil
 import pytest
 
-from hermes_observability.core.destination import DELIVERED, Unavailable, Verdict
+from hermes_observability.model.destination import DELIVERED, Unavailable, Verdict
 from hermes_observability.relay.runner import Failed, Relay
 from support.sandbox import wait_until
 from support.spans import TURN_TOKENS, sample_turn

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from hermes_observability.cli.main import main
-from hermes_observability.core.spans import Origin
+from hermes_observability.config.profile import load_profile
+from hermes_observability.delivery.shipper import Shipper, Step
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, books
 from hermes_observability.journal.processes import Presence
 from hermes_observability.journal.writer import Writer
-from hermes_observability.runtime.profile import load_profile
-from hermes_observability.shipping.shipper import Shipper, Step
+from hermes_observability.model.spans import Origin
 from support.replay import configure
 from support.spans import TURN_TOKENS, sample_turn, score_span
 from support.trajectories import FILE, HEAD, atif_tokens, atof_tokens, read_atif, read_atof

@@ -12,12 +12,12 @@ import math
 import random
 import time
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.rollup import summarise
-from hermes_observability.core.spans import Kind, Outcome, Span, Usage
 from hermes_observability.journal.content import session_key
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.rollup import summarise
+from hermes_observability.model.spans import Kind, Outcome, Span, Usage
 from support.spans import TOOLS, hex_id
 
 WRITTEN = 10_000

@@ -18,22 +18,24 @@ from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
-from hermes_observability.core import attributes as attr
+from hermes_observability.config.profile import load_profile
+from hermes_observability.delivery.drain import Lane, Limits, wait_for
+from hermes_observability.delivery.shipper import Timing
 from hermes_observability.host import hooks
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, books
 from hermes_observability.journal.queries import SpanReader
-from hermes_observability.runtime.catch_up import catch_up
-from hermes_observability.runtime.profile import load_profile
-from hermes_observability.runtime.runtime import Runtime
-from hermes_observability.shipping.drain import Lane, Limits, wait_for
-from hermes_observability.shipping.shipper import Timing
+from hermes_observability.model import attributes as attr
+from hermes_observability.plugin.runtime import Runtime
+from hermes_observability.recording.catch_up import catch_up
 
 MODEL = "chaos-model"
 _CONVERSATIONS = 3  # at once, in each process
 _INGESTION_SECONDS = 0.5
-_PRELOADED = [f"hermes_observability.{name}" for name in ("runtime.recorder", "runtime.crew", "langfuse.destination")]
+_PRELOADED = [
+    f"hermes_observability.{name}" for name in ("recording.recorder", "delivery.pool", "langfuse.destination")
+]
 
 
 def conversation(put, name):

@@ -13,12 +13,12 @@ from pathlib import Path
 from unittest import mock
 
 from hermes_observability.cli.main import main
+from hermes_observability.config.profile import load_profile
 from hermes_observability.demo.home import PLUGIN_NAME, merge, plugin_settings
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import Presence
 from hermes_observability.journal.writer import Writer
-from hermes_observability.runtime.profile import load_profile
 
 COMMAND = [sys.executable, "-m", "hermes_observability.cli.main"]
 

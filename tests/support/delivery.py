@@ -4,15 +4,15 @@ import hashlib
 import time
 from dataclasses import replace
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.destination import DELIVERED, Destination, DestinationSpec, View
-from hermes_observability.core.spans import Kind, Origin
+from hermes_observability.delivery.shipper import Shipper, Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, books
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.journal.writer import Writer
-from hermes_observability.shipping.shipper import Shipper, Timing
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import DELIVERED, Destination, DestinationSpec, View
+from hermes_observability.model.spans import Kind, Origin
 from support.spans import TOOLS, make_span, model_span
 
 FAST = Timing(first_back_off=0.005, longest_back_off=0.02, longest_blocked=0.02, settle=0.3, between_questions=0.01)

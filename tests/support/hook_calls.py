@@ -6,7 +6,7 @@ import time
 from types import SimpleNamespace
 
 from hermes_observability.host import hooks
-from hermes_observability.runtime.recorder import Recorder
+from hermes_observability.recording.recorder import Recorder
 from support.replay import configure, recorded
 
 USAGE = {"input_tokens": 100, "output_tokens": 10}

@@ -19,7 +19,7 @@ from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import books
 from hermes_observability.journal.queries import list_turns
 from hermes_observability.journal.schema import MIGRATIONS
-from hermes_observability.runtime.recorder import Recorder
+from hermes_observability.recording.recorder import Recorder
 from support.environments import ROOT
 from support.replay import calls_of, configure, recorded, replay_into
 

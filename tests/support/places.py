@@ -7,9 +7,9 @@ from collections import Counter
 from dataclasses import replace
 
 from hermes_observability.audit import config as audit
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind
 from hermes_observability.langfuse import config as langfuse
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind
 from hermes_observability.otlp import config as otlp
 from hermes_observability.relay import config as relay
 from support.delivery import FAST

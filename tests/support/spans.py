@@ -3,8 +3,8 @@
 import hashlib
 import json
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Origin, Outcome, Span, Usage
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Origin, Outcome, Span, Usage
 
 START_NS = 1_790_000_000 * 10**9
 MODEL = "sample-model"

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome
 from hermes_observability.journal.database import data_directory
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome
 from support.big_journal import add_long_turn, fill
 from support.commands import Home, ago
 from support.replay import recorded, replay_into

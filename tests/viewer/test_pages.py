@@ -12,12 +12,12 @@ from urllib.parse import urlencode
 
 import pytest
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome, Usage
 from hermes_observability.insights.costs import costs
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import leave_note
 from hermes_observability.journal.queries import SpanReader, TurnFilter, list_turns
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome, Usage
 from hermes_observability.viewer.overview import overview
 from hermes_observability.viewer.pages import page_at
 from support import big_journal

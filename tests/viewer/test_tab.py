@@ -11,7 +11,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from hermes_observability.core.version import VERSION
+from hermes_observability._util.version import VERSION
 from hermes_observability.viewer.tab import FILES, install_tab, tab_folder
 from support.commands import Home
 from support.environments import ROOT, bare_hermes

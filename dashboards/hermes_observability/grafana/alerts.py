@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from hermes_observability.core import metrics as m
 from hermes_observability.grafana.queries import FAILED, LOOKBACK, Window
+from hermes_observability.model import metrics as m
 
 DAILY_BUDGET_USD = 20
 FAILED_TURNS, FAILED_SHARE = 3, 0.25  # both, in 30 minutes

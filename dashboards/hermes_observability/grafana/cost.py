@@ -2,8 +2,6 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from hermes_observability.core import metrics as m
-from hermes_observability.core.metrics import Label
 from hermes_observability.grafana.panels import (
     COUNT,
     DOLLARS,
@@ -18,6 +16,8 @@ from hermes_observability.grafana.panels import (
     unpriced_calls,
 )
 from hermes_observability.grafana.queries import RANGE, STEP, Window, filled
+from hermes_observability.model import metrics as m
+from hermes_observability.model.metrics import Label
 
 _PROMPT = 'type=~"input|cache_read|cache_write"'
 

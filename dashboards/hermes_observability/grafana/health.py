@@ -2,7 +2,6 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from hermes_observability.core import metrics as m
 from hermes_observability.grafana.alerts import STALLED_SECONDS
 from hermes_observability.grafana.panels import (
     AGE,
@@ -19,6 +18,7 @@ from hermes_observability.grafana.panels import (
     ranking,
 )
 from hermes_observability.grafana.queries import EVER, RANGE, STEP
+from hermes_observability.model import metrics as m
 
 
 def build() -> Dashboard:

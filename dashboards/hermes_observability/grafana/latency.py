@@ -2,8 +2,6 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core import metrics as m
 from hermes_observability.grafana.panels import (
     COUNT,
     SECONDS,
@@ -18,6 +16,8 @@ from hermes_observability.grafana.panels import (
     traces,
 )
 from hermes_observability.grafana.queries import FAILED, RANGE, STEP
+from hermes_observability.model import attributes as attr
+from hermes_observability.model import metrics as m
 
 _OK = 'outcome="ok"'
 _THIS_TOOL = f"span.{attr.TOOL_NAME} = `{{}}`"

@@ -2,7 +2,6 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from hermes_observability.core import metrics as m
 from hermes_observability.grafana.panels import (
     AGE,
     COUNT,
@@ -19,6 +18,7 @@ from hermes_observability.grafana.panels import (
     unpriced_calls,
 )
 from hermes_observability.grafana.queries import EVER, FAILED, RANGE, STEP
+from hermes_observability.model import metrics as m
 
 
 def build() -> Dashboard:

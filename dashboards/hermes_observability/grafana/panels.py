@@ -14,10 +14,10 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from grafana_foundation_sdk.models.tempo import SearchTableType
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core import metrics as m
-from hermes_observability.core.metrics import Label
 from hermes_observability.grafana.queries import LOOKBACK, RANGE, filled, top
+from hermes_observability.model import attributes as attr
+from hermes_observability.model import metrics as m
+from hermes_observability.model.metrics import Label
 
 DOLLARS, SECONDS, SHARE, COUNT, AGE, BYTES = "currencyUSD", "s", "percentunit", "short", "dtdurations", "bytes"
 

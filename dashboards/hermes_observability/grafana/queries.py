@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hermes_observability.core import metrics as m
-from hermes_observability.core.metrics import Label, Metric
-from hermes_observability.core.spans import Outcome
+from hermes_observability.model import metrics as m
+from hermes_observability.model.metrics import Label, Metric
+from hermes_observability.model.spans import Outcome
 
 FAILED = 'outcome=~"{}"'.format("|".join(outcome for outcome in Outcome if outcome.failed))
 LOOKBACK = "30d"

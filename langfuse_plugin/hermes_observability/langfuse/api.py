@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import httpx
 
-from hermes_observability.core.destination import DestinationSpec, Result, Unavailable, Verdict
 from hermes_observability.langfuse.target import OBSERVATIONS, Target
-from hermes_observability.otlp.connection import missing_package
+from hermes_observability.model.destination import DestinationSpec, Result, Unavailable, Verdict
+from hermes_observability.net.connection import missing_package
 
 if TYPE_CHECKING:
     from langfuse.api import LangfuseAPI
@@ -84,13 +84,13 @@ class _OwnTransport(httpx.BaseTransport):
     """Puts the client on the connection that ships spans, so that a check passes only if shipping can."""
 
     def __init__(self, target: Target) -> None:
-        from hermes_observability.otlp.http import HttpClient
+        from hermes_observability.net.http import HttpClient
 
         self._client = HttpClient(target.usable_connection())
         self._url = target.connection.url
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        from hermes_observability.otlp.replies import failure
+        from hermes_observability.net.replies import failure
 
         path = request.url.path
         reply = self._client.exchange(request.method, path, query=dict(request.url.params))

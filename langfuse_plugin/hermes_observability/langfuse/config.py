@@ -9,13 +9,13 @@ from pathlib import Path
 
 from pydantic import Field
 
-from hermes_observability.core.destination import Destination, DestinationSpec, Found, View
-from hermes_observability.core.problems import Problem
-from hermes_observability.core.settings import VariableName, truthy, variable
-from hermes_observability.core.spans import Capture
-from hermes_observability.core.validation import validate
+from hermes_observability.config.settings import VariableName, truthy, variable
+from hermes_observability.config.validation import validate
 from hermes_observability.langfuse.target import Target
-from hermes_observability.otlp.connection import Address, basic, missing_package
+from hermes_observability.model.destination import Destination, DestinationSpec, Found, View
+from hermes_observability.model.problems import Problem
+from hermes_observability.model.spans import Capture
+from hermes_observability.net.connection import Address, basic, missing_package
 from hermes_observability.otlp.options import SAFE, NetworkOptions, Resolver
 
 TYPE = "langfuse"

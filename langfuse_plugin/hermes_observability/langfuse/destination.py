@@ -8,15 +8,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from hermes_observability.core.destination import DELIVERED, Destination, Result, Verdict
-from hermes_observability.core.spans import Kind, Span
 from hermes_observability.langfuse.mapping import LangfuseMapping, timestamp
 from hermes_observability.langfuse.scores import score_event, score_result
 from hermes_observability.langfuse.target import INGESTION, OBSERVATIONS, TRACES, Target
+from hermes_observability.model.destination import DELIVERED, Destination, Result, Verdict
+from hermes_observability.model.spans import Kind, Span
+from hermes_observability.net.http import HttpClient
+from hermes_observability.net.replies import ADDRESS_FIX, Reply, failure
 from hermes_observability.otlp.encoding import UNENCODABLE, encode, unencodable
-from hermes_observability.otlp.http import HttpClient
 from hermes_observability.otlp.jsontext import dumps
-from hermes_observability.otlp.replies import ADDRESS_FIX, Reply, failure
 
 log = logging.getLogger(__name__)
 

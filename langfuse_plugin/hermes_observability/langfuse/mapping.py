@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import AttributeValue, Json, Kind, Message, Outcome, Span
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import AttributeValue, Json, Kind, Message, Outcome, Span
 from hermes_observability.otlp.attributes import OUTCOME, SPAN_KIND, Mapped, error_description
 from hermes_observability.otlp.jsontext import JsonCache, array, as_text, dumps
 

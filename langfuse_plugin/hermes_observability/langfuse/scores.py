@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.destination import Result, Verdict
-from hermes_observability.core.spans import Json, Span
 from hermes_observability.langfuse.mapping import timestamp
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import Result, Verdict
+from hermes_observability.model.spans import Json, Span
+from hermes_observability.net.replies import ADDRESS_FIX, KEYS_FIX, LATER_FIX, REJECTED_FIX
 from hermes_observability.otlp.jsontext import as_text
-from hermes_observability.otlp.replies import ADDRESS_FIX, KEYS_FIX, LATER_FIX, REJECTED_FIX
 
 
 def score_event(span: Span, environment: str | None) -> Json:

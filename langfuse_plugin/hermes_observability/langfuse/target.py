@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hermes_observability.core.destination import Unavailable
-from hermes_observability.core.problems import Problem
-from hermes_observability.otlp.connection import Connection
+from hermes_observability.model.destination import Unavailable
+from hermes_observability.model.problems import Problem
+from hermes_observability.net.connection import Connection
 
 TRACES = "/api/public/otel/v1/traces"
 INGESTION = "/api/public/ingestion"

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.destination import DELIVERED, Destination, Result, Verdict
-from hermes_observability.core.spans import Json, Span
+from hermes_observability._util.gil_yield import pause
+from hermes_observability.model.destination import DELIVERED, Destination, Result, Verdict
+from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.files import alone_in, probe, resolved, write_json, writing_to
 from hermes_observability.relay.json_lines import read_json
 from hermes_observability.relay.runner import Failed, Relay

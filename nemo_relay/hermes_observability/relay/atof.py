@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
-from hermes_observability.core.destination import DELIVERED, Destination, Result
-from hermes_observability.core.private import open_private
-from hermes_observability.core.spans import Json, Span
+from hermes_observability._util.file_permissions import open_private
+from hermes_observability.model.destination import DELIVERED, Destination, Result
+from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.events import calls
 from hermes_observability.relay.files import make_folder, read_note, resolved, write_json, writing_to
 from hermes_observability.relay.overwriting import Overwriting

@@ -16,10 +16,10 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from hermes_observability.core.destination import Destination, DestinationSpec, Found, Unavailable, View
-from hermes_observability.core.problems import Problem
-from hermes_observability.core.settings import DESTINATION_SAFE, truthy, variable
-from hermes_observability.core.validation import validate
+from hermes_observability.config.settings import DESTINATION_SAFE, truthy, variable
+from hermes_observability.config.validation import validate
+from hermes_observability.model.destination import Destination, DestinationSpec, Found, Unavailable, View
+from hermes_observability.model.problems import Problem
 from hermes_observability.relay.options import Atif, Atof, RelayOptions
 from hermes_observability.relay.plugins_toml import read_plugins
 from hermes_observability.relay.targets import AtifTarget, AtofTarget, PluginsTarget, Target

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from hermes_observability.core.destination import Destination
+from hermes_observability.model.destination import Destination
 from hermes_observability.relay.atif import AtifDestination
 from hermes_observability.relay.atof import AtofDestination
 from hermes_observability.relay.plugins import PluginsDestination

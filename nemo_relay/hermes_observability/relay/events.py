@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Json, Kind, Message, Span
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Json, Kind, Message, Span
 
 Node = dict[str, Json]
 AGENTS = (Kind.TURN, Kind.SUBAGENT)

@@ -12,9 +12,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from hermes_observability.core.destination import Verdict
-from hermes_observability.core.private import open_private
-from hermes_observability.core.spans import Json, Span
+from hermes_observability._util.file_permissions import open_private
+from hermes_observability.model.destination import Verdict
+from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.json_lines import json_line
 from hermes_observability.relay.runner import Failed
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.spans import Json
+from hermes_observability._util.gil_yield import pause
+from hermes_observability.model.spans import Json
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)  # TOML has dates
 

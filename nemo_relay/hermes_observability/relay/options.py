@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
-from hermes_observability.core.settings import DestinationOptions
-from hermes_observability.core.validation import Options
+from hermes_observability.config.settings import DestinationOptions
+from hermes_observability.config.validation import Options
 from hermes_observability.relay.targets import AGENT_NAME, ATIF_TEMPLATE, ATOF_FILENAME, UNKNOWN
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from hermes_observability.core.spans import Kind, Span
+from hermes_observability.model.spans import Kind, Span
 from hermes_observability.relay.files import read_note, write_json
 
 _REMEMBERED = 100

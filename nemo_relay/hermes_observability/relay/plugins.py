@@ -14,9 +14,9 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
-from hermes_observability.core.destination import DELIVERED, Destination, Result, Unavailable
-from hermes_observability.core.guard import log
-from hermes_observability.core.spans import Json, Span
+from hermes_observability._util.guard import log
+from hermes_observability.model.destination import DELIVERED, Destination, Result, Unavailable
+from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.events import calls
 from hermes_observability.relay.files import bad_place, probe, read_note, replacing, resolved, write_json, writing_to
 from hermes_observability.relay.overwriting import Overwriting

@@ -6,8 +6,8 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from hermes_observability.core.destination import Unavailable
-from hermes_observability.core.spans import Json
+from hermes_observability.model.destination import Unavailable
+from hermes_observability.model.spans import Json
 
 _EXPORTERS = ("atof", "atif", "opentelemetry")
 _OLD_FORM = (

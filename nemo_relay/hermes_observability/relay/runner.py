@@ -12,11 +12,11 @@ from importlib import invalidate_caches, metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from hermes_observability.core.destination import Result, Unavailable, Verdict
-from hermes_observability.core.install import RELAY_PACKAGES, install_command
-from hermes_observability.core.redaction import Redactor, secret_values
-from hermes_observability.core.spans import Json
-from hermes_observability.core.terminal import one_line
+from hermes_observability._util.install import RELAY_PACKAGES, install_command
+from hermes_observability._util.terminal import one_line
+from hermes_observability.model.destination import Result, Unavailable, Verdict
+from hermes_observability.model.spans import Json
+from hermes_observability.privacy.redaction import Redactor, secret_values
 from hermes_observability.relay.json_lines import json_line
 
 _NEEDED_TO_START = ("PATH", "SYSTEMROOT", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")

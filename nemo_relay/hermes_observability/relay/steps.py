@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.destination import Verdict
-from hermes_observability.core.json_text import dump, parse
-from hermes_observability.core.spans import Json, Kind, Message, Outcome, Span, ToolCall
+from hermes_observability._util.gil_yield import pause
+from hermes_observability._util.json_text import dump, parse
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import Verdict
+from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span, ToolCall
 from hermes_observability.relay.events import AGENTS, Node, by_turn, metadata, model_node, node, own_session, tool_node
 from hermes_observability.relay.json_lines import read_json
 from hermes_observability.relay.runner import Failed, Relay

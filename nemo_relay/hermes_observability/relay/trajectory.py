@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TypedDict
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Json
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Json
 from hermes_observability.relay.events import SPAN_ID, Node
 from hermes_observability.relay.targets import AtifTarget
 

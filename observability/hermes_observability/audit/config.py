@@ -12,10 +12,10 @@ from pydantic import Field
 
 from hermes_observability.audit.destination import AuditDestination
 from hermes_observability.audit.files import Rotation
-from hermes_observability.core.destination import Destination, DestinationSpec, Found, Unavailable
-from hermes_observability.core.problems import Problem
-from hermes_observability.core.settings import DESTINATION_SAFE, DestinationOptions
-from hermes_observability.core.validation import validate
+from hermes_observability.config.settings import DESTINATION_SAFE, DestinationOptions
+from hermes_observability.config.validation import validate
+from hermes_observability.model.destination import Destination, DestinationSpec, Found, Unavailable
+from hermes_observability.model.problems import Problem
 
 TYPE = "file"
 FILE_NAME = "audit.jsonl"

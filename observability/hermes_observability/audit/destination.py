@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hermes_observability.audit.entries import EVENTS, ending, line
 from hermes_observability.audit.files import LogFiles, Rotation
-from hermes_observability.core.destination import DELIVERED, Destination, Result, Verdict
-from hermes_observability.core.spans import Span
+from hermes_observability.model.destination import DELIVERED, Destination, Result, Verdict
+from hermes_observability.model.spans import Span
 
 _CLOCK_SLACK = 86_400  # seconds by which a file server's clock may lag
 

@@ -6,8 +6,8 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Span
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Span
 
 EVENTS = {Kind.TOOL: "tool_call", Kind.APPROVAL: "approval"}
 

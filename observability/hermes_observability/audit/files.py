@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
 
-from hermes_observability.core.private import open_private
+from hermes_observability._util.file_permissions import open_private
 from hermes_observability.journal.locks import FileLock
 
 _OPENING = b'{"time":"'

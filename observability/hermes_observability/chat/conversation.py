@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from hermes_observability.core import attributes as attr
+from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.config.user_ids import Identities
 from hermes_observability.host.context import asker_key
 from hermes_observability.host.home import current_home, scoped_environment, secret_scope
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import Turn, TurnFilter, list_turns
-from hermes_observability.runtime.identity import Identities
-from hermes_observability.runtime.profile import Profile, load_profile
+from hermes_observability.model import attributes as attr
 
 FLUSH_SECONDS = 3.0
 

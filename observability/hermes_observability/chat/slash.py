@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
+from hermes_observability._util.guard import guarded
+from hermes_observability._util.terminal import one_line, printable
+from hermes_observability._util.units import duration, money
 from hermes_observability.chat import Live
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, of_message, of_terminal
-from hermes_observability.core.guard import guarded
-from hermes_observability.core.terminal import one_line, printable
-from hermes_observability.core.units import duration, money
 from hermes_observability.insights.cost_text import caveats, sentence
 from hermes_observability.insights.costs import costs, unpriced_models
 from hermes_observability.insights.explain import explain_turn

@@ -6,17 +6,17 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict
 
+from hermes_observability._util.guard import guarded
+from hermes_observability._util.terminal import one_line
 from hermes_observability.chat import Live
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_tool_call
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.guard import guarded
-from hermes_observability.core.spans import Json, Span
-from hermes_observability.core.terminal import one_line
 from hermes_observability.insights.costs import costs
 from hermes_observability.insights.explain import explain_turn
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import SpanReader, Turn
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Json, Span
 
 # What it returns goes into every later prompt.
 LISTED_TURNS = 20

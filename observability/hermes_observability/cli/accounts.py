@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hermes_observability.cli.screen import iso_time, seconds_since
-from hermes_observability.core.destination import DestinationSpec
-from hermes_observability.core.problems import Problem
 from hermes_observability.journal.outboxes import Books
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.problems import Problem
 
 _UNANSWERED_SECONDS = 60  # an attempt older than this is taken to have failed
 

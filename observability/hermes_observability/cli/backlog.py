@@ -6,15 +6,15 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 
+from hermes_observability._util.units import counted, number
 from hermes_observability.cli.accounts import accounts
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import remark
-from hermes_observability.core.destination import DestinationSpec
-from hermes_observability.core.units import counted, number
+from hermes_observability.config.profile import Profile
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, books, enqueue, history, move
-from hermes_observability.runtime.profile import Profile
+from hermes_observability.model.destination import DestinationSpec
 
 _TURNS_A_STEP = 500
 _STEPS_A_REMARK = 20

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from hermes_observability._util.guard import log
+from hermes_observability._util.units import counted, duration, number
 from hermes_observability.cli.accounts import Account, accounts
 from hermes_observability.cli.screen import Line, local_time, remark
-from hermes_observability.core.destination import DestinationSpec, Verdict
-from hermes_observability.core.guard import log
-from hermes_observability.core.units import counted, duration, number
+from hermes_observability.delivery.drain import Lane, Limits, Push, wait_for
+from hermes_observability.delivery.shipper import Step
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import Books, books
-from hermes_observability.shipping.drain import Lane, Limits, Push, wait_for
-from hermes_observability.shipping.shipper import Step
+from hermes_observability.model.destination import DestinationSpec, Verdict
 
 _PROGRESS_EVERY = 2.0
 

@@ -14,7 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from hermes_observability.core.version import VERSION
+from hermes_observability._util.version import VERSION
 
 SUMMARY = "Traces, costs and metrics of your agent"
 COMMANDS = {
@@ -77,7 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> dict[str, _CommandParser]:
 
 def run(args: argparse.Namespace) -> int:
     """The exit code: 0 fine; 1 a check failed, or spans still wait; 2 wrong use. Commands get `args.home`."""
-    from hermes_observability.core.terminal import printable
+    from hermes_observability._util.terminal import printable
     from hermes_observability.host.home import command_home
     from hermes_observability.journal.errors import JournalError
     from hermes_observability.journal.queries import NoSuchTurn

@@ -12,8 +12,8 @@ from datetime import datetime
 
 from rich.cells import cell_len, set_cell_size
 
-from hermes_observability.core.terminal import one_line, printable
-from hermes_observability.core.units import duration
+from hermes_observability._util.terminal import one_line, printable
+from hermes_observability._util.units import duration
 
 Part = str | tuple[str, str]  # text, or text and a style of rich's
 Line = Sequence[Part]

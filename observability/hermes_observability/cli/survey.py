@@ -8,10 +8,10 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata
 
+from hermes_observability._util.install import EXPORT_PACKAGES, RELAY_PACKAGES, install_command
 from hermes_observability.cli.accounts import Account, accounts
 from hermes_observability.cli.screen import iso_time
-from hermes_observability.core.install import EXPORT_PACKAGES, RELAY_PACKAGES, install_command
-from hermes_observability.core.problems import Problem
+from hermes_observability.config.profile import Profile
 from hermes_observability.host.home import PLUGIN_NAME
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
@@ -19,9 +19,9 @@ from hermes_observability.journal.losses import noted_losses, recording_losses
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import books
 from hermes_observability.journal.processes import recent_processes
+from hermes_observability.journal.pushes import PushStatus, failing, push_status
 from hermes_observability.journal.recovery import abandoned_turns
-from hermes_observability.metrics.push import PushStatus, failing, push_status
-from hermes_observability.runtime.profile import Profile
+from hermes_observability.model.problems import Problem
 
 
 @dataclass

@@ -6,12 +6,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from hermes_observability._util.units import counted, duration, money, number
 from hermes_observability.cli.screen import Line, clipped, local_time, outcome_part
 from hermes_observability.cli.turns import Trace
 from hermes_observability.cli.waterfall import id_digits, title, waterfall, why
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Json, Kind, Message, Outcome, Span
-from hermes_observability.core.units import counted, duration, money, number
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span
 
 _LABEL = 8
 _DROPPED = {

@@ -9,14 +9,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from hermes_observability.cli.screen import iso_time
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.rollup import summarise
-from hermes_observability.core.spans import Attributes, Kind, Span
 from hermes_observability.host.state import first_session
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outline import outline
 from hermes_observability.journal.queries import Turn, TurnFilter, find_turn, list_turns, trace_links
 from hermes_observability.journal.recovery import abandoned_turns
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.rollup import summarise
+from hermes_observability.model.spans import Attributes, Kind, Span
 
 PHASES = {
     "model": attr.TIME_MODEL,

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from hermes_observability._util.units import UNKNOWN, duration, money, number
 from hermes_observability.cli.screen import Line, Part, clipped, outcome_part, padded
 from hermes_observability.cli.turns import Trace
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Json, Kind, Outcome, Span
-from hermes_observability.core.units import UNKNOWN, duration, money, number
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Json, Kind, Outcome, Span
 
 _BARS = {
     Kind.TURN: ("━", ""),

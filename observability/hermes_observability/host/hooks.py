@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from hermes_observability.core.guard import report
+from hermes_observability._util.guard import report
 from hermes_observability.host.context import asker_key
 from hermes_observability.host.home import secret_scope
 

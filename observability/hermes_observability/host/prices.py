@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from hermes_observability.core.events import Route
-from hermes_observability.core.pricing import Rates
+from hermes_observability.model.events import Route
+from hermes_observability.model.pricing import Rates
 
 _MOVED = (ImportError, AttributeError, TypeError)  # none of this is public in Hermes
 

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hermes_observability.core import forks
-from hermes_observability.core.events import Route
-from hermes_observability.core.guard import log
-from hermes_observability.core.spans import Usage
+from hermes_observability._util import forks
+from hermes_observability._util.guard import log
+from hermes_observability.model.events import Route
+from hermes_observability.model.spans import Usage
 
 _CRON_SESSION = re.compile(r"cron_(.+)_\d{8}_\d{6}")
 _LEDGER = """SELECT session_id, task, model, billing_provider, billing_base_url, billing_mode, last_seen,

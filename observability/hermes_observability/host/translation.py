@@ -6,13 +6,13 @@ import math
 import re
 from collections.abc import Callable, Mapping
 
-from hermes_observability.core import events
-from hermes_observability.core.events import Event, Request, Response, Route, Source
-from hermes_observability.core.messages import text_of
-from hermes_observability.core.plain import describe
-from hermes_observability.core.spans import Outcome, Usage
+from hermes_observability._util.jsonable import describe
 from hermes_observability.host import hooks
 from hermes_observability.host.hooks import Arguments
+from hermes_observability.model import events
+from hermes_observability.model.events import Event, Request, Response, Route, Source
+from hermes_observability.model.messages import text_of
+from hermes_observability.model.spans import Outcome, Usage
 
 _NOT_PARAMETERS = {
     "messages",

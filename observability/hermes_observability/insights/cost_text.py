@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from hermes_observability.core.terminal import one_line, printable
-from hermes_observability.core.units import UNKNOWN, counted, money, number
+from hermes_observability._util.terminal import one_line, printable
+from hermes_observability._util.units import UNKNOWN, counted, money, number
 from hermes_observability.insights.costs import Costs, Spend
 from hermes_observability.insights.findings import listed
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Span
 from hermes_observability.insights.findings import Evidence, tool_name
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Span
 
 _OWN_WORK = "Hermes's own work"
 _WAITS = {Kind.RETRY_WAIT: "waiting to retry", Kind.APPROVAL: "waiting for approval"}

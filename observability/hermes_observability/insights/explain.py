@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome, Span
-from hermes_observability.core.terminal import one_line
-from hermes_observability.core.units import counted, duration, money
+from hermes_observability._util.terminal import one_line
+from hermes_observability._util.units import counted, duration, money
 from hermes_observability.insights import failures, prompts
 from hermes_observability.insights.critical_path import Stretch, critical_path
 from hermes_observability.insights.findings import Evidence, Field, Finding, finding, grouped, listed
@@ -17,6 +15,8 @@ from hermes_observability.insights.recorded import Recorded
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader, Turn
 from hermes_observability.journal.recovery import abandoned_turns
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome, Span
 
 SLOW_SECONDS = 30.0
 COSTLY_USD = 0.50

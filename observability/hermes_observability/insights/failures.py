@@ -5,9 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Kind, Outcome, Span
-from hermes_observability.core.units import counted, duration
+from hermes_observability._util.units import counted, duration
 from hermes_observability.insights.findings import (
     Evidence,
     Finding,
@@ -19,6 +17,8 @@ from hermes_observability.insights.findings import (
     times,
     tool_name,
 )
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Outcome, Span
 
 REPEATS = 3
 APPROVAL_SECONDS = 5.0

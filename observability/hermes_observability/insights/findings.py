@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Json, Kind, Span
-from hermes_observability.core.terminal import one_line
+from hermes_observability._util.terminal import one_line
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Json, Kind, Span
 
 _Key = TypeVar("_Key", bound=Hashable)
 #: Gives one field of a span's content, or None.

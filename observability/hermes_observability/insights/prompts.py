@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.prefix import common_prefix
-from hermes_observability.core.spans import Json, Kind, Message, Span, Usage
-from hermes_observability.core.units import duration, money
+from hermes_observability._util.prefix import common_prefix
+from hermes_observability._util.units import duration, money
 from hermes_observability.insights.findings import Evidence, Finding, finding, listed, model_name, times, tool_name
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Json, Kind, Message, Span, Usage
 
 CONTEXT_SHARE = 0.8
 GROWTH_TOKENS = 20_000

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import sqlite3
 
-from hermes_observability.core.spans import Json, Span
 from hermes_observability.journal.content import DAMAGED, ContentReader
+from hermes_observability.model.spans import Json, Span
 
 _REFERENCES = """SELECT json_group_object(span_id, json(content)) FROM spans JOIN turns ON turns.id = turn
   WHERE root_id = ? AND json_valid(content)"""

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import uuid4
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.ids import span_id
-from hermes_observability.core.spans import Content, Kind, Outcome, Span
-from hermes_observability.core.terminal import printable
-from hermes_observability.core.values import Cleaner
+from hermes_observability._util.terminal import printable
 from hermes_observability.insights.findings import listed
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, Turn
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.ids import span_id
+from hermes_observability.model.spans import Content, Kind, Outcome, Span
+from hermes_observability.privacy.values import Cleaner
 
 NAME = "feedback"
 VALUES = {"good": 1.0, "bad": 0.0}

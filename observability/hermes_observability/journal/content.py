@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.prefix import common_prefix
-from hermes_observability.core.spans import Content, Json, Message, Span
+from hermes_observability._util.gil_yield import pause
+from hermes_observability._util.prefix import common_prefix
 from hermes_observability.journal.database import dumps
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Content, Json, Message, Span
 
 _INLINE_CHARS = 120
 _COMPRESS_FROM = 300

@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from hermes_observability.core.forks import ForkAware
-from hermes_observability.core.guard import log
-from hermes_observability.core.spans import Json
+from hermes_observability._util.forks import ForkAware
+from hermes_observability._util.guard import log
 from hermes_observability.journal.errors import JournalError, explained
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.schema import MIGRATIONS, emulate_migrations, migrate
+from hermes_observability.model.spans import Json
 
 FILE_NAME = "journal.db"
 _MOST_VARIABLES = 30_000

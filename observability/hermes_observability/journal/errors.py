@@ -4,7 +4,7 @@ import errno
 import sqlite3
 from pathlib import Path
 
-from hermes_observability.core.problems import Problem
+from hermes_observability.model.problems import Problem
 
 _SQLITE = {
     sqlite3.SQLITE_FULL: "disk_full",

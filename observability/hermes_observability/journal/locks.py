@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from hermes_observability.core.forks import ForkAware
+from hermes_observability._util.forks import ForkAware
 
 if sys.platform == "win32":
     import msvcrt

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from hermes_observability.core.destination import Result, Verdict
-from hermes_observability.core.spans import Span
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.errors import JournalError, explained
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.losses import count_loss
 from hermes_observability.journal.queries import SpanReader
+from hermes_observability.model.destination import Result, Verdict
+from hermes_observability.model.spans import Span
 
 _THESE = "outbox = ? AND span IN (SELECT value FROM json_each(?))"
 

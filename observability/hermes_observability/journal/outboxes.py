@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hermes_observability.core.destination import DestinationSpec
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.routes import identity, outbox_of, route
+from hermes_observability.model.destination import DestinationSpec
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from hermes_observability.core.spans import Span
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader, Turn
+from hermes_observability.model.spans import Span
 
 _BRIEF = """SELECT span_id, json_remove(content, '$.messages', '$.tools', '$.parameters', '$.reply',
   CASE WHEN outcome = 'ok' AND kind != 'turn' THEN '$.output' ELSE '$.reply' END)

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hermes_observability.core.spans import Json, Origin
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.locks import FileLock
+from hermes_observability.model.spans import Json, Origin
 
 
 @dataclass(frozen=True, slots=True)

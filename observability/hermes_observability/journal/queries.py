@@ -10,11 +10,11 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Attributes, Content, Kind, Origin, Outcome, Span
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import Damaged
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Attributes, Content, Kind, Origin, Outcome, Span
 
 
 @dataclass(frozen=True, slots=True)

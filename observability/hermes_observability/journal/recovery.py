@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.rollup import summarise
-from hermes_observability.core.spans import Kind, Outcome, Span
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.rollup import summarise
+from hermes_observability.model.spans import Kind, Outcome, Span
 
 _REASON = "process_died"
 

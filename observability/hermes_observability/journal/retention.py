@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from hermes_observability.core import attributes as attr
 from hermes_observability.journal.content import sweep
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.model import attributes as attr
 
 _TURNS_A_STEP = 100  # a step holds the write lock
 _ANY = 2**31

@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from hermes_observability.core.destination import DestinationSpec
-from hermes_observability.core.ids import sampled
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.ids import sampled
 
 
 def route(spec: DestinationSpec, trace_id: str) -> int:

@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.guard import guarded
-from hermes_observability.core.measurements import Values, measure
-from hermes_observability.core.metrics import CATALOGUE, OVERFLOW, Label, Metric
-from hermes_observability.core.spans import Span
+from hermes_observability._util.gil_yield import pause
+from hermes_observability._util.guard import guarded
 from hermes_observability.journal.database import dumps, insert
+from hermes_observability.model.measurements import Values, measure
+from hermes_observability.model.metrics import CATALOGUE, OVERFLOW, Label, Metric
+from hermes_observability.model.spans import Span
 
 LONGEST_VALUE = 100
 _KEYS_KEPT = 5000

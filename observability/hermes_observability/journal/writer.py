@@ -7,14 +7,14 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.destination import DestinationSpec
-from hermes_observability.core.spans import Attributes, Kind, Span
+from hermes_observability._util.gil_yield import pause
 from hermes_observability.journal.content import ContentWriter
 from hermes_observability.journal.database import Journal, dumps, insert
 from hermes_observability.journal.routes import identity, outbox_of, route
 from hermes_observability.journal.totals import Totals
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.spans import Attributes, Kind, Span
 
 SEARCHED_CHARS = 2000
 

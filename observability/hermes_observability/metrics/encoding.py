@@ -9,8 +9,8 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.metrics.v1 import metrics_pb2
 
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.version import VERSION
+from hermes_observability._util.gil_yield import pause
+from hermes_observability._util.version import VERSION
 from hermes_observability.journal.totals import Total
 from hermes_observability.metrics.snapshot import Snapshot
 from hermes_observability.otlp.encoding import SCOPE

@@ -2,61 +2,34 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from contextlib import closing
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, replace
 
-from hermes_observability.core.destination import DestinationSpec, Result, Unavailable, Verdict
-from hermes_observability.core.forks import imports
-from hermes_observability.core.guard import report
-from hermes_observability.core.metrics import YOUNG_SECONDS
+from hermes_observability._moved import serve_moved_names
+from hermes_observability._util.forks import imports
+from hermes_observability._util.guard import report
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError, explained
 from hermes_observability.journal.locks import FileLock
+from hermes_observability.journal.pushes import PATIENCE_SECONDS, PushStatus, push_key, push_status
 from hermes_observability.metrics.snapshot import take_snapshot
-from hermes_observability.otlp.connection import missing_package
+from hermes_observability.model.destination import DestinationSpec, Result, Unavailable, Verdict
+from hermes_observability.model.metrics import YOUNG_SECONDS
+from hermes_observability.net.connection import missing_package
 from hermes_observability.otlp.transport import Resolved, Transport
 
 _BUSY_SECONDS = 10  # between pushes while spans are being recorded
 _QUIET_SECONDS = 60  # otherwise; well within the five minutes after which Prometheus calls a series stale
 _LONGEST_HOLD_SECONDS = 600
-_PATIENCE_SECONDS = 2.0  # for a push that another thread or process has under way
-
-
-@dataclass(frozen=True, slots=True)
-class PushStatus:
-    """How pushing to one destination has gone. All times are None before the first attempt."""
-
-    attempt_ns: int | None = None
-    delivered_ns: int | None = None
-    verdict: str | None = None  # of the last attempt; None while it is unanswered
-    cause: str = ""  # of the last answer, if it was a failure or some points were refused
-    fix: str = ""
-    hold_seconds: float = 0  # the backend's Retry-After
-    announced: int = 0  # the last series that the backend may have had
-    activity: str = ""  # changes when a span is recorded or sent
-
-
-def push_status(journal: Journal, spec: DestinationSpec) -> PushStatus:
-    stored = journal.get_state(_key(spec)) or {}
-    return PushStatus(**{field.name: stored[field.name] for field in fields(PushStatus) if field.name in stored})
-
-
-def failing(journal: Journal, spec: DestinationSpec) -> bool:
-    """Whether the last push failed or went unanswered. One that has only just begun has done neither."""
-    status = push_status(journal, spec)
-    if status.attempt_ns is None or status.verdict is not None:
-        return status.verdict not in (None, Verdict.DELIVERED)
-    return bool(status.cause) or time.time_ns() - status.attempt_ns > _PATIENCE_SECONDS * 1e9
 
 
 def push_metrics(journal: Journal, spec: DestinationSpec, profile_name: str, *, force: bool = False) -> Result | None:
     """One attempt, or None if none is due. Raises nothing but JournalError."""
     if not (force or _due(journal, spec)):
         return None
-    with closing(FileLock(journal.directory / "locks" / _key(spec))) as lock:
-        if not _acquire(journal, lock, _PATIENCE_SECONDS if force else 0):
+    with closing(FileLock(journal.directory / "locks" / push_key(spec))) as lock:
+        if not _acquire(journal, lock, PATIENCE_SECONDS if force else 0):
             return Result(Verdict.RETRY, "Another push of metrics is under way.", "Try again.") if force else None
         if not (force or _due(journal, spec)):
             return None
@@ -134,8 +107,7 @@ def _acquire(journal: Journal, lock: FileLock, patience: float) -> bool:
 
 
 def _save(journal: Journal, spec: DestinationSpec, status: PushStatus) -> None:
-    journal.set_state(_key(spec), asdict(status))
+    journal.set_state(push_key(spec), asdict(status))
 
 
-def _key(spec: DestinationSpec) -> str:
-    return "metrics-" + hashlib.sha256(ascii((spec.type, spec.address, spec.project)).encode()).hexdigest()[:16]
+serve_moved_names(__name__)

@@ -9,12 +9,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hermes_observability.core import metrics as m
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import JOURNAL, noted_losses
 from hermes_observability.journal.outboxes import Books, books
 from hermes_observability.journal.totals import Total
+from hermes_observability.model import metrics as m
 
 # Some stores make a label of each resource attribute, so those that differ between processes stay out.
 _STEADY_RESOURCE = ("service.name", "service.namespace", "host.name", "deployment.environment.name")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from hermes_observability.core.metrics import Metric
 from hermes_observability.journal.totals import Total
 from hermes_observability.metrics.snapshot import Snapshot
+from hermes_observability.model.metrics import Metric
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

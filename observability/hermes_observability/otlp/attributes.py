@@ -6,9 +6,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.attributes import Attribute
-from hermes_observability.core.spans import Attributes, AttributeValue, Json, Kind, Message, Span
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.attributes import Attribute
+from hermes_observability.model.spans import Attributes, AttributeValue, Json, Kind, Message, Span
 from hermes_observability.otlp.jsontext import JsonCache, array, as_text, dumps
 
 CATALOGUE: list[Attribute] = []

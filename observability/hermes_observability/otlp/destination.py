@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hermes_observability.core.destination import Destination, Result
-from hermes_observability.core.spans import Span
+from hermes_observability.model.destination import Destination, Result
+from hermes_observability.model.spans import Span
 from hermes_observability.otlp.attributes import GenAiMapping
 from hermes_observability.otlp.encoding import UNENCODABLE, encode, unencodable
 from hermes_observability.otlp.transport import Resolved, Transport

@@ -13,10 +13,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.destination import Result, Verdict
-from hermes_observability.core.spans import Attributes, Json, Kind, Span
-from hermes_observability.core.version import VERSION
+from hermes_observability._util.gil_yield import pause
+from hermes_observability._util.version import VERSION
+from hermes_observability.model.destination import Result, Verdict
+from hermes_observability.model.spans import Attributes, Json, Kind, Span
 from hermes_observability.otlp.attributes import GenAiMapping, Mapped, error_description
 
 SCOPE = "hermes-observability"

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from hermes_observability.core.problems import Problem
-from hermes_observability.core.settings import truthy, variable
-from hermes_observability.core.spans import Capture
-from hermes_observability.otlp.connection import DEFAULT_TIMEOUT, Connection, Signal, signal_path
+from hermes_observability.config.settings import truthy, variable
+from hermes_observability.model.problems import Problem
+from hermes_observability.model.spans import Capture
+from hermes_observability.net.connection import DEFAULT_TIMEOUT, Connection, Signal, signal_path
 from hermes_observability.otlp.options import NetworkOptions, Resolver
 
 CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

@@ -15,10 +15,10 @@ from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
-from hermes_observability.core.destination import Result, Unavailable, Verdict
-from hermes_observability.core.version import VERSION
-from hermes_observability.otlp import replies, tls
-from hermes_observability.otlp.connection import Connection, Signal
+from hermes_observability._util.version import VERSION
+from hermes_observability.model.destination import Result, Unavailable, Verdict
+from hermes_observability.net import replies, tls
+from hermes_observability.net.connection import Connection, Signal
 
 _METHODS = {
     "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",

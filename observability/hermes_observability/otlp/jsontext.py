@@ -6,8 +6,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from hermes_observability.core.courtesy import pause
-from hermes_observability.core.spans import Json
+from hermes_observability._util.gil_yield import pause
+from hermes_observability.model.spans import Json
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from hermes_observability.core.problems import Problem
-from hermes_observability.core.settings import DESTINATION_SAFE, DestinationOptions, VariableName, variable
-from hermes_observability.otlp.connection import (
+from hermes_observability.config.settings import DESTINATION_SAFE, DestinationOptions, VariableName, variable
+from hermes_observability.model.problems import Problem
+from hermes_observability.net.connection import (
     DEFAULT_TIMEOUT,
     Address,
     Connection,

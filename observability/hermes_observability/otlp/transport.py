@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from hermes_observability.core.destination import DestinationSpec, Result, Unavailable, Verdict
-from hermes_observability.core.problems import Problem
-from hermes_observability.otlp.connection import SIGNALS, Connection, Signal, missing_package
+from hermes_observability.model.destination import DestinationSpec, Result, Unavailable, Verdict
+from hermes_observability.model.problems import Problem
+from hermes_observability.net.connection import SIGNALS, Connection, Signal, missing_package
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ def _open(connection: Connection, signal: Signal) -> _Client:
             from hermes_observability.otlp.grpc import GrpcClient
 
             return GrpcClient(connection, signal)
-        from hermes_observability.otlp.http import HttpClient
+        from hermes_observability.net.http import HttpClient
 
         return HttpClient(connection)
     except ImportError as error:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from hermes_observability import chat
+from hermes_observability._util.guard import guarded
 from hermes_observability.cli import main as cli
-from hermes_observability.core.guard import guarded
 from hermes_observability.host import hooks
 from hermes_observability.host.loading import hermes_version, may_chat, raw_settings
 from hermes_observability.plugin.live import Live

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hermes_observability.core import forks
-from hermes_observability.core.guard import guarded, log
+from hermes_observability._util import forks
+from hermes_observability._util.guard import guarded, log
 from hermes_observability.host.home import current_home, secret_scope
 from hermes_observability.host.hooks import Arguments
 from hermes_observability.plugin.exits import ExitWatch
-from hermes_observability.runtime.runtime import Runtime
+from hermes_observability.plugin.runtime import Runtime
 
 _IDS_KEPT = 5000
 _AFTER_THE_WORK = ("on_session_finalize", "on_session_reset", "on_session_end", "subagent_stop")

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from hermes_observability.core.destination import DestinationSpec
-from hermes_observability.core.units import counted, duration
+from hermes_observability._util.units import counted, duration
+from hermes_observability.config.profile import Profile
 from hermes_observability.host.home import PLUGIN_NAME
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import REASONS, recording_losses
 from hermes_observability.journal.outboxes import Books, books
-from hermes_observability.runtime.profile import Profile
+from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.viewer.rendering import when
 
 _PATIENCE_NS = 60 * 10**9

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.prefix import common_prefix
-from hermes_observability.core.spans import Kind, Message, Span
+from hermes_observability._util.prefix import common_prefix
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Message, Span
 
 MESSAGES = 30
 _CALL = f"""spans.kind = 'model' AND json_extract(attributes, '$."{attr.SIDE_TASK}"') IS NULL"""

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from hermes_observability.core.units import duration, number
+from hermes_observability._util.units import duration, number
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.viewer.charts import Chart, Column, dollars

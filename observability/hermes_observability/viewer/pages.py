@@ -6,12 +6,12 @@ from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 
-from hermes_observability.core.spans import Kind, Span
+from hermes_observability.config.profile import load_profile
 from hermes_observability.insights.explain import explain_turn
 from hermes_observability.journal.database import Journal, data_directory, dumps
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, Turn, find_turn, trace_links
-from hermes_observability.runtime.profile import load_profile
+from hermes_observability.model.spans import Kind, Span
 from hermes_observability.viewer import waterfall
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.delivery import health, setup_problems

@@ -11,9 +11,10 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from hermes_observability.core import attributes, units
-from hermes_observability.core.spans import Json
-from hermes_observability.core.terminal import one_line, printable
+from hermes_observability._util import units
+from hermes_observability._util.terminal import one_line, printable
+from hermes_observability.model import attributes
+from hermes_observability.model.spans import Json
 
 _NOTES = re.compile(r"\[masked:\w+\]|\[cut from \d+ (?:characters|items)\]")
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Content
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, Turn, TurnFilter, list_turns
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Content
 from hermes_observability.viewer.charts import Chart, Column, dollars
 from hermes_observability.viewer.rendering import address, compact
 from hermes_observability.viewer.turns import PAGE

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from hermes_observability.core.spans import Outcome
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.queries import SELECT_TURNS, Turn, TurnFilter
+from hermes_observability.model.spans import Outcome
 from hermes_observability.viewer.asking import Query
 
 PAGE = 50

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hermes_observability.core import attributes as attr
-from hermes_observability.core.spans import Json, Kind, Span
-from hermes_observability.core.terminal import one_line
-from hermes_observability.core.units import duration, money
+from hermes_observability._util.terminal import one_line
+from hermes_observability._util.units import duration, money
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.queries import Turn
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Json, Kind, Span
 from hermes_observability.viewer.rendering import as_text, compact, parsed
 
 PHASES = {

@@ -7,9 +7,9 @@ import json
 import sys
 from pathlib import Path
 
+from hermes_observability._util.terminal import printable
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.main import UsageError
-from hermes_observability.core.terminal import printable
 from hermes_observability.grafana.files import stack_directory, stack_files
 
 

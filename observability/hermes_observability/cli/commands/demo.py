@@ -13,6 +13,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from hermes_observability._util.install import install_command
 from hermes_observability.cli.accounts import breaks_delivery
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.delivery import Delivery, deliver
@@ -20,15 +21,14 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, columns, emit, emit_json, remark
 from hermes_observability.cli.trace_page import trace_page
 from hermes_observability.cli.turns import Trace, read_trace, trace_json
-from hermes_observability.core.destination import DestinationSpec
-from hermes_observability.core.install import install_command
+from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.delivery.drain import Limits
 from hermes_observability.demo.turn import DemoRun, run_demo
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import bind, enqueue, history
 from hermes_observability.journal.queries import list_turns
-from hermes_observability.runtime.catch_up import catch_up
-from hermes_observability.runtime.profile import Profile, load_profile
-from hermes_observability.shipping.drain import Limits
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.recording.catch_up import catch_up
 
 
 class _Failed(Exception):

@@ -11,16 +11,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hermes_observability._util.install import install_command
+from hermes_observability._util.terminal import printable
 from hermes_observability.cli.arguments import add_json, add_time_range
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.turns import recorded_session
-from hermes_observability.core.destination import Unavailable
-from hermes_observability.core.install import install_command
-from hermes_observability.core.spans import Span
-from hermes_observability.core.terminal import printable
+from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import SpanReader, Turn, TurnFilter, find_turn, list_turns
+from hermes_observability.model.destination import Unavailable
+from hermes_observability.model.spans import Span
+from hermes_observability.recording.catch_up import catch_up
 from hermes_observability.relay.atif import publish
 from hermes_observability.relay.events import calls
 from hermes_observability.relay.files import replacing, writing_to
@@ -29,8 +31,6 @@ from hermes_observability.relay.runner import Failed, Relay
 from hermes_observability.relay.steps import convert
 from hermes_observability.relay.targets import AtifTarget
 from hermes_observability.relay.trajectory import Part, Session
-from hermes_observability.runtime.catch_up import catch_up
-from hermes_observability.runtime.profile import Profile, load_profile
 
 _SPANS_AT_ONCE = 300  # each replay starts a process, and holds its requests in memory
 

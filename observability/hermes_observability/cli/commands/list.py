@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 
+from hermes_observability._util.units import duration, money, number
 from hermes_observability.cli.arguments import add_json, add_time_range
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import (
@@ -19,11 +20,10 @@ from hermes_observability.cli.screen import (
     remark,
 )
 from hermes_observability.cli.turns import recorded_session, turn_json, typed_text
-from hermes_observability.core.spans import Outcome
-from hermes_observability.core.units import duration, money, number
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import Turn, TurnFilter, list_turns
+from hermes_observability.model.spans import Outcome
 
 _OUTCOMES = (*map(str, Outcome), "failed", "running")
 _KINDS = ("user", "cron", "delegation_result", "background_review")

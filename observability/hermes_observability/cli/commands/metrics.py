@@ -10,9 +10,9 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from hermes_observability._util.install import install_command
+from hermes_observability._util.terminal import printable
 from hermes_observability.cli.arguments import add_json
-from hermes_observability.core.install import install_command
-from hermes_observability.core.terminal import printable
 from hermes_observability.host.home import profile_name
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError

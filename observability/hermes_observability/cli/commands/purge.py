@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
+from hermes_observability._util.units import counted
 from hermes_observability.cli.arguments import add_json, moment
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import emit, emit_json, local_time, remark
 from hermes_observability.cli.turns import recorded_session, typed_text
-from hermes_observability.core.units import counted
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import books
 from hermes_observability.journal.queries import Turn, TurnFilter, list_turns

@@ -4,10 +4,10 @@ import argparse
 import json
 
 from hermes_observability.cli.arguments import add_json
+from hermes_observability.config.profile import load_profile
 from hermes_observability.insights.scores import VALUES, record_score
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, find_turn
-from hermes_observability.runtime.profile import load_profile
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

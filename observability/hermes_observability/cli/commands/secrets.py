@@ -5,10 +5,10 @@ import json
 from dataclasses import asdict
 from datetime import datetime
 
+from hermes_observability._util.terminal import one_line
 from hermes_observability.cli.arguments import add_json, add_time_range
 from hermes_observability.cli.main import UsageError
-from hermes_observability.core.terminal import one_line
-from hermes_observability.health.maskings import Masking, maskings
+from hermes_observability.insights.maskings import Masking, maskings
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 

@@ -4,9 +4,9 @@ import argparse
 import sys
 from collections.abc import Mapping
 
+from hermes_observability._util.variables import variable
 from hermes_observability.cli.main import UsageError
-from hermes_observability.core.variables import variable
-from hermes_observability.health.presets import PRESETS
+from hermes_observability.setup.presets import PRESETS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,11 +29,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hermes_observability.health.connecting import connect
-    from hermes_observability.health.files import Refused
-    from hermes_observability.health.proposal import Wishes, propose
-    from hermes_observability.health.questions import Questions
-    from hermes_observability.runtime.profile import load_profile
+    from hermes_observability.config.files import Refused
+    from hermes_observability.config.profile import load_profile
+    from hermes_observability.config.questions import Questions
+    from hermes_observability.setup.connecting import connect
+    from hermes_observability.setup.proposal import Wishes, propose
 
     profile, questions = load_profile(args.home), Questions(yes=args.yes)
     if unreadable := [problem for problem in profile.problems if problem.subject in ("config.yaml", ".env")]:

@@ -7,9 +7,9 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import columns, emit, emit_json
 from hermes_observability.cli.trace_page import span_page, trace_page
 from hermes_observability.cli.turns import Trace, read_trace, span_json, trace_json, typed_text
-from hermes_observability.core.spans import Span
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.queries import SpanReader
+from hermes_observability.model.spans import Span
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,15 +3,15 @@
 import argparse
 from collections.abc import Iterator, Mapping
 
+from hermes_observability._util.units import counted, duration, number
 from hermes_observability.cli.accounts import Account
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.screen import Line, ago, emit, emit_json, seconds_since
 from hermes_observability.cli.survey import Survey, survey
-from hermes_observability.core.units import counted, duration, number
+from hermes_observability.config.profile import load_profile
 from hermes_observability.host.home import PLUGIN_NAME
 from hermes_observability.journal.losses import REASONS
-from hermes_observability.metrics.push import PushStatus
-from hermes_observability.runtime.profile import load_profile
+from hermes_observability.journal.pushes import PushStatus
 
 _STYLES = {"ok": "green", "waiting": "yellow", "failing": "red", "stranded": "red"}
 

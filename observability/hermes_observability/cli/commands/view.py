@@ -10,9 +10,9 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
+from hermes_observability._util.file_permissions import open_private
+from hermes_observability._util.terminal import printable
 from hermes_observability.cli.main import UsageError
-from hermes_observability.core.private import open_private
-from hermes_observability.core.terminal import printable
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.queries import NoSuchTurn, Turn, TurnFilter, find_turn, list_turns
 
@@ -107,8 +107,8 @@ def _open_browser(link: str, private: Path) -> None:
 
 
 def _change_tab(home: Path, *, install: bool) -> int:
+    from hermes_observability.config.profile import load_profile
     from hermes_observability.host.home import PLUGIN_NAME
-    from hermes_observability.runtime.profile import load_profile
     from hermes_observability.viewer.tab import install_tab, remove_tab
 
     try:

@@ -20,8 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hermes_observability.health.watch import changes, report
-    from hermes_observability.runtime.profile import load_profile
+    from hermes_observability.config.profile import load_profile
+    from hermes_observability.watch.report import changes, report
 
     if args.install:
         return _install(args)
@@ -36,24 +36,24 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _install(args: argparse.Namespace) -> int:
-    from hermes_observability.health import watch_job
-    from hermes_observability.health.files import Refused
-    from hermes_observability.health.questions import Questions, say
+    from hermes_observability.config.files import Refused
+    from hermes_observability.config.profile import load_profile
+    from hermes_observability.config.questions import Questions, say
     from hermes_observability.host.inspection import Unanswered
-    from hermes_observability.runtime.profile import load_profile
+    from hermes_observability.watch import job
 
     if args.json:
         raise UsageError("--json does not go with --install.")
     profile = load_profile(args.home)
     try:
-        old = watch_job.watch_job(args.home)
-        deliver = watch_job.choose_delivery(args.deliver, old, profile.env, Questions())
+        old = job.watch_job(args.home)
+        deliver = job.choose_delivery(args.deliver, old, profile.env, Questions())
         minutes = args.every or (old and old.minutes) or 15
-        plan = f'the job "{watch_job.JOB_NAME}": every {minutes} min, with no model, reporting to {deliver}.'
+        plan = f'the job "{job.JOB_NAME}": every {minutes} min, with no model, reporting to {deliver}.'
         if args.dry_run:
-            say(f"Would write {watch_job.script_path(args.home)}, and {'update' if old else 'make'} {plan}")
+            say(f"Would write {job.script_path(args.home)}, and {'update' if old else 'make'} {plan}")
         else:
-            say(watch_job.install(profile, deliver, minutes).rstrip())
+            say(job.install(profile, deliver, minutes).rstrip())
             say(f"Installed {plan}")
     except Refused as error:
         raise UsageError(str(error)) from error

@@ -1,0 +1,109 @@
+"""All that a Hermes home says about us."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from hermes_observability._util.variables import variable
+from hermes_observability.config.discovery import discover
+from hermes_observability.config.placement import misplaced, overwritten
+from hermes_observability.config.settings import Settings, load_settings
+from hermes_observability.host.home import (
+    command_environment,
+    config_source,
+    dig,
+    enabled_plugins,
+    parse_config,
+    plugin_entry,
+    profile_name,
+    written_variables,
+)
+from hermes_observability.journal.database import data_directory
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.problems import Problem
+from hermes_observability.privacy.redaction import Redactor, secret_values
+from hermes_observability.privacy.values import Cleaner
+
+_CAUTIOUS = {"capture": "metadata", "user_ids": "none", "retention": {"days": 36_500, "megabytes": 1_000_000}}
+
+
+@dataclass(frozen=True)
+class Profile:
+    home: Path
+    settings: Settings
+    destinations: Sequence[DestinationSpec]  # also those that are off, which have no `signals`
+    problems: Sequence[Problem]
+    plugins: frozenset[str]  # the enabled ones
+    config: object = field(repr=False)  # the whole of config.yaml
+    env: Mapping[str, str] = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return profile_name(self.home)
+
+    @property
+    def directory(self) -> Path:
+        return data_directory(self.home)
+
+    def taking(self, signal: str) -> list[DestinationSpec]:
+        return [spec for spec in self.destinations if signal in spec.signals]
+
+    @cached_property
+    def secrets(self) -> set[str]:
+        """With those in .env that this process has not loaded, as when a key is added while Hermes runs."""
+        sources = [self.env, *_written_values(self.config)]
+        with suppress(OSError, UnicodeError):  # then Hermes cannot have read it either
+            sources.append(written_variables(self.home))
+        own = {secret for spec in self.destinations for secret in spec.secrets}
+        return own.union(*map(secret_values, sources))
+
+    def cleaner(self, secrets: Iterable[str] | None = None) -> Cleaner:
+        redactor = Redactor(self.secrets if secrets is None else secrets, self.settings.redact.patterns)
+        return Cleaner(redactor, self.settings.max_message_chars)
+
+
+def load_profile(home: Path, env: Mapping[str, str] | None = None) -> Profile:
+    """Never fails: what is wrong is in `problems`. Without `env`, it reads the shell's variables and .env."""
+    problems: list[Problem] = []
+    if env is None:
+        env = _environment(home, problems)
+    source = b""
+    config: object = {}
+    try:
+        source = config_source(home)
+        config, written = parse_config(source, env)
+        astray = [*overwritten(written), *misplaced(config)]
+    except ValueError as error:
+        astray = [Problem("config.yaml", str(error), "Mend it. Until then no content is captured or sent.")]
+    raw = dig(plugin_entry(config), "settings")
+    settings, mistakes = load_settings({**(raw if isinstance(raw, Mapping) else {}), **_CAUTIOUS} if astray else raw)
+    if (name := settings.user_id_key_env) and settings.user_ids == "hashed" and not variable(env, name):
+        cause = f"The variable {name} is not set, so users' ids are left out."
+        problems.append(Problem("user_id_key_env", cause, "Set it in Hermes's .env file."))
+    plugins = enabled_plugins(config)
+    unread = source.decode(errors="replace") if astray else repr(raw) if mistakes else ""
+    found = discover(settings, env, plugins, unread)
+    return Profile(home, settings, found.specs, [*problems, *astray, *mistakes, *found.problems], plugins, config, env)
+
+
+def _environment(home: Path, problems: list[Problem]) -> Mapping[str, str]:
+    try:
+        return command_environment(home)
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        problems.append(Problem(".env", f"It cannot be read: {cause}.", "Save it as UTF-8, readable by you."))
+        return {}
+
+
+def _written_values(section: object, depth: int = 6) -> Iterator[dict[str, str]]:
+    """Each mapping's texts. Keys for providers and MCP servers can be written in config.yaml itself."""
+    if isinstance(section, Mapping):
+        named = ((str(key), value) for key, value in section.items() if isinstance(value, str))
+        yield {key: value for key, value in named if key.isupper() or key in ("api_key", "token", "secret", "password")}
+        section = list(section.values())
+    for part in section if isinstance(section, list) and depth else ():
+        yield from _written_values(part, depth - 1)

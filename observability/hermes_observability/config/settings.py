@@ -1,0 +1,155 @@
+"""The plugin's settings. The reference page is generated from the descriptions here."""
+
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from hermes_observability._util.variables import truthy as truthy
+from hermes_observability._util.variables import variable as variable
+from hermes_observability.config.coercion import spelling
+from hermes_observability.config.validation import Options, shown, validate
+from hermes_observability.model.destination import View
+from hermes_observability.model.problems import Problem
+from hermes_observability.model.spans import Capture
+
+_USER_WORDS = ("user", "anonym", "pseudonym", "hash")
+_CONTENT_WORDS = ("redact", "patterns", "mask", "privacy", "content", "metadata", "scrub", "sanitize", "pii", "hide")
+_NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^()\\\[])[+*](?:\\?.[?*])?\)[+*](?!\+)")
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", name) or re.search(r"[^_]{32}", name):
+        raise ValueError("This must be the name of a variable, not its value. Put the value in .env and name it here.")
+    return name
+
+
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+
+
+def _check_pattern(number: int, pattern: str) -> None:
+    if "\b" in pattern:
+        raise ValueError(f"Pattern {number} holds a backspace: YAML reads \\b so in double quotes. Use single quotes.")
+    if _NESTED_REPEAT.search(pattern):
+        raise ValueError(f"Pattern {number} repeats a repeat, as in (a+)+, which can stall Hermes. Repeat it once.")
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError):
+        raise ValueError(
+            f"Pattern {number} is not a regular expression. Put a backslash before any ( [ * + or ? meant as text."
+        ) from None
+
+
+class Redact(Options):
+    patterns: list[str] = Field(default=[], description="Regular expressions to mask, beside the built-in rules.")
+
+    @field_validator("patterns")
+    @classmethod
+    def _usable(cls, patterns: list[str]) -> list[str]:
+        for number, pattern in enumerate(patterns, 1):
+            _check_pattern(number, pattern)
+        # YAML's block style ends the text with a line break.
+        return [pattern.rstrip("\r\n") for pattern in patterns if pattern.strip()]
+
+
+class Price(Options):
+    input: float = Field(ge=0, description="Dollars for a million uncached prompt tokens.")
+    output: float = Field(ge=0, description="Dollars for a million reply tokens.")
+    cache_read: float | None = Field(default=None, ge=0, description="Dollars for a million tokens read from cache.")
+    cache_write: float | None = Field(default=None, ge=0, description="Dollars for a million tokens written to cache.")
+
+
+class Retention(Options):
+    days: float = Field(default=30, gt=0, le=36_500, description="How long the journal keeps a turn.")
+    megabytes: float = Field(default=1000, gt=0, description="The size past which the journal drops its oldest turns.")
+
+
+class Budget(Options):
+    daily_usd: float | None = Field(default=None, gt=0, description="The watch warns when a day costs more.")
+    monthly_usd: float | None = Field(default=None, gt=0, description="The watch warns when a month costs more.")
+
+
+class Settings(Options):
+    capture: Capture = Field(default="full", description="`full` keeps redacted content; `metadata` keeps none.")
+    user_ids: Literal["hashed", "plain", "none"] = Field(default="hashed", description="How users' ids are recorded.")
+    user_id_key_env: VariableName | None = Field(
+        default=None, description="The variable that holds a key for hashing user ids, for a fleet to share."
+    )
+    redact: Redact = Field(default=Redact(), description="What else to mask.")
+    max_message_chars: int = Field(
+        default=200_000, ge=100, le=10_000_000, description="What the journal keeps of one message or result."
+    )
+    requests: Literal["middleware", "hook"] = Field(
+        default="middleware",
+        description="How requests are seen. `hook` stays out of the call path, but is slower and sees less.",
+    )
+    environment: str | None = Field(default=None, description="A name such as `production`, put on every span.")
+    release: str | None = Field(default=None, description="A version of your own, put on every span.")
+    tags: list[str] = Field(default=[], description="Labels put on every span.")
+    prices: dict[str, Price] = Field(default={}, description="Prices by model name. They win over Hermes's table.")
+    budget: Budget = Field(default=Budget(), description="Spending limits to warn about. Nothing is ever blocked.")
+    agent_tool: bool = Field(default=False, description="Give the agent a read-only tool for its own traces.")
+    exit_wait_seconds: float = Field(default=2, ge=0, le=600, description="The longest wait for delivery at exit.")
+    retention: Retention = Field(default=Retention(), description="How much the journal keeps.")
+    destinations: dict[str, dict[str, object]] = Field(
+        default={}, description="Where spans are sent, by a name of your choice. Each has a `type`."
+    )
+
+    lookalikes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "capture": _CONTENT_WORDS + _USER_WORDS,
+        "user_ids": _USER_WORDS,
+        "retention.days": ("retention", "retain", "keep"),
+        "retention.megabytes": ("retention", "retain", "keep", "gigabytes"),
+    }
+
+    @field_validator("tags")
+    @classmethod
+    def _separate(cls, tags: list[str]) -> list[str]:
+        return list(dict.fromkeys(part.strip() for tag in tags for part in tag.split(",") if part.strip()))
+
+
+class DestinationOptions(Options):
+    """What every type of destination takes."""
+
+    type: str = Field(description="`langfuse`, `otlp`, `relay` or `file`.")
+    enabled: bool = Field(default=True, description="Whether new spans go to it.")
+    capture: Capture = Field(default="full", description="`metadata` sends no content, whatever the journal keeps.")
+    sample_rate: float = Field(default=1.0, ge=0, le=1, description="The share of traces that it gets, from 0 to 1.")
+    max_chars: int = Field(default=View().max_chars, ge=100, description="The most characters in a field or message.")
+    max_span_bytes: int = Field(default=View().max_span_bytes, ge=1000, description="The most content in one span.")
+
+    lookalikes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "capture": _CONTENT_WORDS,
+        "enabled": ("disabled",),
+        "sample_rate": ("sampling",),
+    }
+
+    @field_validator("type")
+    @classmethod
+    def _lower(cls, name: str) -> str:
+        return name.lower()
+
+    def view(self) -> View:
+        return View(self.capture, self.max_chars, self.max_span_bytes)
+
+
+DESTINATION_SAFE: Mapping[str, object] = MappingProxyType({"capture": "metadata", "enabled": False, "sample_rate": 0})
+_SAFE = {"capture": "metadata", "user_ids": "none", "retention.days": 36_500, "retention.megabytes": 1_000_000}
+
+
+def load_settings(raw: object) -> tuple[Settings, list[Problem]]:
+    """Always gives usable settings. A mistake never makes them capture, send or delete more."""
+    settings, problems = validate(Settings, raw, "", safe=_SAFE)
+    assert settings is not None  # no setting is required
+    for name, entry in settings.destinations.items():
+        places = {f"{shown(name)}.{spelling(key)}": spelling(key) for key in entry} | {shown(name): spelling(name)}
+        for place, key in places.items():
+            if key in ("redact", "user_ids"):
+                held = {"capture": "metadata"} | ({"user_ids": "none"} if key == "user_ids" else {})
+                settings = settings.model_copy(update=held)
+                now = " and ".join(f"`{setting}` is {value}" for setting, value in held.items())
+                cause = f"This has no effect here. To be safe, {now} until this is mended."
+                problems.append(Problem(f"destinations.{place}", cause, f"Move `{key}` up, beside `destinations`."))
+    return settings, problems

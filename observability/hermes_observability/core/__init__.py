@@ -1,1 +1,0 @@
-"""The span model and the rules around it. Knows neither Hermes nor a vendor."""

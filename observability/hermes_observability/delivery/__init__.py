@@ -1,0 +1,1 @@
+"""Sends outboxes to their destinations: lock, batch, back off, split and count."""

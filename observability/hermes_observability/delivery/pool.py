@@ -1,0 +1,75 @@
+"""Keeps the right workers running for a home's destinations, and waits for them at exit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+
+from hermes_observability._util.guard import log
+from hermes_observability.config.profile import Profile
+from hermes_observability.delivery.workers import Courier, Keeper, MetricsCourier, Worker
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.errors import JournalError
+from hermes_observability.model.destination import DestinationSpec
+
+_LOOK_SECONDS = 0.02
+
+
+class Crew:
+    def __init__(self) -> None:
+        self._keeper: Keeper | None = None
+        self._couriers: dict[tuple[object, ...], tuple[DestinationSpec, Worker]] = {}
+
+    def assign(self, profile: Profile, opening: int, outboxes: Mapping[int, DestinationSpec]) -> None:
+        """Called by the writer when the settings or the journal have changed."""
+        wanted: dict[tuple[object, ...], DestinationSpec] = {(opening, id): spec for id, spec in outboxes.items()}
+        wanted |= {("metrics", spec.name): spec for spec in profile.taking("metrics")}
+        kept = {key: entry for key, entry in self._couriers.items() if wanted.get(key) == entry[0]}
+        for key in self._couriers.keys() - kept.keys():
+            self._couriers[key][1].stop()
+        for key, spec in wanted.items():
+            if key not in kept:
+                outbox = key[1]
+                worker = Courier(profile, outbox, spec) if isinstance(outbox, int) else MetricsCourier(profile, spec)
+                kept[key] = spec, worker
+                worker.start()
+        self._couriers = kept
+        if self._keeper is None:
+            self._keeper = Keeper(profile, self.wake)
+            self._keeper.start()
+        self._keeper.profile = profile
+
+    def wake(self) -> None:
+        for _, worker in self._couriers.values():
+            worker.wake()
+
+    def flush(self) -> None:
+        for _, worker in self._couriers.values():
+            if isinstance(worker, Courier):
+                worker.flush_soon()
+
+    def finish(self, deadline: float) -> None:
+        """Let each healthy destination have what is left. It returns by the deadline."""
+        if self._keeper is None:
+            return
+        self._keeper.stop()
+        workers = [worker for _, worker in self._couriers.values()]
+        try:
+            with Journal(self._keeper.profile.directory, read_only=True) as journal:
+                awaited = [worker for worker in workers if worker.worth_waiting(journal)]
+                if awaited:
+                    self._keeper.caught_up.wait(max(0, deadline - time.monotonic()) / 2)
+                for worker in workers:
+                    worker.finish() if worker in awaited else worker.stop()
+                _await(awaited, journal, deadline)
+        except JournalError as error:
+            log.debug("Nothing is sent at exit: %s", error)
+        finally:
+            for worker in workers:
+                worker.stop()
+
+
+def _await(workers: list[Worker], journal: Journal, deadline: float) -> None:
+    while workers and (left := deadline - time.monotonic()) > 0:
+        workers[0].done.wait(min(left, _LOOK_SECONDS))
+        workers = [worker for worker in workers if not worker.done.is_set() and worker.worth_waiting(journal)]

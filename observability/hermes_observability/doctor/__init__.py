@@ -1,0 +1,1 @@
+"""`hermes trace doctor`: runs every check, and tries each destination."""

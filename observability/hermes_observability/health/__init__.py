@@ -1,1 +1,0 @@
-"""Connecting a destination, and telling the truth about it: setup, doctor and watch."""

@@ -1,0 +1,1 @@
+"""Checks of whether recording and delivery work."""

@@ -1,0 +1,65 @@
+"""The outcome of one check."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from hermes_observability._util.units import duration
+from hermes_observability.model.problems import Problem
+
+if TYPE_CHECKING:
+    from hermes_observability.config.profile import Profile
+
+
+class Status(StrEnum):
+    OK = "OK"
+    FAILED = "FAILED"
+    UNKNOWN = "UNKNOWN"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    status: Status
+    detail: str
+    fix: str = ""
+    #: Tells one failure from another of the same name, and stays the same while it lasts. The watch reports each once.
+    mark: str = ""
+
+
+def ok(name: str, detail: str, fix: str = "") -> Check:
+    return Check(name, Status.OK, detail, fix)
+
+
+def failed(name: str, cause: str, fix: str, mark: str = "") -> Check:
+    return Check(name, Status.FAILED, cause, fix, mark)
+
+
+def unknown(name: str, cause: str, fix: str = "") -> Check:
+    return Check(name, Status.UNKNOWN, cause, fix)
+
+
+def from_problem(name: str, problem: Problem) -> Check:
+    detail = problem.cause if problem.subject == name else f"{problem.subject}: {problem.cause}"
+    return ok(name, detail, problem.fix) if problem.notice else failed(name, detail, problem.fix, problem.subject)
+
+
+def masker(profile: Profile) -> Callable[[str], str]:
+    """For text that quotes Hermes, a package or a backend."""
+    from hermes_observability.privacy.redaction import Redactor
+
+    redactor = Redactor(profile.secrets)
+    return lambda text: redactor.redact(text)[0]
+
+
+def age(moment_ns: float) -> float:
+    """In seconds."""
+    return max(0.0, (time.time_ns() - moment_ns) / 1e9)
+
+
+def ago(moment_ns: float) -> str:
+    return f"{duration(age(moment_ns))} ago"

@@ -1,0 +1,1 @@
+"""The data model: spans, events, attributes, metrics and the destination protocol."""

@@ -1,0 +1,184 @@
+"""What happens in an agent, in our own terms. Content is still raw here, and an id that is not known is ""."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from hermes_observability.model.spans import Outcome, Usage
+
+
+@dataclass(slots=True)
+class Source:
+    """When an event happened, and to whom."""
+
+    at: int
+    session: str = ""
+    turn: str = ""
+    task: str = ""
+    platform: str = ""
+    bare: bool = False  # its content was dropped under pressure
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    model: str = ""
+    provider: str = ""
+    base_url: str = ""
+    api_mode: str = ""
+
+
+@dataclass(slots=True)
+class Request:
+    messages: Sequence[object] = ()  # in the provider's own format
+    system: object = None
+    tools: object = None
+    parameters: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Response:
+    reply: object = None
+    usage: Usage | None = None
+    id: str = ""
+    model: str = ""
+    finish_reason: str = ""
+    billed_usd: float | None = None
+
+
+@dataclass(slots=True)
+class Event:
+    source: Source
+
+
+@dataclass(slots=True)
+class TurnStarted(Event):
+    prompt: object = None
+    model: str = ""
+    user: str = ""
+    conversation: str = ""
+    kind: str = "user"
+    skills: Sequence[str] = ()
+
+
+@dataclass(slots=True)
+class RequestSent(Event):
+    id: str
+    route: Route
+    request: Request
+
+
+@dataclass(slots=True)
+class ResponseReceived(Event):
+    """The provider's own reply. Hermes may yet discard it, as when it is truncated."""
+
+    response: Response
+
+
+@dataclass(slots=True)
+class RequestRaised(Event):
+    error_type: str
+    message: str
+    status: int | None
+    interrupted: bool
+
+
+@dataclass(slots=True)
+class ReplyAccepted(Event):
+    id: str
+    route: Route
+    response: Response
+    seconds: float = 0.0  # by Hermes's clock, which includes earlier attempts
+    first_chunk_ns: int | None = None
+    context_length: int | None = None
+
+
+@dataclass(slots=True)
+class RequestFailed(Event):
+    id: str
+    route: Route
+    error_type: str
+    message: str
+    status: int | None
+    reason: str
+    final: bool  # no retry remains, though a fallback provider may follow
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class SideCall(Event):
+    task: str
+    route: Route
+    seconds: float
+    request: Request | None
+    response: Response
+    error_type: str = ""
+    error: str = ""
+
+
+@dataclass(slots=True)
+class ToolEnded(Event):
+    request_id: str
+    call_id: str
+    name: str
+    arguments: object
+    result: object
+    seconds: float
+    outcome: Outcome
+    error_type: str = ""
+    error: str = ""
+    exit_code: int | None = None
+
+
+@dataclass(slots=True)
+class ApprovalAsked(Event):
+    call_id: str
+    command: object
+    rule: str
+    surface: str
+
+
+@dataclass(slots=True)
+class ApprovalAnswered(ApprovalAsked):
+    choice: str
+    decided_by: str
+    outcome: Outcome
+
+
+@dataclass(slots=True)
+class SubagentStarted(Event):
+    """Its source is the parent."""
+
+    child_session: str
+    child_id: str
+    role: str
+    goal: object
+
+
+@dataclass(slots=True)
+class SubagentStopped(Event):
+    """Its source is the child."""
+
+    outcome: Outcome
+    status: str
+    summary: object
+
+
+@dataclass(slots=True)
+class Answered(Event):
+    answer: object
+    outcome: Outcome  # not ok where the words are Hermes's own, in place of the model's
+    reason: str
+
+
+@dataclass(slots=True)
+class TurnEnded(Event):
+    completed: bool
+    interrupted: bool
+    failed: bool = False
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class SessionClosed(Event):
+    pass

@@ -1,0 +1,161 @@
+"""The one span model that the journal stores and every destination reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NotRequired, TypedDict
+
+from hermes_observability._util.json_type import Json as Json
+from hermes_observability.model import attributes as attr
+
+AttributeValue = str | bool | int | float | Sequence[str]
+Attributes = Mapping[str, AttributeValue]
+Capture = Literal["full", "metadata"]
+
+
+class Kind(StrEnum):
+    TURN = "turn"
+    SUBAGENT = "subagent"
+    MODEL = "model"
+    TOOL = "tool"
+    APPROVAL = "approval"
+    RETRY_WAIT = "retry_wait"
+    SCORE = "score"
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    BLOCKED = "blocked"
+    CANCELLED = "cancelled"
+    INCOMPLETE = "incomplete"
+
+    @property
+    def failed(self) -> bool:
+        """Whether backends show it with an error status."""
+        return self in (Outcome.ERROR, Outcome.TIMEOUT, Outcome.INCOMPLETE)
+
+
+class Function(TypedDict):
+    name: str
+    arguments: str  # JSON text, as the model wrote it
+
+
+class ToolCall(TypedDict):
+    id: str
+    type: Literal["function"]
+    function: Function
+
+
+class Message(TypedDict):
+    """A message in the Chat Completions shape, whatever format it was sent in. Images are placeholders in the text."""
+
+    role: str  # system, user, assistant or tool
+    content: str | None
+    reasoning: NotRequired[str]
+    tool_calls: NotRequired[list[ToolCall]]
+    tool_call_id: NotRequired[str]
+    name: NotRequired[str]
+
+
+class Content(TypedDict, total=False):
+    """All that `capture: metadata` leaves out. Values are redacted, and shared between spans: never change one."""
+
+    input: Json  # turn: the prompt; subagent: the goal; tool: the arguments; approval: the command; score: the comment
+    output: Json  # turn and subagent: the answer; tool: the result, usually JSON text
+    error: str
+    messages: Sequence[Message]  # model call: the request, with the system prompt first
+    tools: Sequence[Json]  # model call: {"type": "function", "function": {"name", "description", "parameters"}}
+    parameters: Mapping[str, Json]  # model call: the rest of the request
+    reply: Message  # model call
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens of a model call. The first four do not overlap; `reasoning` is a part of `output`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.output
+
+    def attributes(self) -> dict[str, AttributeValue]:
+        parts = {
+            attr.CACHE_READ_TOKENS: self.cache_read,
+            attr.CACHE_WRITE_TOKENS: self.cache_write,
+            attr.REASONING_TOKENS: self.reasoning,
+        }
+        return {attr.INPUT_TOKENS: self.prompt, attr.OUTPUT_TOKENS: self.output} | {k: v for k, v in parts.items() if v}
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The process that recorded a turn, which need not be the one that sends it."""
+
+    directory: str = ""  # its working directory; never sent
+    resource: Attributes = field(default_factory=dict)  # service.name, host.name and the like
+    process: str = field(default="", compare=False)  # its id in the journal
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    trace_id: str  # 32 hex digits; several turns share one only when they joined it through TRACEPARENT
+    span_id: str  # 16 hex digits
+    parent_id: str | None  # on a turn: None, or the caller's span from TRACEPARENT
+    root_id: str  # the span id of its turn, and the id that users see
+    kind: Kind
+    name: str
+    start_ns: int
+    end_ns: int | None = None  # None while it runs
+    outcome: Outcome | None = None
+    attributes: Attributes = field(default_factory=dict)  # never content; see attributes.py
+    content: Content = field(default_factory=lambda: Content())
+    origin: Origin = Origin()
+
+    @property
+    def session_id(self) -> str:
+        return self.text(attr.SESSION_ID) or ""
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.end_ns is None else (self.end_ns - self.start_ns) / 1e9
+
+    @property
+    def usage(self) -> Usage | None:
+        """None where the provider gave none, and on all but model calls."""
+        if attr.INPUT_TOKENS not in self.attributes:
+            return None
+        read, write = self.count(attr.CACHE_READ_TOKENS), self.count(attr.CACHE_WRITE_TOKENS)
+        fresh = self.count(attr.INPUT_TOKENS) - read - write
+        return Usage(fresh, self.count(attr.OUTPUT_TOKENS), read, write, self.count(attr.REASONING_TOKENS))
+
+    @property
+    def cost_usd(self) -> float | None:
+        return self.number(attr.COST)
+
+    def text(self, name: str) -> str | None:
+        value = self.attributes.get(name)
+        return value if isinstance(value, str) else None
+
+    def texts(self, name: str) -> Sequence[str]:
+        value = self.attributes.get(name)
+        return value if isinstance(value, list | tuple) else ()
+
+    def number(self, name: str) -> float | None:
+        value = self.attributes.get(name)
+        return value if isinstance(value, int | float) else None
+
+    def count(self, name: str) -> int:
+        return int(self.number(name) or 0)

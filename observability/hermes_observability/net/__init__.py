@@ -1,0 +1,1 @@
+"""HTTP and TLS for the destinations and the probes."""

@@ -1,0 +1,1 @@
+"""Masking secrets, cutting content, and the view of a span that each destination gets."""

@@ -1,0 +1,172 @@
+"""Makes any value fit for the journal: plain JSON, redacted, and then cut."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from hermes_observability._util.json_text import may_be_json, readable
+from hermes_observability._util.jsonable import describe, to_plain, valid_unicode
+from hermes_observability.model.media import placeholder_of, without_data_uris
+from hermes_observability.model.spans import Json, Message
+from hermes_observability.privacy.cutting import cut_start, cut_text, cut_value
+from hermes_observability.privacy.redaction import Redactor, mask
+from hermes_observability.privacy.secret_names import Name, secret_name, secret_start
+
+LABEL_CHARS = 256
+# Read past a cut and then thrown away, so that a secret across the cut is seen whole.
+_MARGIN = 16_384
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\n]{40,}")
+_CACHED_FROM = 256
+_CACHE_CHARS = 2_000_000
+_SHORT_CHARS = 1000  # what each string still keeps once a value has used up its room
+
+
+class Cleaned(NamedTuple):
+    value: Json
+    masked: list[str]
+    cut: bool
+
+
+class _Notes:
+    """What happened to one value."""
+
+    def __init__(self, room: int) -> None:
+        self.kinds: dict[str, None] = {}
+        self.cut = False
+        self.room = room
+
+    def mark_cut(self) -> None:
+        self.cut = True
+
+    def take(self, cleaned: Cleaned) -> str:
+        text: str = cleaned.value
+        self.kinds.update(dict.fromkeys(cleaned.masked))
+        self.cut |= cleaned.cut
+        self.room -= len(text)
+        return text
+
+
+class Cleaner:
+    """For one thread at a time. An error in the redactor is passed on, so that the caller can drop the content."""
+
+    def __init__(self, redactor: Redactor, max_chars: int) -> None:
+        self._redactor = redactor
+        self._max_chars = max_chars
+        self._recent: OrderedDict[str, Cleaned] = OrderedDict()
+        self._recent_chars = 0
+        self._short = lru_cache(maxsize=4096)(self._clean_text)
+
+    def clean(self, value: object) -> Cleaned:
+        notes = _Notes(4 * self._max_chars)
+        cleaned = self._walk(to_plain(value, self._max_chars // 2, notes.mark_cut), notes)
+        bounded = cut_value(cleaned, self._max_chars)
+        return Cleaned(bounded, list(notes.kinds), notes.cut or bounded is not cleaned)
+
+    def clean_message(self, message: Message) -> Cleaned:
+        """The limit holds for each of its texts: the content, the reasoning and each call's arguments."""
+        notes = _Notes(0)
+
+        def text(value: str) -> str:
+            return notes.take(self._text(value, self._max_chars))
+
+        content = message.get("content")
+        cleaned: Message = {"role": self.label(message["role"]), "content": None if content is None else text(content)}
+        if "reasoning" in message:
+            cleaned["reasoning"] = text(message["reasoning"])
+        if "tool_calls" in message:
+            cleaned["tool_calls"] = [
+                {
+                    "id": self.label(call["id"]),
+                    "type": "function",
+                    "function": {
+                        "name": self.label(call["function"]["name"]),
+                        "arguments": text(call["function"]["arguments"]),
+                    },
+                }
+                for call in message["tool_calls"]
+            ]
+        if "tool_call_id" in message:
+            cleaned["tool_call_id"] = self.label(message["tool_call_id"])
+        if "name" in message:
+            cleaned["name"] = self.label(message["name"])
+        return Cleaned(cleaned, list(notes.kinds), notes.cut)
+
+    def label(self, value: object) -> str:
+        """For an attribute's value or a name."""
+        label: str = self._text(value if type(value) is str else describe(value), LABEL_CHARS).value
+        return label
+
+    def _walk(self, value: Json, notes: _Notes, name: Name | None = None) -> Json:
+        if isinstance(value, str):
+            text = notes.take(self._text(value, self._max_chars if notes.room > 0 else _SHORT_CHARS))
+            start = secret_start(name, text) if name else None
+            return text if name is None or start is None else text[:start] + self._masked(name, notes)
+        if isinstance(value, list):
+            return [self._walk(item, notes, name) for item in self._affordable(value, notes)]
+        if isinstance(value, dict):
+            return self._walk_mapping(value, notes)
+        if name == ("password", True) and type(value) is int and value > 999:
+            return self._masked(Name("password", True), notes)
+        if type(value) is int and value > 999 and (number := self._text(str(value), LABEL_CHARS)).masked:
+            return notes.take(number)
+        return value
+
+    def _walk_mapping(self, mapping: dict[str, Json], notes: _Notes) -> Json:
+        if any(key in mapping for key in ("data", "source", "input_audio")) and (media := _inline_media(mapping)):
+            return self._walk(media, notes)
+        cleaned: dict[str, Json] = {}
+        for key in self._affordable(list(mapping), notes):
+            # Lists of variables and headers come as {"name": "DB_PASSWORD", "value": ...}.
+            named = mapping.get("name", mapping.get("key")) if key == "value" else key
+            name = secret_name(named[-80:]) if isinstance(named, str) else None
+            label = notes.take(self._text(key, LABEL_CHARS))
+            if label in cleaned:
+                label = f"{label} ({len(cleaned) + 1})"
+            cleaned[label] = self._walk(mapping.get(key, "[more left out]"), notes, name)
+        return cleaned
+
+    def _affordable(self, items: list[Json], notes: _Notes) -> Iterator[Json]:
+        for item in items:
+            if notes.room < -self._max_chars - 20 * _SHORT_CHARS:
+                notes.cut = True
+                yield f"[cut from {len(items)} items]"
+                return
+            yield item
+
+    def _masked(self, name: Name, notes: _Notes) -> str:
+        notes.kinds[name.kind] = None
+        return mask(name.kind)
+
+    def _text(self, text: str, limit: int) -> Cleaned:
+        if len(text) < _CACHED_FROM:
+            return self._short(text, limit)
+        if limit != self._max_chars or len(text) > _CACHE_CHARS // 4:
+            return self._clean_text(text, limit)
+        if text in self._recent:
+            self._recent.move_to_end(text)
+            return self._recent[text]
+        cleaned = self._recent[text] = self._clean_text(text, limit)
+        self._recent_chars += len(text)
+        while self._recent_chars > _CACHE_CHARS:
+            self._recent_chars -= len(self._recent.popitem(last=False)[0])
+        return cleaned
+
+    def _clean_text(self, original: str, limit: int) -> Cleaned:
+        needed = limit + 2 * _MARGIN
+        escaped = may_be_json(original) and original.count("\\u", 0, needed) > _MARGIN // 6
+        start, whole = without_data_uris(original, needed * len(r"\uXXXX") if escaped else needed)
+        start = readable(valid_unicode(start))
+        text, kinds = self._redactor.redact(start[:needed])
+        if not whole or len(start) > needed:
+            return Cleaned(cut_start(text[:-_MARGIN], limit, len(original)), kinds, True)
+        return Cleaned(cut_text(text, limit, len(original)), kinds, len(text) > limit)
+
+
+def _inline_media(part: dict[str, Json]) -> str | None:
+    """The placeholder for a part that carries its bytes. One that only points to them stays as it is."""
+    placeholder = placeholder_of(part)
+    holders = (part, part.get("source"), part.get("input_audio"))
+    data = next((holder["data"] for holder in holders if isinstance(holder, dict) and "data" in holder), None)
+    return placeholder if isinstance(data, str) and _BASE64.fullmatch(data[:400]) else None

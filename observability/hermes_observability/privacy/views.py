@@ -1,0 +1,239 @@
+"""A span as one destination may see it. Sizes are UTF-8 bytes of text, before JSON escapes it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any, cast
+
+from hermes_observability._util.json_text import dump
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import View
+from hermes_observability.model.spans import Content, Json, Message, Span, ToolCall
+from hermes_observability.privacy.cutting import CUT_KEY, cut_text, cut_value, fair_share, marker
+
+_MESSAGE_BYTES = 40  # its keys and its role
+_CALL_BYTES = 80
+_NOTE_BYTES = _MESSAGE_BYTES + 70
+_LEAST_CHARS = 60  # room for a marker
+_BRIEF_DESCRIPTION = 200
+
+
+def apply_view(span: Span, view: View) -> Span:
+    """The same object when nothing has to go."""
+    if not span.content:
+        return span
+    if view.capture != "full":
+        return replace(span, content=Content())
+    before = cast(dict[str, Any], span.content)
+    after = _fit(before, view)
+    cut = [name for name in before if after.get(name) is not before[name]]
+    if not cut:
+        return span
+    listed = list(dict.fromkeys([*span.texts(attr.CUT), *cut]))
+    return replace(span, content=cast(Content, after), attributes={**span.attributes, attr.CUT: listed})
+
+
+def content_bytes(span: Span) -> int:
+    return sum(_field_bytes(name, value) for name, value in span.content.items())
+
+
+def _fit(content: dict[str, Any], view: View) -> dict[str, Any]:
+    messages, tools = content.get("messages") or (), content.get("tools") or ()
+    fitted = {name: _cut_field(name, value, view.max_chars) for name, value in content.items()}
+    sizes = {name: _field_bytes(name, value) for name, value in fitted.items() if name not in ("messages", "tools")}
+    if not messages and not tools and sum(sizes.values()) <= view.max_span_bytes:
+        return fitted
+    tools_bytes = _tools(tools).bytes
+    room = view.max_span_bytes - sum(sizes.values())
+    history = _History(messages, view.max_chars)
+    history.extend(room - tools_bytes)
+    if not history.whole or history.bytes + tools_bytes > room:
+        # The fields, the system prompt and the newest message come first, then the tools' names, then the history.
+        reserve = min(tools_bytes, view.max_span_bytes // 8)
+        share = fair_share([*sizes.values(), *history.essential_sizes], view.max_span_bytes - reserve - _NOTE_BYTES)
+        for name in (name for name, size in sizes.items() if size > share):
+            fitted[name] = _squeeze(name, content[name], share, view.max_chars)
+        room = view.max_span_bytes - sum(_field_bytes(name, fitted[name]) for name in sizes) - _NOTE_BYTES
+        history = _History(messages, view.max_chars, share)
+        if tools:
+            fitted["tools"], tools_bytes = _tools(tools).within(min(room - history.bytes, view.max_span_bytes // 2))
+            history.extend(room - tools_bytes)
+            fitted["tools"], tools_bytes = _tools(tools).within(room - history.bytes)
+        history.extend(room - tools_bytes)
+    if messages:
+        fitted["messages"] = history.messages()
+    return fitted
+
+
+class _History:
+    """The system prompt and the newest message, and then as many more of the newest as there is room for."""
+
+    def __init__(self, messages: Sequence[Message], max_chars: int, most_bytes: int | None = None) -> None:
+        self._all, self._max_chars = messages, max_chars
+        self._first = 1 if len(messages) > 1 and messages[0]["role"] == "system" else 0
+        originals = [*messages[: self._first], *messages[-1:]]
+        essential = [_cut_message(message, max_chars) for message in originals]
+        if most_bytes is not None:
+            essential = [
+                cut if _message_bytes(cut) <= most_bytes else _squeeze("reply", original, most_bytes, max_chars)
+                for cut, original in zip(essential, originals, strict=True)
+            ]
+        self._changed = any(cut is not original for cut, original in zip(essential, originals, strict=True))
+        self._system, self._newest_first = essential[: self._first], essential[self._first :]
+        self.essential_sizes = [_message_bytes(message) for message in essential]
+        self.bytes = sum(self.essential_sizes)
+
+    @property
+    def _left_out(self) -> int:
+        return len(self._all) - self._first - len(self._newest_first)
+
+    @property
+    def whole(self) -> bool:
+        return self._left_out == 0
+
+    def extend(self, room: int) -> None:
+        for index in range(self._first + self._left_out - 1, self._first - 1, -1):
+            message = original = self._all[index]
+            size = _message_bytes(message)
+            if size > self._max_chars:
+                message = _cut_message(original, self._max_chars)
+                size = _message_bytes(message)
+            if self.bytes + size > room:
+                return
+            self._changed |= message is not original
+            self._newest_first.append(message)
+            self.bytes += size
+
+    def messages(self) -> Sequence[Message]:
+        if self.whole:
+            return [*self._system, *reversed(self._newest_first)] if self._changed else self._all
+        note: Message = {"role": "system", "content": f"[{self._left_out} of {len(self._all)} messages left out]"}
+        return [*self._system, note, *reversed(self._newest_first)]
+
+
+class _Tools:
+    """Tool definitions with their sizes and shorter forms. Equal only to a wrapper of the same object."""
+
+    def __init__(self, tools: Sequence[Json]) -> None:
+        self._tools = tools
+
+    def __hash__(self) -> int:
+        return id(self._tools)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Tools) and other._tools is self._tools
+
+    @cached_property
+    def bytes(self) -> int:
+        return _text_bytes(dump(self._tools)) if self._tools else 0
+
+    @cached_property
+    def _shorter(self) -> list[tuple[list[Json], int]]:
+        forms = [[_brief(tool, chars) for tool in self._tools] for chars in (_BRIEF_DESCRIPTION, 0)]
+        return [(form, _text_bytes(dump(form))) for form in forms]
+
+    def within(self, room: int) -> tuple[Sequence[Json], int]:
+        if self.bytes <= room:
+            return self._tools, self.bytes
+        for form, size in self._shorter:
+            if size <= room:
+                return form, size
+        names = self._shorter[-1][0]
+        while names and (size := _text_bytes(dump(names))) > room:
+            names = names[: max(len(names) * room // size, 0)]
+        return names, size if names else 0
+
+
+@lru_cache(maxsize=16)
+def _remembered(tools: _Tools) -> _Tools:
+    return tools
+
+
+def _tools(tools: Sequence[Json]) -> _Tools:
+    """Every model call of a turn shares one object, and measuring it takes longer than all the rest."""
+    return _remembered(_Tools(tools)) if tools else _Tools(tools)
+
+
+def _brief(tool: Json, description_chars: int) -> Json:
+    function = tool.get("function") if isinstance(tool, dict) else None
+    if not isinstance(function, dict):
+        return cut_value(tool, _BRIEF_DESCRIPTION)
+    description = f"{str(function.get('description', ''))[:description_chars]}{marker(len(dump(tool)))}"
+    return {
+        "type": "function",
+        "function": {"name": function.get("name"), "description": description, "parameters": {}},
+    }
+
+
+def _cut_field(name: str, value: Json, limit: int) -> Json:
+    if name in ("messages", "tools") or value is None:
+        return value
+    return _cut_message(value, limit) if name == "reply" else cut_value(value, limit)
+
+
+def _cut_message(message: Message, limit: int) -> Message:
+    content, reasoning, calls = message["content"], message.get("reasoning", ""), message.get("tool_calls", ())
+    long_calls = any(len(call["function"]["arguments"]) > limit for call in calls)
+    if len(content or "") <= limit and len(reasoning) <= limit and not long_calls:
+        return message
+    cut = message.copy()
+    cut["content"] = content and _cut_text(content, limit)
+    if reasoning:
+        cut["reasoning"] = _cut_text(reasoning, limit)
+    if long_calls:
+        cut["tool_calls"] = [_cut_call(call, limit) for call in calls]
+    return cut
+
+
+def _cut_text(text: str, limit: int) -> str:
+    return text if len(text) <= limit else _cut_again(text, limit)
+
+
+# A long result is in the history of every later call, and cutting JSON means parsing it.
+_cut_again = lru_cache(maxsize=32)(cut_text)
+
+
+def _cut_call(call: ToolCall, limit: int) -> ToolCall:
+    function = call["function"]
+    return {**call, "function": {"name": function["name"], "arguments": _cut_text(function["arguments"], limit)}}
+
+
+def _squeeze(name: str, value: Json, most_bytes: int, limit: int) -> Json:
+    """Cuts a field or a message to a size in bytes."""
+    while True:
+        cut = _cut_field(name, value, limit)
+        size = _field_bytes(name, cut)
+        if size <= most_bytes:
+            return cut
+        if limit <= _LEAST_CHARS:
+            note = marker(len(value if isinstance(value, str) else dump(value)))
+            if name == "reply":
+                return {"role": value["role"][:20], "content": note}
+            return {CUT_KEY: note} if isinstance(value, dict) else note
+        limit = max(min(limit, size) * most_bytes // size - 1, _LEAST_CHARS)
+
+
+def _field_bytes(name: str, value: Json) -> int:
+    if isinstance(value, str):
+        return _text_bytes(value)
+    if not value:
+        return 0
+    if name == "messages":
+        return sum(map(_message_bytes, value))
+    if name == "tools":
+        return _tools(value).bytes
+    return _message_bytes(value) if name == "reply" else _text_bytes(dump(value))
+
+
+def _message_bytes(message: Message) -> int:
+    content = message["content"] or ""
+    size = _MESSAGE_BYTES + (len(content) if content.isascii() else _text_bytes(content))
+    if len(message) > 2:
+        size += _text_bytes(message.get("reasoning", "") + message.get("tool_call_id", "") + message.get("name", ""))
+        for call in message.get("tool_calls", ()):
+            size += _CALL_BYTES + _text_bytes(call["id"] + call["function"]["name"] + call["function"]["arguments"])
+    return size
+
+
+def _text_bytes(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))

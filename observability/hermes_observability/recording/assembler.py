@@ -1,0 +1,225 @@
+"""One trace for each turn. For one thread, and with no clock of its own."""
+
+from __future__ import annotations
+
+from hermes_observability.model import attributes as attr
+from hermes_observability.model import events
+from hermes_observability.model.events import Event, Source
+from hermes_observability.model.ids import span_id, trace_id
+from hermes_observability.model.messages import text_of
+from hermes_observability.model.rollup import summarise
+from hermes_observability.model.spans import Kind, Outcome, Span
+from hermes_observability.recording import endings
+from hermes_observability.recording.calls import Calls
+from hermes_observability.recording.content import Scribe
+from hermes_observability.recording.endings import Ending
+from hermes_observability.recording.open_spans import Agent, Draft, Surroundings, Trace
+from hermes_observability.recording.open_turns import MOST_OPEN, Roster
+from hermes_observability.recording.tools import Tools
+
+# These add to a turn, but are not enough to make one.
+_AFTERTHOUGHTS = (events.ResponseReceived, events.RequestRaised)
+
+
+class Assembler:
+    def __init__(self, scribe: Scribe, surroundings: Surroundings) -> None:
+        self._roster = Roster()
+        self._changes: list[Span] = []
+        self.configure(scribe, surroundings)
+
+    def configure(self, scribe: Scribe, surroundings: Surroundings) -> None:
+        """Open turns carry on under the new settings."""
+        self._scribe, self._surroundings = scribe, surroundings
+        self._tools = Tools(scribe)
+        self._calls = Calls(scribe, surroundings, self._tools)
+
+    @property
+    def busy(self) -> bool:
+        """Whether any span is open."""
+        return bool(self._roster.open)
+
+    def take(self) -> list[Span]:
+        """The spans that have opened or finished since the last call."""
+        changes = self._changes.copy()
+        self._changes.clear()
+        return changes
+
+    def handle(self, event: Event) -> None:
+        source = event.source
+        if isinstance(event, events.SessionClosed):
+            self._session_closed(source)
+        elif isinstance(event, events.SubagentStopped):
+            self._subagent_stopped(event)
+        elif isinstance(event, events.TurnEnded) and not source.turn:
+            for agent in self._roster.of_session(source.session):
+                agent.interrupted |= event.interrupted  # the TUI says this when it closes, even after a clean turn
+        elif found := self._agent_for(event):
+            self._apply(found, event)
+        while len(self._roster.open) > MOST_OPEN:
+            self._abandon(next(iter(self._roster.open)), "evicted", None)
+
+    def tick(self, now_ns: int) -> None:
+        """Close the turns that have gone quiet."""
+        for agent in list(self._roster.open):
+            if now_ns - agent.last_ns > endings.patience(agent) * 1e9:
+                self._abandon(agent, "session_closed" if agent.finalized else "silence", None)
+
+    def close_all(self, now_ns: int) -> None:
+        for agent in sorted(self._roster.open, key=lambda agent: -agent.draft.start_ns):  # children first
+            self._abandon(agent, "process_exit", now_ns)
+
+    def _agent_for(self, event: Event) -> Agent | None:
+        source = event.source
+        agent = self._roster.find(source)
+        if isinstance(event, events.TurnStarted) and not source.turn:
+            agent = None
+        if agent is None and not isinstance(event, _AFTERTHOUGHTS):
+            agent = self._start_turn(event)
+        if agent and source.turn and source.session and source.session != agent.session:
+            self._roster.rename(agent, source.session)  # compression has given the session a new id
+            agent.inherited[attr.RAW_SESSION_ID] = self._scribe.label(source.session)
+        return agent
+
+    def _apply(self, agent: Agent, event: Event) -> None:
+        self._roster.touch(agent)
+        match event:
+            case events.RequestSent():
+                self._calls.sent(agent, event)
+            case events.ResponseReceived():
+                self._calls.received(agent, event)
+            case events.ReplyAccepted():
+                self._calls.accepted(agent, event)
+            case events.ToolEnded():
+                self._tools.ended(agent, event)
+            case events.RequestRaised():
+                self._calls.raised(agent, event)
+            case events.RequestFailed():
+                self._calls.failed(agent, event)
+            case events.SideCall():
+                self._calls.side_call(agent, event)
+            case events.ApprovalAnswered():
+                self._tools.approval_answered(agent, event)
+            case events.ApprovalAsked():
+                self._tools.approval_asked(agent, event)
+            case events.SubagentStarted():
+                self._start_subagent(agent, event)
+            case events.Answered() if not agent.closed:
+                agent.answered = event.outcome, event.reason
+                self._scribe.put(agent, agent.draft, "output", text_of(event.answer), bare=event.source.bare)
+        agent.saw(event.source)
+        if isinstance(event, events.TurnEnded):
+            self._settle_attempt(agent)
+            self._close(agent, endings.reported(agent, event, self._scribe.label(event.reason)), event.source.at)
+        elif agent.trace.shared.get(attr.TURN_KIND) == "other" and not agent.working:
+            self._close(agent, Ending(Outcome.OK, "completed"), event.source.at)
+        elif agent.closed and not (agent.attempt or agent.tools or agent.approvals):
+            self._roster.retire(agent)
+
+    def _start_turn(self, event: Event) -> Agent:
+        source = event.source
+        turn = event if isinstance(event, events.TurnStarted) else self._unannounced(event)
+        for earlier in self._roster.of_session(source.session) if turn is event else ():
+            if endings.has_failed(earlier):
+                self._abandon(earlier, "silence", None)
+            elif endings.is_superseded(earlier, turn):
+                self._settle_attempt(earlier)
+                earlier.interrupted |= endings.awaits_retry(earlier)
+                self._abandon(earlier, "superseded", source.at if earlier.interrupted else None)
+        seed = source.turn or (source.session, source.task, source.at)
+        trace, parent = self._surroundings.caller(turn) or (trace_id(seed), None)
+        described, root_id = self._surroundings.describe(turn), span_id(seed)
+        shared = {name: described.pop(name) for name in attr.SHARED & described.keys()}
+        start_ns = source.at - int(getattr(event, "seconds", 0) * 1e9)
+        draft = Draft(root_id, parent, Kind.TURN, "invoke_agent hermes", start_ns, described)
+        agent = Agent(Trace(trace, root_id, shared, self._changes), draft, source.session, source.at, source.turn)
+        agent.announced = turn is event
+        draft.note(attr.TURN_ID, self._scribe.label(source.turn))
+        draft.note(attr.REQUEST_MODEL, self._scribe.label(turn.model))
+        draft.note(attr.SKILLS, [self._scribe.label(skill) for skill in turn.skills])
+        self._scribe.put(agent, draft, "input", text_of(turn.prompt), bare=source.bare)
+        self._open(agent)
+        return agent
+
+    def _unannounced(self, event: Event) -> events.TurnStarted:
+        """Newer Hermes announces no background review. It shares its session with the turn before it."""
+        source = event.source
+        if not source.turn:
+            return events.TurnStarted(source, kind="other")
+        review = isinstance(event, events.RequestSent) and self._roster.latest(source.session) is not None
+        messages = event.request.messages if isinstance(event, events.RequestSent) else ()
+        last = messages[-1] if messages else None
+        prompt = last.get("content") if isinstance(last, dict) and last.get("role") == "user" else None
+        kind = "background_review" if review else "cron" if source.platform == "cron" else "user"
+        return events.TurnStarted(source, prompt, kind=kind)
+
+    def _start_subagent(self, parent: Agent, event: events.SubagentStarted) -> None:
+        source, label = event.source, self._scribe.label
+        identity = span_id(parent.trace.root_id, event.child_session, event.child_id)
+        above = self._tools.running(parent, "delegate_task") or parent.draft
+        draft = Draft(identity, above.span_id, Kind.SUBAGENT, "invoke_agent subagent", source.at)
+        child = Agent(parent.trace, draft, event.child_session, source.at)
+        child.inherited[attr.SUBAGENT_ID] = label(event.child_id or event.child_session) or identity
+        child.inherited[attr.SUBAGENT_ROLE] = label(event.role) or "leaf"
+        self._scribe.put(child, draft, "input", text_of(event.goal), bare=source.bare)
+        self._open(child)
+
+    def _open(self, agent: Agent) -> None:
+        session = self._scribe.label(agent.session)
+        if session and session != agent.trace.shared.get(attr.SESSION_ID):
+            agent.inherited[attr.RAW_SESSION_ID] = session
+        agent.draft.attributes |= agent.inherited
+        agent.trace.open_agents += 1
+        self._roster.add(agent)
+        agent.show(agent.draft)
+
+    def _subagent_stopped(self, event: events.SubagentStopped) -> None:
+        """This comes once the slowest of a batch is done, so a child's own end hook is the better guide."""
+        child = self._roster.subagent(event.source.session)
+        if child is None or child.closed:
+            return
+        self._settle_attempt(child)
+        if "output" not in child.draft.content:
+            self._scribe.put(child, child.draft, "output", text_of(event.summary), bare=event.source.bare)
+        # Hermes calls it completed if an error's text stands as its summary.
+        if endings.has_failed(child) or (event.outcome is Outcome.OK and endings.is_stuck(child)):
+            self._abandon(child, "silence", None)
+        else:
+            ending = Ending(event.outcome, self._scribe.label(event.status))
+            self._close(child, ending, event.source.at if child.working else child.last_ns)
+
+    def _session_closed(self, source: Source) -> None:
+        for agent in self._roster.of_session(source.session):
+            if endings.has_failed(agent):
+                self._abandon(agent, "session_closed", None)
+            else:
+                agent.finalized = True
+
+    def _settle_attempt(self, agent: Agent) -> None:
+        if agent.attempt and agent.attempt.end_ns is not None:
+            self._calls.close(agent, agent.attempt.end_ns, Outcome.INCOMPLETE, final=True)
+
+    def _abandon(self, agent: Agent, cause: str, now_ns: int | None) -> None:
+        self._settle_attempt(agent)
+        ending = endings.inferred(agent, "session_closed" if agent.finalized else cause)
+        if ending.outcome is Outcome.OK and agent.last_reply and agent.last_reply["content"]:
+            agent.draft.content.setdefault("output", agent.last_reply["content"])
+        running = agent.working or (agent.failure and not agent.failure.final)
+        self._close(agent, ending, now_ns if now_ns and running else agent.last_ns)
+
+    def _close(self, agent: Agent, ending: Ending, at: int) -> None:
+        unfinished = Outcome.CANCELLED if ending.outcome is Outcome.CANCELLED else Outcome.INCOMPLETE
+        why = "not_run" if ending.outcome is Outcome.OK else ending.reason
+        self._calls.close(agent, at, unfinished, why)
+        self._tools.close(agent, at, unfinished, why)
+        if not agent.closed:
+            agent.closed, draft, trace = True, agent.draft, agent.trace
+            draft.note(attr.END_REASON, ending.reason)
+            if ending.error:
+                draft.content["error"] = ending.error
+            draft.attributes |= summarise(agent.span(draft, at), trace.finished)
+            agent.finish(draft, at, ending.outcome, ending.reason)
+            trace.open_agents -= 1
+            if not trace.open_agents:
+                trace.finished.clear()
+        agent.draft.content, agent.failure, agent.last_reply = {}, None, None
+        self._roster.retire(agent)

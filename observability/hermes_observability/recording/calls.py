@@ -1,0 +1,199 @@
+"""Model calls: a span for each attempt, on our own clock, and one for each wait between attempts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.events import (
+    ReplyAccepted,
+    Request,
+    RequestFailed,
+    RequestRaised,
+    RequestSent,
+    Response,
+    ResponseReceived,
+    Route,
+    SideCall,
+    Source,
+)
+from hermes_observability.model.ids import span_id
+from hermes_observability.model.messages import reply_of
+from hermes_observability.model.pricing import cost_attributes
+from hermes_observability.model.spans import Kind, Message, Outcome
+from hermes_observability.recording.content import Scribe
+from hermes_observability.recording.open_spans import Agent, Attempt, Draft, Failure, Surroundings
+from hermes_observability.recording.tools import Tools
+
+_NUMBERS = {
+    "temperature": attr.TEMPERATURE,
+    "top_p": attr.TOP_P,
+    "max_tokens": attr.MAX_TOKENS,
+    "max_completion_tokens": attr.MAX_TOKENS,
+    "max_output_tokens": attr.MAX_TOKENS,
+}
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "incomplete")
+
+
+class Calls:
+    def __init__(self, scribe: Scribe, surroundings: Surroundings, tools: Tools) -> None:
+        self._scribe, self._surroundings, self._tools = scribe, surroundings, tools
+
+    def sent(self, agent: Agent, event: RequestSent) -> None:
+        attempt = self._begin(agent, event.source, event.id, event.route, event.source.at)
+        agent.offered = self._describe_request(agent, attempt.draft, event.request, agent.session, event.source)
+        agent.show(attempt.draft)
+
+    def received(self, agent: Agent, event: ResponseReceived) -> None:
+        if agent.attempt:
+            agent.attempt.end_ns, agent.attempt.response = event.source.at, event.response
+            agent.attempt.outcome = Outcome.OK
+
+    def raised(self, agent: Agent, event: RequestRaised) -> None:
+        if attempt := agent.attempt:
+            attempt.end_ns = event.source.at
+            attempt.outcome = Outcome.CANCELLED if event.interrupted else _failure(event.error_type)
+            agent.interrupted |= event.interrupted
+            self._describe_error(agent, attempt.draft, event.error_type, event.message, event.status, event.source)
+
+    def accepted(self, agent: Agent, event: ReplyAccepted) -> None:
+        attempt = agent.attempt or self._unseen(agent, event)
+        draft, response, raw = attempt.draft, event.response, attempt.response or Response()
+        response.id, response.billed_usd = raw.id, raw.billed_usd
+        response.usage = response.usage or raw.usage
+        end_ns, reply = attempt.end_ns or event.source.at, reply_of(response.reply)
+        if event.first_chunk_ns and draft.start_ns <= event.first_chunk_ns <= end_ns:
+            draft.note(attr.FIRST_CHUNK, round((event.first_chunk_ns - draft.start_ns) / 1e9, 6))
+        draft.note(attr.CONTEXT_LENGTH, event.context_length or self._surroundings.context_length(attempt.route))
+        self._tools.asked(agent, reply.get("tool_calls", []) if reply else [], event.source)
+        self._describe_response(agent, draft, attempt.route, response, reply, event.source.bare)
+        agent.attempt, agent.truncated = None, response.finish_reason in _CUT_OFF
+        agent.last_reply = None if agent.tools else draft.content.get("reply", {"role": "assistant", "content": None})
+        agent.finish(draft, end_ns, Outcome.OK)
+
+    def failed(self, agent: Agent, event: RequestFailed) -> None:
+        attempt = agent.attempt or self._unseen(agent, event)
+        attempt.end_ns, attempt.outcome = attempt.end_ns or event.source.at, _failure(event.error_type, event.reason)
+        attempt.draft.note(attr.FAILURE_REASON, self._scribe.label(event.reason))
+        self._describe_error(agent, attempt.draft, event.error_type, event.message, event.status, event.source)
+        self.close(agent, attempt.end_ns, attempt.outcome, final=event.final)
+
+    def close(self, agent: Agent, at: int, outcome: Outcome, error_type: str = "", *, final: bool = False) -> None:
+        """End an attempt whose reply Hermes did not accept. The arguments hold if nothing more is known of it."""
+        if (attempt := agent.attempt) is None:
+            return
+        agent.attempt, draft = None, attempt.draft
+        end_ns, outcome = attempt.end_ns or at, attempt.outcome or outcome
+        if response := attempt.response:
+            self._describe_response(agent, draft, attempt.route, response, reply_of(response.reply), bare=False)
+            agent.truncated = response.finish_reason in _CUT_OFF
+        agent.finish(draft, end_ns, outcome, error_type)
+        if outcome in (Outcome.ERROR, Outcome.TIMEOUT):
+            reason = draft.attributes.get(attr.FAILURE_REASON) or draft.attributes[attr.ERROR_TYPE]
+            agent.failure = Failure(end_ns, outcome, str(reason), draft.content.get("error"), final)
+
+    def side_call(self, agent: Agent, event: SideCall) -> None:
+        source = event.source
+        draft = self._draft(agent, event.task, event.route, source.at - int(event.seconds * 1e9))
+        draft.note(attr.SIDE_TASK, self._scribe.label(event.task or "other"))
+        if event.request:
+            self._describe_request(agent, draft, event.request, "", source)
+        if event.error or event.error_type:
+            self._describe_error(agent, draft, event.error_type, event.error, None, source)
+            agent.finish(draft, source.at, _failure(event.error_type))
+        else:
+            reply = reply_of(event.response.reply)
+            self._describe_response(agent, draft, event.route, event.response, reply, source.bare)
+            agent.finish(draft, source.at, Outcome.OK)
+
+    def _unseen(self, agent: Agent, event: ReplyAccepted | RequestFailed) -> Attempt:
+        """An attempt whose start we missed."""
+        start_ns = max(event.source.at - int(event.seconds * 1e9), agent.failure.end_ns if agent.failure else 0)
+        return self._begin(agent, event.source, event.id, event.route, start_ns)
+
+    def _begin(self, agent: Agent, source: Source, request_id: str, route: Route, start_ns: int) -> Attempt:
+        self.close(agent, start_ns, Outcome.INCOMPLETE, "no_reply_seen")
+        self._tools.close(agent, None, Outcome.INCOMPLETE, "not_run")
+        draft = self._draft(agent, request_id, route, start_ns)
+        if failure := agent.failure:
+            wait = agent.step(span_id(draft.span_id, "wait"), Kind.RETRY_WAIT, "retry wait", failure.end_ns)
+            wait.note(attr.FAILURE_REASON, failure.reason)
+            wait.note(attr.REQUEST_MODEL, agent.draft.attributes.get(attr.REQUEST_MODEL))
+            agent.finish(wait, start_ns, Outcome.OK)
+        agent.calls, agent.attempts = (agent.calls, agent.attempts + 1) if failure else (agent.calls + 1, 1)
+        draft.attributes |= {attr.CALL_NUMBER: agent.calls, attr.ATTEMPT: agent.attempts}
+        agent.draft.note(attr.REQUEST_MODEL, draft.attributes.get(attr.REQUEST_MODEL))
+        agent.failure, agent.last_reply, agent.interrupted, agent.finalized = None, None, False, False
+        agent.attempt, agent.truncated = Attempt(draft, route), False
+        return agent.attempt
+
+    def _draft(self, agent: Agent, request_id: str, route: Route, start_ns: int) -> Draft:
+        label = self._scribe.label
+        # Retries share their request id, and Hermes uses it again after a call that it does not count.
+        identity = span_id(agent.draft.span_id, request_id, start_ns, agent.calls, agent.attempts)
+        draft = agent.step(identity, Kind.MODEL, f"chat {label(route.model)}".strip(), start_ns)
+        draft.note(attr.REQUEST_MODEL, label(route.model))
+        draft.note(attr.PROVIDER, label(route.provider))
+        draft.note(attr.API_MODE, label(route.api_mode))
+        draft.note(attr.SERVER_ADDRESS, label(_host(route.base_url)))
+        return draft
+
+    def _describe_request(
+        self, agent: Agent, draft: Draft, request: Request, history: str, source: Source
+    ) -> frozenset[str]:
+        parameters = request.parameters
+        for key, name in _NUMBERS.items():
+            value = parameters.get(key)
+            if isinstance(value, int | float) and abs(value) < 2**53 and math.isfinite(value):
+                draft.note(name, int(value) if name == attr.MAX_TOKENS else float(value))
+        draft.note(attr.REASONING_LEVEL, self._scribe.label(_effort(parameters)))
+        draft.note(attr.MESSAGE_COUNT, len(request.messages) + bool(request.system) or None)
+        return self._scribe.put_request(agent, draft, request, history, bare=source.bare)
+
+    def _describe_response(
+        self, agent: Agent, draft: Draft, route: Route, response: Response, reply: Message | None, bare: bool
+    ) -> None:
+        label = self._scribe.label
+        draft.note(attr.RESPONSE_ID, label(response.id))
+        draft.note(attr.RESPONSE_MODEL, label(response.model))
+        draft.note(attr.FINISH_REASONS, [label(response.finish_reason)] if response.finish_reason else None)
+        if response.usage:
+            draft.attributes |= response.usage.attributes()
+        rates = self._surroundings.rates(route, response.model)
+        draft.attributes |= cost_attributes(response.usage, rates, response.billed_usd)
+        self._scribe.put_reply(agent, draft, reply, bare=bare)
+
+    def _describe_error(
+        self, agent: Agent, draft: Draft, error_type: str, message: str, status: int | None, source: Source
+    ) -> None:
+        draft.note(attr.ERROR_TYPE, self._scribe.label(error_type))
+        draft.note(attr.STATUS_CODE, status)
+        self._scribe.put(agent, draft, "error", message, bare=source.bare)
+
+
+def _failure(error_type: str, reason: str = "") -> Outcome:
+    # Hermes also gives the reason "timeout" to a refused connection.
+    timed_out = "timeout" in error_type.lower() or (reason == "timeout" and not error_type)
+    return Outcome.TIMEOUT if timed_out else Outcome.ERROR
+
+
+@lru_cache(maxsize=32)
+def _host(base_url: str) -> str:
+    try:
+        return urlsplit(base_url).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _effort(parameters: Mapping[str, object]) -> str:
+    extra = parameters.get("extra_body")
+    nested = (
+        parameters.get("reasoning"),
+        parameters.get("output_config"),
+        isinstance(extra, dict) and extra.get("reasoning"),
+    )
+    efforts = parameters.get("reasoning_effort"), *(part.get("effort") for part in nested if isinstance(part, dict))
+    return next((effort for effort in efforts if isinstance(effort, str)), "")

@@ -1,0 +1,131 @@
+"""Hermes's side calls as spans, where it fires no hook for them.
+
+Its ledger holds running totals for each session and task. Each increase over our mark becomes one span, under the
+session's latest turn, in the transaction that moves the mark.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Collection
+from dataclasses import astuple, replace
+
+from hermes_observability.config.profile import Profile
+from hermes_observability.host.prices import hermes_rates
+from hermes_observability.host.state import LedgerRow, ledger_rows
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.ids import span_id
+from hermes_observability.model.pricing import cost_attributes
+from hermes_observability.model.spans import AttributeValue, Content, Kind, Outcome, Span, Usage
+from hermes_observability.recording.turn_context import own_rates
+
+_READ_UNTIL = "ledger_read_until"
+_CLOCK_SLACK_SECONDS = 3600
+
+Mark = list[float]  # calls, estimated and billed dollars, and the five token counts
+
+
+class Ledger:
+    def __init__(self, profile: Profile, journal: Journal, label: Callable[[str], str]) -> None:
+        self._profile, self._journal, self._label = profile, journal, label
+
+    def watch(self, session: str, root_id: str, *, new: bool) -> None:
+        """Put the session's side calls under this turn from now on. What it had before we knew it is left out."""
+        with self._journal.write() as connection:
+            update = "UPDATE ledger_marks SET root_id = ?, seen_ns = ? WHERE session = ?"
+            if connection.execute(update, (root_id, time.time_ns(), session)).rowcount:
+                return
+            rows = [] if new else ledger_rows(self._profile.home, [session])
+            if rows is not None:
+                marks = json.dumps({_key(row): _mark(row) for row in rows})
+                connection.execute(
+                    "INSERT INTO ledger_marks VALUES (?,?,?,?)", (session, root_id, time.time_ns(), marks)
+                )
+
+    def ignore(self, session: str) -> None:
+        """Its side calls come through hooks now."""
+        with self._journal.write() as connection:
+            connection.execute("DELETE FROM ledger_marks WHERE session = ?", (session,))
+
+    def collect(self, sessions: Collection[str]) -> int:
+        """How many spans it made."""
+        return sum(map(self._collect, ledger_rows(self._profile.home, sessions) or ()))
+
+    def collect_all(self) -> int:
+        now, since = time.time(), self._journal.get_state(_READ_UNTIL) or 0
+        rows = ledger_rows(self._profile.home, since=since - _CLOCK_SLACK_SECONDS)
+        made = sum(map(self._collect, rows or ()))
+        if rows:
+            self._journal.set_state(_READ_UNTIL, now)
+        return made
+
+    def _collect(self, row: LedgerRow) -> bool:
+        if not self._behind(row):
+            return False
+        with self._journal.write() as connection:
+            if not (behind := self._behind(row)):  # another process was quicker
+                return False
+            root_id, marks = behind
+            before = marks.get(_key(row)) or [0] * len(_mark(row))
+            marks[_key(row)] = _mark(row)
+            connection.execute("UPDATE ledger_marks SET marks = ? WHERE session = ?", (json.dumps(marks), row.session))
+            clause = "WHERE root_id = ? AND span_id = root_id"
+            for _, root in SpanReader(self._journal).select(connection, clause, (root_id,), content=False):
+                Writer(self._journal).record([self._span(root, row, before)])
+                return True
+        return False
+
+    def _behind(self, row: LedgerRow) -> tuple[str, dict[str, Mark]] | None:
+        """The turn and the marks of the row's session, if we watch it and the row has grown."""
+        with self._journal.read() as connection:
+            query = "SELECT root_id, marks FROM ledger_marks WHERE session = ?"
+            for root_id, stored in connection.execute(query, (row.session,)).fetchall():
+                marks = json.loads(stored)
+                if row.calls > marks.get(_key(row), [0])[0]:
+                    return root_id, marks
+        return None
+
+    def _span(self, root: Span, row: LedgerRow, before: Mark) -> Span:
+        calls, estimated, billed, *tokens = (max(0, now - then) for now, then in zip(_mark(row), before, strict=True))
+        usage, model = Usage(*map(int, tokens)), self._label(row.route.model)
+        rates = own_rates(self._profile, row.route.model) or hermes_rates(row.route)
+        cost = cost_attributes(usage if usage.total else None, rates, round(billed, 12) or None, int(calls))
+        if cost[attr.COST_STATUS] == "unknown" and estimated:
+            cost = {attr.COST_STATUS: "estimated", attr.COST: round(estimated, 12)}
+        own: dict[str, AttributeValue] = {
+            attr.SIDE_TASK: self._label(row.task),
+            attr.REQUEST_MODEL: model,
+            attr.PROVIDER: "" if row.route.provider == "auto" else self._label(row.route.provider),
+            attr.RAW_SESSION_ID: "" if row.session == root.session_id else self._label(row.session),
+            attr.CALL_COUNT: int(calls),
+            attr.APPROXIMATE: True,
+        }
+        attributes = {name: value for name, value in root.attributes.items() if name in attr.SHARED}
+        attributes |= {name: value for name, value in own.items() if value} | cost
+        attributes |= usage.attributes() if usage.total else {}
+        at = int(row.last_seen * 1e9) if row.last_seen else time.time_ns()
+        return replace(
+            root,
+            span_id=span_id(row.session, _key(row), before[0]),
+            parent_id=root.span_id,
+            kind=Kind.MODEL,
+            name=f"chat {model}".strip(),
+            start_ns=at,
+            end_ns=at,
+            outcome=Outcome.OK,
+            attributes=attributes,
+            content=Content(),
+        )
+
+
+def _key(row: LedgerRow) -> str:
+    """A hash, since the address can hold a password."""
+    return span_id(row.task, astuple(row.route), row.billing_mode)
+
+
+def _mark(row: LedgerRow) -> Mark:
+    return [row.calls, row.estimated_usd, row.billed_usd, *astuple(row.usage)]

@@ -1,0 +1,150 @@
+"""What the assembler holds while a turn runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Protocol, cast
+
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.events import Response, Route, Source, TurnStarted
+from hermes_observability.model.pricing import Rates
+from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Message, Outcome, Span
+
+
+class Surroundings(Protocol):
+    """What the assembler must be told, as it knows neither Hermes nor the settings."""
+
+    def describe(self, turn: TurnStarted) -> dict[str, AttributeValue]:
+        """The attributes of a new turn, the shared ones among them."""
+
+    def caller(self, turn: TurnStarted) -> tuple[str, str] | None:
+        """The trace and span that this turn joins."""
+
+    def rates(self, route: Route, response_model: str) -> Rates: ...
+
+    def context_length(self, route: Route) -> int | None: ...
+
+
+@dataclass(slots=True, eq=False)
+class Draft:
+    span_id: str
+    parent_id: str | None
+    kind: Kind
+    name: str
+    start_ns: int
+    attributes: dict[str, AttributeValue] = field(default_factory=dict)
+    content: dict[str, Json] = field(default_factory=dict)
+
+    def note(self, name: str, value: AttributeValue | None) -> None:
+        """What is unknown is left out."""
+        if value is not None and value != "" and value != []:
+            self.attributes[name] = value
+
+    def extend(self, name: str, values: list[str]) -> None:
+        self.note(name, list(dict.fromkeys([*cast(list[str], self.attributes.get(name, [])), *values])))
+
+
+@dataclass(slots=True, eq=False)
+class Trace:
+    trace_id: str
+    root_id: str
+    shared: dict[str, AttributeValue]
+    #: Where changed spans go; the same list for all traces.
+    changes: list[Span]
+    finished: list[Span] = field(default_factory=list)  # without content, for the agents' totals
+    masked: set[str] = field(default_factory=set)  # the kinds of secret that have been noted
+    open_agents: int = 0
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A model call that Hermes has not yet accepted or given up."""
+
+    draft: Draft
+    route: Route
+    end_ns: int | None = None
+    response: Response | None = None
+    outcome: Outcome | None = None
+
+
+@dataclass(slots=True)
+class Failure:
+    """The attempt that failed last, while no other has followed it."""
+
+    end_ns: int
+    outcome: Outcome
+    reason: str
+    error: str | None  # redacted
+    final: bool
+
+
+@dataclass(slots=True)
+class AskedTool:
+    draft: Draft
+    call_id: str
+    name: str
+    arguments: object
+    known: bool  # whether the request offered it
+    denied: bool = False
+
+    @property
+    def can_run(self) -> bool:
+        return self.known and not isinstance(self.arguments, str)  # they stay text if they are not JSON
+
+
+@dataclass(slots=True, eq=False)
+class Agent:
+    """A turn or a subagent. It is kept for a while after its span has closed, since steps can come late."""
+
+    trace: Trace
+    draft: Draft
+    session: str
+    last_ns: int
+    turn: str = ""
+    task: str = ""
+    inherited: dict[str, AttributeValue] = field(default_factory=dict)  # by its steps
+    closed: bool = False
+    announced: bool = True  # False where Hermes fired no hook at its start, and so will fire none at its end
+    calls: int = 0
+    attempts: int = 0
+    offered: frozenset[str] = frozenset()
+    attempt: Attempt | None = None
+    failure: Failure | None = None
+    last_reply: Message | None = None  # if it asked for no tool
+    tools: list[AskedTool] = field(default_factory=list)
+    tools_done: set[tuple[str, str]] = field(default_factory=set)
+    approvals: dict[str, Draft] = field(default_factory=dict)
+    answered: tuple[Outcome, str] | None = None  # the ending that its answer tells of
+    truncated: bool = False  # the last reply was cut off, and Hermes has not asked for the rest
+    interrupted: bool = False
+    finalized: bool = False
+
+    @property
+    def working(self) -> bool:
+        waiting_for_model = self.attempt is not None and self.attempt.end_ns is None
+        return waiting_for_model or bool(self.approvals) or any(tool.can_run for tool in self.tools)
+
+    def saw(self, source: Source) -> None:
+        self.last_ns = max(self.last_ns, source.at)
+        self.task = source.task or self.task
+
+    def step(self, span_id: str, kind: Kind, name: str, start_ns: int, parent: Draft | None = None) -> Draft:
+        return Draft(span_id, (parent or self.draft).span_id, kind, name, start_ns, dict(self.inherited))
+
+    def span(self, draft: Draft, end_ns: int | None = None, outcome: Outcome | None = None) -> Span:
+        trace, end_ns = self.trace, None if end_ns is None else max(end_ns, draft.start_ns)
+        ids = trace.trace_id, draft.span_id, draft.parent_id, trace.root_id
+        attributes, content = trace.shared | draft.attributes, cast(Content, dict(draft.content))
+        return Span(*ids, draft.kind, draft.name, draft.start_ns, end_ns, outcome, attributes, content)
+
+    def show(self, draft: Draft) -> None:
+        """Record it as open, so that it is there if the process dies."""
+        self.trace.changes.append(self.span(draft))
+
+    def finish(self, draft: Draft, end_ns: int, outcome: Outcome, error_type: str = "") -> None:
+        if outcome is not Outcome.OK:
+            draft.attributes.setdefault(attr.ERROR_TYPE, error_type or outcome.value)
+        span = self.span(draft, end_ns, outcome)
+        self.trace.changes.append(span)
+        if self.trace.open_agents:
+            self.trace.finished.append(replace(span, content=Content()))

@@ -1,0 +1,189 @@
+"""The writer's work: hook calls into spans, and spans into the journal."""
+
+from __future__ import annotations
+
+import socket
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from hermes_observability._util.gil_yield import pause
+from hermes_observability._util.guard import log, report
+from hermes_observability._util.version import VERSION
+from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.host.home import scoped_environment
+from hermes_observability.host.translation import Translator
+from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.errors import JournalError
+from hermes_observability.journal.losses import JOURNAL, count_loss
+from hermes_observability.journal.outboxes import bind
+from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.writer import Writer
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.problems import Problem
+from hermes_observability.model.spans import Json, Origin, Span
+from hermes_observability.otlp.environment import resource_from_environment
+from hermes_observability.recording.assembler import Assembler
+from hermes_observability.recording.content import Scribe
+from hermes_observability.recording.event_queue import Call
+from hermes_observability.recording.side_calls import SideCalls
+from hermes_observability.recording.turn_context import HomeSurroundings
+
+_BEAT_NS = 5 * 10**9
+
+
+class Recorder:
+    """For one thread. `details` are what the plugin says of itself, for `doctor`."""
+
+    def __init__(self, home: Path, scope: Mapping[str, str] | None, details: Mapping[str, Json]) -> None:
+        self.journal = Journal(data_directory(home), patience=2)
+        #: Spans that are assembled, and not yet in the journal.
+        self.pending: list[Span] = []
+        self.losses: Counter[str] = Counter()
+        self.outboxes: Mapping[int, DestinationSpec] = {}
+        self.opening = 0  # of the journal, in which `outboxes` hold
+        self._home, self._details, self._translator = home, details, Translator()
+        self._presence = Presence(self.journal)
+        self._writer = Writer(self.journal, self._presence.id)
+        self._side_calls = SideCalls(self.journal, hooked="post_auxiliary_call" in details.get("hooks", ()))
+        self._said: set[Problem] = set()
+        self._secrets: set[str] = set()  # a key that is replaced stays in the conversations that have it
+        self._active_ns = self._beat_ns = 0
+        self._stamp = self._config_stamp()
+        self._assembler = Assembler(*self._load(scoped_environment(scope)))
+
+    @property
+    def busy(self) -> bool:
+        return self._assembler.busy
+
+    def handle(self, calls: Iterable[Call]) -> None:
+        for hook, at, arguments in calls:
+            try:
+                if hook == "pre_llm_call" and arguments.get("platform") != "subagent":
+                    self._refresh(arguments.get("_scope"))
+                elif hook == "on_session_start":
+                    self._side_calls.session_started(str(arguments.get("session_id")))
+                if event := self._translator.event(hook, at, arguments):
+                    self._assembler.handle(event)
+            except Exception:
+                report(f"reading {hook}")
+                self.losses["events_unreadable"] += 1
+            self._active_ns = at
+            pause()
+        self.pending += self._assembler.take()
+
+    def tick(self, now_ns: int) -> None:
+        """Call it only when no call is waiting, or a turn would seem quiet that is not."""
+        self._assembler.tick(now_ns)
+        self.pending += self._assembler.take()
+        if self._assembler.busy:
+            self._active_ns = now_ns
+
+    def close_turns(self, now_ns: int) -> None:
+        self._assembler.close_all(now_ns)
+        self.pending += self._assembler.take()
+
+    def commit(self, *, final: bool = False) -> list[Span]:
+        """The spans written. After a JournalError nothing is lost, and it can be called again."""
+        if (opening := self.journal.opening()) != self.opening:
+            self._announce()
+            self.opening = opening
+        spans = self.pending
+        if spans:
+            self._record(spans)
+            self.pending = []
+            self._side_calls.note(spans)
+        if self.losses:
+            with self.journal.write() as connection:
+                for reason, count in self.losses.items():
+                    count_loss(connection, JOURNAL, reason, count)
+            self.losses.clear()
+        self._side_calls.work(self.profile, self._scribe.label, final=final)
+        if self._active_ns - self._beat_ns > (0 if final else _BEAT_NS):
+            self._presence.beat(self._active_ns)
+            self._beat_ns = self._active_ns
+        return spans
+
+    def let_go(self) -> None:
+        """Free the histories that are kept to compare the next request with."""
+        self._scribe.let_go()
+        self._writer.let_go()
+
+    def close(self) -> None:
+        self.journal.close()
+        self._presence.leave()
+
+    def _record(self, spans: list[Span]) -> None:
+        try:
+            self._writer.record(spans, self.outboxes)
+        except JournalError:
+            raise
+        except Exception:
+            if len(spans) == 1:
+                report("writing a span")
+                self.losses["unwritten"] += 1
+            else:  # so that a fault of ours costs one span, and not all that follow
+                self._record(spans[: len(spans) // 2])
+                self._record(spans[len(spans) // 2 :])
+
+    def _refresh(self, scope: Mapping[str, str] | None) -> None:
+        """A gateway runs for weeks. Changed settings and keys hold from the next turn."""
+        env, stamp = scoped_environment(scope), self._config_stamp()
+        if stamp != self._stamp or _relevant(env) != _relevant(self.profile.env):
+            self._stamp = stamp
+            self.pending += self._assembler.take()
+            self._assembler.configure(*self._load(env))
+
+    def _load(self, env: Mapping[str, str]) -> tuple[Scribe, HomeSurroundings]:
+        self.profile: Profile = load_profile(self._home, env)
+        self.opening = 0
+        for problem in self.profile.problems:
+            if problem not in self._said:
+                self._said.add(problem)
+                log.warning("%s", problem)
+        keep_content = self.profile.settings.capture == "full"
+        self._secrets |= self.profile.secrets
+        self._scribe = Scribe(self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses)
+        return self._scribe, HomeSurroundings(self.profile, self._scribe.label)
+
+    def _announce(self) -> None:
+        profile, label = self.profile, self._scribe.label
+        hermes = str(self._details.get("hermes_version") or "")
+        resource = {"service.name": "hermes-agent", "service.version": hermes, "host.name": socket.gethostname()}
+        resource |= resource_from_environment(profile.env)
+        details = {
+            **self._details,
+            "version": VERSION,
+            "copy": str(Path(__file__).resolve().parents[1]),
+            "python": sys.executable,
+            "destinations": [spec.name for spec in profile.destinations if spec.signals],
+            "problems": [str(problem) for problem in profile.problems],
+        }
+        with self.journal.write():
+            origin = Origin(_working_directory(), {label(k): label(v) for k, v in resource.items() if v})
+            self._presence.announce(origin, details)
+            self.outboxes = bind(self.journal, profile.taking("traces"), self._presence.id)
+
+    def _config_stamp(self) -> list[tuple[int, int] | None]:
+        return [_stamp(self._home / name) for name in ("config.yaml", ".env")]
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def _relevant(env: Mapping[str, str]) -> dict[str, str]:
+    """Hermes rewrites these at every turn."""
+    return {name: value for name, value in env.items() if not name.startswith(("HERMES_SESSION_", "HERMES_CRON_"))}
+
+
+def _working_directory() -> str:
+    try:
+        return str(Path.cwd())
+    except OSError:  # it has been deleted
+        return ""

@@ -1,0 +1,144 @@
+"""Tools and their approvals. A tool's span is opened by the reply that asks for it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.events import ApprovalAnswered, ApprovalAsked, Source, ToolEnded
+from hermes_observability.model.ids import span_id
+from hermes_observability.model.spans import Kind, Outcome, ToolCall
+from hermes_observability.recording.content import Scribe
+from hermes_observability.recording.open_spans import Agent, AskedTool, Draft
+
+_SKILL_TOOLS = ("skill_view", "skill_manage")
+
+
+class Tools:
+    def __init__(self, scribe: Scribe) -> None:
+        self._scribe = scribe
+        self._made = 0
+
+    def asked(self, agent: Agent, calls: Sequence[ToolCall], source: Source) -> None:
+        if len(agent.tools_done) > 1000:
+            agent.tools_done.clear()
+        for call in calls:
+            name, arguments = call["function"]["name"], _parsed(call["function"]["arguments"])
+            draft = self._draft(agent, call["id"], name, arguments, source)
+            known = not agent.offered or name in agent.offered
+            agent.tools.append(AskedTool(draft, call["id"], name, arguments, known))
+            agent.show(draft)
+
+    def ended(self, agent: Agent, event: ToolEnded) -> None:
+        source, key = event.source, (event.request_id, event.call_id)
+        start_ns, asked = source.at - int(event.seconds * 1e9), self._take(agent, event)
+        if asked:
+            draft = asked.draft
+            draft.start_ns = max(start_ns, draft.start_ns)
+            if (event.name, event.arguments) != (asked.name, asked.arguments) and not source.bare:
+                self._describe(agent, draft, event.name, event.arguments, source)  # Hermes repaired the call
+        elif event.call_id and key in agent.tools_done:
+            return  # a worker that had timed out, reporting again
+        else:
+            # Tools that a script calls come with no ids.
+            script = None if event.call_id else self.running(agent, "execute_code")
+            draft = self._draft(agent, event.call_id, event.name, event.arguments, source, script)
+            draft.start_ns = start_ns
+        agent.tools_done.add(key)
+        if approval := agent.approvals.pop(event.call_id, None):
+            outcome = Outcome.CANCELLED if event.outcome is Outcome.CANCELLED else Outcome.INCOMPLETE
+            agent.finish(approval, source.at, outcome)
+        draft.note(attr.EXIT_CODE, event.exit_code)
+        self._scribe.put(agent, draft, "output", event.result, bare=source.bare)
+        self._scribe.put(agent, draft, "error", event.error, bare=source.bare)
+        if asked and asked.denied and event.outcome is Outcome.ERROR:
+            agent.finish(draft, source.at, Outcome.BLOCKED, "approval_denied")
+        else:
+            agent.finish(draft, source.at, event.outcome, self._scribe.label(event.error_type))
+
+    def approval_asked(self, agent: Agent, event: ApprovalAsked) -> None:
+        if earlier := agent.approvals.pop(event.call_id, None):
+            # Hermes reports no answer when its reviewer hands the question to a person.
+            escalated = earlier.attributes.get(attr.APPROVAL_SURFACE) == "smart"
+            earlier.note(attr.APPROVAL_CHOICE, "smart_escalate" if escalated else None)
+            agent.finish(earlier, event.source.at, Outcome.OK if escalated else Outcome.INCOMPLETE)
+        agent.approvals[event.call_id] = draft = self._approval(agent, event)
+        agent.show(draft)
+
+    def approval_answered(self, agent: Agent, event: ApprovalAnswered) -> None:
+        draft = agent.approvals.pop(event.call_id, None) or self._approval(agent, event)
+        draft.note(attr.APPROVAL_CHOICE, self._scribe.label(event.choice))
+        draft.note(attr.APPROVAL_DECIDED_BY, self._scribe.label(event.decided_by))
+        if tool := self._approving(agent, event):
+            tool.denied = event.outcome is not Outcome.OK
+        agent.finish(draft, event.source.at, event.outcome)
+
+    def running(self, agent: Agent, name: str) -> Draft | None:
+        """Calls that must not overlap run in the order asked for, so the first that is open is the one."""
+        return next((tool.draft for tool in agent.tools if tool.name == name), None)
+
+    def close(self, agent: Agent, at: int | None, outcome: Outcome, error_type: str) -> None:
+        """End what is still open: at that time, or with None as never having begun."""
+        for draft in agent.approvals.values():
+            agent.finish(draft, at or agent.last_ns, outcome, error_type)
+        for tool in agent.tools:
+            if tool.known:
+                agent.finish(tool.draft, at or tool.draft.start_ns, outcome, error_type)
+            else:
+                agent.finish(tool.draft, tool.draft.start_ns, Outcome.ERROR, "unknown_tool")
+        agent.tools, agent.approvals = [], {}
+
+    def _take(self, agent: Agent, event: ToolEnded) -> AskedTool | None:
+        # Some providers give no ids, and Hermes makes them up. Others give one id to several calls.
+        fitting = [tool for tool in agent.tools if tool.call_id == event.call_id] if event.call_id else []
+        if not fitting and event.request_id:
+            fitting = [tool for tool in agent.tools if not tool.call_id and tool.name == event.name]
+        if not fitting:
+            return None
+        asked = next((t for t in fitting if (t.name, t.arguments) == (event.name, event.arguments)), fitting[0])
+        agent.tools = [tool for tool in agent.tools if tool is not asked]
+        return asked
+
+    def _draft(
+        self, agent: Agent, call_id: str, name: str, arguments: object, source: Source, parent: Draft | None = None
+    ) -> Draft:
+        draft = agent.step(self._id(agent, call_id, source), Kind.TOOL, "", source.at, parent)
+        draft.note(attr.TOOL_CALL_ID, self._scribe.label(call_id))
+        draft.note(attr.CALL_NUMBER, agent.calls or None)
+        self._describe(agent, draft, name, arguments, source)
+        return draft
+
+    def _describe(self, agent: Agent, draft: Draft, name: str, arguments: object, source: Source) -> None:
+        name = self._scribe.label(name)
+        draft.name = f"execute_tool {name}".strip()
+        draft.note(attr.TOOL_NAME, name)
+        if name.startswith("mcp__"):
+            draft.note(attr.MCP_SERVER, name.split("__")[1])
+        if name in _SKILL_TOOLS and isinstance(arguments, dict) and isinstance(skill := arguments.get("name"), str):
+            draft.note(attr.SKILL, self._scribe.label(skill))
+        self._scribe.put(agent, draft, "input", arguments, bare=source.bare)
+
+    def _approval(self, agent: Agent, event: ApprovalAsked) -> Draft:
+        tool, source = self._approving(agent, event), event.source
+        identity = self._id(agent, event.call_id, source)
+        draft = agent.step(identity, Kind.APPROVAL, "approval", source.at, tool.draft if tool else None)
+        draft.note(attr.APPROVAL_TOOL, self._scribe.label(tool.name) if tool else None)
+        draft.note(attr.APPROVAL_RULE, self._scribe.label(event.rule))
+        draft.note(attr.APPROVAL_SURFACE, self._scribe.label(event.surface))
+        self._scribe.put(agent, draft, "input", event.command, bare=source.bare)
+        return draft
+
+    def _approving(self, agent: Agent, event: ApprovalAsked) -> AskedTool | None:
+        return next((tool for tool in agent.tools if tool.call_id == event.call_id or not event.call_id), None)
+
+    def _id(self, agent: Agent, call_id: str, source: Source) -> str:
+        self._made += 1
+        return span_id(agent.draft.span_id, call_id, source.at, self._made)
+
+
+def _parsed(arguments: str) -> object:
+    try:
+        return json.loads(arguments.strip() or "{}")
+    except (ValueError, RecursionError):
+        return arguments

@@ -1,0 +1,1 @@
+"""`hermes trace setup`: proposes a destination, tries it and saves it."""

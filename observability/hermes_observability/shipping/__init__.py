@@ -1,1 +1,0 @@
-"""The one delivery loop: lock, batch, back off, split, count."""

@@ -1,0 +1,185 @@
+"""Says what has changed since it last ran. It calls no model, and contacts no destination.
+
+Cron strips the Langfuse variables from a script's environment, so delivery and keys are judged from the journal.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from datetime import date
+from pathlib import Path
+
+from hermes_observability._util.terminal import printable
+from hermes_observability._util.units import counted
+from hermes_observability.config.files import Refused, replace_file
+from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.host.inspection import CronJob, Unanswered, cron_jobs
+from hermes_observability.insights.health import activity, configuration, installation, storage
+from hermes_observability.insights.health.checks import Check, Status, failed, masker, ok, unknown
+from hermes_observability.insights.health.packages import check_packages
+from hermes_observability.insights.health.spending import check_budget
+from hermes_observability.insights.maskings import maskings
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.errors import JournalError
+from hermes_observability.journal.locks import FileLock
+from hermes_observability.recording.catch_up import catch_up
+from hermes_observability.watch.job import is_watch
+
+STATE_FILE = "watch.json"
+_GRACE = 300  # seconds for a backend to come back before anybody is told
+_PATIENCE = 3600  # seconds for what a short run left behind to go with the next
+_LOOK_BACK_NS = 86_400 * 10**9  # a span can reach the journal long after its end, as when its process died
+_MOST_REPEATED = 30
+
+
+@dataclass
+class Memory:
+    alarms: dict[str, list[str]] = field(default_factory=dict)  # the marks reported, by the name of their check
+    masked: list[str] = field(default_factory=list)  # spans whose secrets have been reported
+    looked_ns: int = 0
+    said: list[str] = field(default_factory=list)  # the last report, in case cron could not deliver it
+
+
+@dataclass
+class _Sight:
+    checks: list[Check] = field(default_factory=list)
+    news: list[str] = field(default_factory=list)
+    complete: bool = True  # if not, a check that is absent may still be failing
+
+
+def report(home: Path, *, remember: bool = True) -> str:
+    """Empty if nothing has changed. Installed scripts call this."""
+    profile = load_profile(home)
+    lines = changes(profile, remember=remember)
+    return "\n".join([f"hermes-observability, profile {profile.name}:", *lines, ""]) if lines else ""
+
+
+def changes(profile: Profile, *, remember: bool = True) -> list[str]:
+    path = profile.directory / STATE_FILE
+    if not remember:
+        return _look(profile, _recall(path), mend=False)
+    with closing(FileLock(profile.directory / "locks" / "watch")) as lock:
+        try:
+            profile.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not lock.acquire(timeout=60):
+                return []  # the watch that holds it will report
+        except OSError as error:
+            return [*_look(profile, _recall(path), mend=False), _forgetful(f"{path}: {error.strerror}.")]
+        memory = _recall(path)
+        lines = _look(profile, memory, mend=True)
+        try:
+            replace_file(path, json.dumps(asdict(memory)).encode())
+        except Refused as error:
+            lines.append(_forgetful(str(error)))
+    return lines
+
+
+def _forgetful(cause: str) -> str:
+    return f"- FAILED watch: it cannot note what it has reported, and will repeat itself. {cause}"
+
+
+def _recall(path: Path) -> Memory:
+    try:
+        return Memory(**json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return Memory()  # at worst, what is still wrong is said again
+
+
+def _look(profile: Profile, memory: Memory, *, mend: bool) -> list[str]:
+    """Brings `memory` up to date."""
+    sight = _Sight([installation.check_enabled(profile), *installation.check_hermes()])
+    sight.checks += check_packages({spec.type for spec in profile.destinations if spec.signals})
+    sight.checks += configuration.check_settings(profile) + configuration.check_other_tracers(profile)
+    _look_at_journal(profile, memory, sight, mend)
+    try:
+        jobs = cron_jobs(profile.home)
+        sight.checks += [ok("cron", "Its jobs can be read."), *map(_check_job, filter(_watched, jobs))]
+    except Unanswered as error:
+        jobs, sight.complete = [], False
+        sight.checks.append(failed("cron", str(error), "See `hermes cron list`."))
+    masked = masker(profile)
+    lines = [f"- {printable(masked(line))}" for line in (*_differences(sight, memory), *sight.news)]
+    if any(job.undelivered for job in filter(is_watch, jobs)):
+        lines = memory.said[-_MOST_REPEATED:] + lines
+    memory.said = lines
+    return lines
+
+
+def _look_at_journal(profile: Profile, memory: Memory, sight: _Sight, mend: bool) -> None:
+    with Journal(profile.directory, read_only=True) as journal:
+        sight.checks.append(health := storage.check_journal(journal, thorough=False))
+        try:
+            if mend and health.status is Status.OK:
+                with Journal(profile.directory) as writable:
+                    catch_up(profile, writable)
+            sight.checks.append(activity.check_last_hook(profile, journal))
+            outboxes = storage.outboxes_in_use(journal)
+            sight.checks += [storage.check_outbox(each, grace=_GRACE, patience=_PATIENCE) for each in outboxes]
+            sight.checks += [
+                *storage.check_pushes(profile, journal, grace=_GRACE),
+                *configuration.check_keys_in_use(profile, activity.current_processes(journal)),
+                *storage.check_losses(journal),
+                *check_budget(profile.settings.budget, journal, date.today()),
+            ]
+            sight.news += _new_secrets(journal, memory)
+        except JournalError as error:
+            sight.complete = False
+            if error.reason == "missing":
+                sight.checks += [activity.check_last_hook(profile, None), *configuration.check_keys_in_use(profile, ())]
+            elif health.status is not Status.FAILED:
+                sight.checks.append(failed(storage.JOURNAL, error.problem.cause, error.problem.fix, error.reason))
+
+
+def _new_secrets(journal: Journal, memory: Memory) -> Iterator[str]:
+    now = time.time_ns()
+    found = maskings(journal, min(memory.looked_ns or now, now) - _LOOK_BACK_NS)
+    known = set(memory.masked)
+    if fresh := [each for each in found if each.span_id not in known]:
+        kinds, turns = ", ".join(sorted({each.kind for each in fresh})), len({each.turn for each in fresh})
+        yield (
+            f"SEEN a secret in {counted(turns, 'turn')} ({kinds}). It is masked in the traces, but the model may "
+            "have seen it. `hermes trace secrets` says where."
+        )
+    memory.masked, memory.looked_ns = sorted({each.span_id for each in found}), now
+
+
+def _watched(job: CronJob) -> bool:
+    return job.active and not is_watch(job)
+
+
+def _check_job(job: CronJob) -> Check:
+    # Cron acts on markers such as [SILENT] in what a script prints, so no error text or punctuation is passed on.
+    name = "cron job " + " ".join(re.findall(r"[\w.-]+", job.name))[:60] + f" ({job.id})"
+    if job.last_status == "error":
+        return failed(
+            name, "Its last run failed, or it cannot be scheduled.", "`hermes cron list` has the error.", "run"
+        )
+    if job.undelivered:
+        return failed(name, "Its last output was not delivered.", "`hermes cron list` has the error.", "delivery")
+    return ok(name, "Its last run went well.") if job.last_status else unknown(name, "It has not run yet.")
+
+
+def _differences(sight: _Sight, memory: Memory) -> Iterator[str]:
+    """A failure is reported once. It counts as mended when its check passes, not when it is merely unknown."""
+    by_name: dict[str, list[Check]] = {}
+    for check in sight.checks:
+        by_name.setdefault(check.name, []).append(check)
+    if sight.complete:
+        memory.alarms = {name: marks for name, marks in memory.alarms.items() if name in by_name}
+    for name, checks in by_name.items():
+        yield from _difference(name, checks, memory.alarms)
+
+
+def _difference(name: str, checks: Sequence[Check], alarms: dict[str, list[str]]) -> Iterator[str]:
+    if failures := [check for check in checks if check.status is Status.FAILED]:
+        new = [check for check in failures if check.mark not in alarms.get(name, ())]
+        yield from (f"FAILED {name}: {check.detail} {check.fix}".rstrip() for check in new)
+        alarms[name] = [check.mark for check in failures]
+    elif name in alarms and all(check.status is Status.OK for check in checks):
+        del alarms[name]
+        yield f"MENDED {name}: {checks[0].detail}"
