@@ -123,7 +123,7 @@ groups:
     annotations:
       summary: Spans for {{ $labels.destination }} have waited {{ humanizeDuration $value }} on {{ $labels.host }} ({{
         $labels.profile }}).
-      description: They are safe in the journal until retention ends. Run `hermes trace doctor` there, mend what it names,
+      description: They are safe in the journal until retention ends. Run `hermes trace doctor` there, fix what it names,
         then `hermes trace ship`.
   - alert: HermesSpansLost
     expr: (sum by (journal, destination, loss) (clamp_min(max by (journal, destination, outbox, loss) (last_over_time(hermes_losses_total[1h]))

@@ -107,6 +107,20 @@ MODULES = {
 
 #: Released module -> released name -> today's name: in the same module, or as `module:name`.
 NAMES: dict[str, dict[str, str]] = {
+    "core.assembly.drafts": {"Draft": "OpenSpan", "Surroundings": "TurnContext"},
+    "core.assembly.roster": {"Roster": "OpenTurns"},
+    "core.assembly.scribe": {"Scribe": "ContentRecorder"},
+    "health.proposal": {"Wishes": "SetupOptions"},
+    "health.watch": {"Memory": "WatchState"},
+    "insights.costs": {"dearest_sessions": "most_expensive_sessions"},
+    "journal.outbox": {"Standing": "OutboxState"},
+    "journal.outboxes": {"Books": "DeliveryStats", "books": "delivery_stats"},
+    "journal.processes": {"Presence": "ProcessLock"},
+    "runtime.crew": {"Crew": "WorkerPool"},
+    "runtime.inbox": {"Inbox": "EventQueue"},
+    "runtime.surroundings": {"HomeSurroundings": "HomeTurnContext"},
+    "runtime.workers": {"Courier": "ExportWorker", "Keeper": "MaintenanceWorker", "MetricsCourier": "MetricsWorker"},
+    "shipping.doubt": {"Doubts": "UnconfirmedSpans"},
     "metrics.push": {"failing": "journal.pushes:failing"},
 }
 

@@ -15,7 +15,7 @@ from hermes_observability.demo.turn import PRICES
 from hermes_observability.host.hooks import HOOKS
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.outboxes import books
+from hermes_observability.journal.outboxes import delivery_stats
 from support.backends import HttpBackend, Response, json_response
 from support.sandbox import Sandbox
 
@@ -117,7 +117,7 @@ class Running:
     def recorded(self):
         """How many finished spans our journal has."""
         with suppress(JournalError), Journal(self.box.data, read_only=True) as journal:
-            return sum(entry.recorded for entry in books(journal))
+            return sum(entry.recorded for entry in delivery_stats(journal))
 
     def finalize(self):
         print("finalize", file=self.process.stdin)

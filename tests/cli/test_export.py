@@ -14,7 +14,7 @@ from hermes_observability.cli.commands import export as command
 from hermes_observability.cli.main import main
 from hermes_observability.demo.home import plugin_settings
 from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Origin
@@ -102,7 +102,7 @@ def test_metadata_capture_leaves_out_content_recorded_before(home, export, forma
 
 def test_a_running_turn_is_left_out_until_its_process_dies(home, export):
     with Journal(data_directory(home)) as journal:
-        process = Presence(journal)
+        process = ProcessLock(journal)
         process.announce(Origin(), {})
         Writer(journal, process.id).record([make_span(kind=Kind.TURN, end_ns=None, outcome=None)])
         code, out, error = export("--format otlp-json")

@@ -210,7 +210,7 @@ def following(log):
 
 
 @pytest.mark.slow
-def test_follow_picks_up_mended_keys_recovers_prunes_and_ends_on_sigterm(home, langfuse, tmp_path):
+def test_follow_picks_up_fixed_keys_recovers_prunes_and_ends_on_sigterm(home, langfuse, tmp_path):
     home.configure(langfuse.env() | {"HERMES_LANGFUSE_SECRET_KEY": "a-wrong-one"})
     home.record(sample_turn("first", ago(3 * 86_400)))
     with following(log := tmp_path / "log") as process:

@@ -43,7 +43,7 @@ def test_the_books_balance(home, sink):
     assert f"{lost} spans that the backend refused" in ran.out
 
 
-def test_a_failing_destination_shows_its_error_and_fix_until_it_is_mended(home, langfuse):
+def test_a_failing_destination_shows_its_error_and_fix_until_it_is_fixed(home, langfuse):
     home.configure(langfuse.env())
     home.record(sample_turn())
     langfuse.script(Status(503, retry_after=900))
@@ -54,9 +54,9 @@ def test_a_failing_destination_shows_its_error_and_fix_until_it_is_mended(home, 
     assert "503" in error["cause"]
     assert f"Error     {error['cause']}\n  Fix       " in ran.out
     assert home.run("ship").code == 0
-    mended = home.run("status")
-    assert mended.code == 0
-    assert f"Earlier   {error['cause']}" in mended.out
+    fixed = home.run("status")
+    assert fixed.code == 0
+    assert f"Earlier   {error['cause']}" in fixed.out
 
 
 def test_a_failing_push_of_metrics_fails(home, sink):

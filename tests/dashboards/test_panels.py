@@ -11,7 +11,7 @@ import pytest
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 from hermes_observability.metrics import snapshot
 from hermes_observability.metrics.encoding import encode
@@ -80,7 +80,7 @@ def began(journal, ago):
 
 
 def report(journal, host, profile, ago, spans, outboxes=None):
-    presence = Presence(journal)
+    presence = ProcessLock(journal)
     presence.announce(Origin(resource={"host.name": host}), {})
     Writer(journal).record(spans, outboxes)
     presence.leave()

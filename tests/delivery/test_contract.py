@@ -45,7 +45,7 @@ def test_an_outage_loses_nothing_and_its_start_and_end_are_each_logged_once(plac
         shipper.step(at_once=True)
         shipper.flush()
         assert line.books.failing_since_ns and line.books.error_cause and line.books.error_fix
-    place.mend()
+    place.fix()
     books = line.drain()
     other.flush()
     assert place.copies() == expected(place, spans)

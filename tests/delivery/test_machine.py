@@ -15,7 +15,7 @@ from hermes_observability.delivery.shipper import Shipper, Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.recovery import recover
 from hermes_observability.journal.retention import prune, purge
@@ -62,7 +62,7 @@ class Backend(Memory):
 class Process:
     def __init__(self, folder, specs):
         self.journal, self.running = Journal(folder), []
-        self.presence = Presence(self.journal)
+        self.presence = ProcessLock(self.journal)
         self.presence.announce(Origin(), {})
         self.writer, self.outboxes = Writer(self.journal, self.presence.id), bind(self.journal, specs)
         self.shippers = [Shipper(Outbox(self.journal, id), s, Timing(settle=0)) for id, s in self.outboxes.items()]

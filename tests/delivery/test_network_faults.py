@@ -21,7 +21,7 @@ servers = pytest.mark.parametrize("kind", SERVERS)
     [*map(Status, (400, 401, 403, 404, 413, 429, 500, 502, 503, 504)), Reset(), Redirect(), Html(), Hang(), Drip()],
     ids=str,
 )
-def test_a_backend_that_fails_every_request_gets_all_once_it_is_mended(place, backend, open_line, fault, caplog):
+def test_a_backend_that_fails_every_request_gets_all_once_it_is_fixed(place, backend, open_line, fault, caplog):
     silent = isinstance(fault, Hang | Drip)
     line = open_line(place.spec(timeout=0.2 if silent else 60))
     spans, backend.fault = line.record(turns(3)), fault
@@ -31,7 +31,7 @@ def test_a_backend_that_fails_every_request_gets_all_once_it_is_mended(place, ba
     assert (books.waiting, books.lost) == (9, {}) and books.failing_since_ns and backend.url in books.error_cause
     backend.fault = None
     assert line.drain(line.new_shipper(place.spec())).failing_since_ns is None
-    # On a loaded machine, a request that timed out may be read only after the mending.
+    # On a loaded machine, a request that timed out may be read only after the fixing.
     assert place.copies() >= expected(place, spans) if silent else place.copies() == expected(place, spans)
     assert len(warnings(caplog)) == 2
 
@@ -57,7 +57,7 @@ def test_a_bad_certificate_keeps_the_data_until_its_authority_is_named(kind, sta
 
 
 @servers
-def test_wrong_keys_keep_the_data_until_they_are_mended(place, backend, open_line):
+def test_wrong_keys_keep_the_data_until_they_are_fixed(place, backend, open_line):
     backend.required_headers = {"x-key": "right"}
     wrong = {"HERMES_LANGFUSE_SECRET_KEY": "mistyped", "HEADERS": "x-key=mistyped"}
     line = open_line(place.spec(wrong, headers_env="HEADERS"))
@@ -91,7 +91,7 @@ def test_a_lone_refused_span_waits_until_another_is_taken(backend, line):
 
 @servers
 @pytest.mark.parametrize("refusals", [1, 4, 6, 9])
-def test_a_backend_that_is_mended_in_mid_search_loses_nothing(place, backend, line, refusals):
+def test_a_backend_that_is_fixed_in_mid_search_loses_nothing(place, backend, line, refusals):
     spans = line.record(many_spans(8))
     backend.script(*[Status(400)] * refusals)
     line.drain()

@@ -11,7 +11,7 @@ import pytest
 from hermes_observability.delivery.shipper import Step, Timing
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
@@ -83,7 +83,7 @@ def test_a_backend_that_starts_refusing_everything_in_mid_search_loses_nothing(l
 
 def test_whole_turns_wait_for_their_open_spans_and_are_never_split(line, memory):
     memory.whole_turns, memory.batch_bytes = True, 1
-    writer, root = Writer(line.journal, Presence(line.journal).id), make_span(kind=Kind.TURN, turn="turn-0")
+    writer, root = Writer(line.journal, ProcessLock(line.journal).id), make_span(kind=Kind.TURN, turn="turn-0")
     writer.record([opened(root), *many_spans(6, per_turn=2)], line.outboxes)
     assert [line.shipper.step() for _ in range(3)] == [Step.SENT, Step.SENT, Step.IDLE]
     writer.record([root])

@@ -126,7 +126,7 @@ def test_the_cron_job_costs_no_tokens_and_speaks_only_of_changes(story):
     assert "SEEN a secret" in story.first and "FAILED" not in story.first
     assert "silent (empty output)" in story.quiet
     assert "FAILED backlog langfuse" in story.broken and "HTTP 401" in story.broken
-    assert "MENDED backlog langfuse" in story.silent
+    assert "FIXED backlog langfuse" in story.silent
 
 
 def test_a_hermes_that_answers_without_us_is_noticed(story):
@@ -162,7 +162,7 @@ def test_on_a_clone_setup_installs_packages_and_the_watch_outlives_the_plugin(tm
         assert box.run(script_path(box.home), program="python").stdout == ""
         (box.root / "gone").rename(clone)
         said = box.run(script_path(box.home), program="python").stdout
-        assert "runs again" in said and "MENDED packages" in said
+        assert "runs again" in said and "FIXED packages" in said
     shutil.rmtree(venv)
 
 

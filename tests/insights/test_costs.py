@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from hermes_observability.insights.costs import GROUPS, costs, dearest_sessions
+from hermes_observability.insights.costs import GROUPS, costs, most_expensive_sessions
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
@@ -152,13 +152,13 @@ def test_a_name_stays_one_cell_where_a_spreadsheet_splits_at_semicolons(journal,
     assert [(row["cron_job"], float(row["cost_usd"])) for row in csv.DictReader(written)] == [("a;=1+1;", 1)]
 
 
-def test_the_dearest_sessions_are_the_head_of_the_whole_report(journal):
+def test_the_most_expensive_sessions_are_the_head_of_the_whole_report(journal):
     fill(journal.directory, 600, days=1)
     for where in (TurnFilter(), TurnFilter(platform="cli"), TurnFilter(since_ns=time.time_ns() - 43_200 * 10**9)):
         whole = costs(journal, "session", where)
         assert len(whole.rows) > 2
         for limit in (2, len(whole.rows), 10**30):
-            quick, cut = dearest_sessions(journal, where, limit), whole.cut(limit, keep_last=False)
+            quick, cut = most_expensive_sessions(journal, where, limit), whole.cut(limit, keep_last=False)
             assert (quick.rows, quick.left_out) == (cut.rows, cut.left_out)
             assert (*quick.total, *quick.rest) == pytest.approx((*cut.total, *cut.rest))
 

@@ -13,7 +13,7 @@ from support.scenarios import COMPRESS, ECHO, OVERFLOWING, SCENARIOS, Scenario
 
 pytestmark = pytest.mark.slow
 
-# So dear that a single token is more than a cent.
+# So expensive that a single token is more than a cent.
 PRICE = {"input": 30_000, "output": 150_000, "cache_read": 11_000}
 SETTINGS = {"prices": {"scripted-model": PRICE}}
 SCRIPT = {

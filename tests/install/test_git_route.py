@@ -46,7 +46,7 @@ def story(repository, offline, tmp_path_factory):
         (marker := box.home / "plugins" / "hermes-observability" / "marker").touch()
         seen.again = box.run("plugins", "install", repository.as_uri(), "--enable", "--force")
         seen.replaced = not marker.exists()
-        seen.ship, seen.mended = box.trace("ship"), box.trace("status")
+        seen.ship, seen.fixed = box.trace("ship"), box.trace("status")
         yield SimpleNamespace(**vars(seen), box=box, langfuse=langfuse)
     shutil.rmtree(venv)
 
@@ -71,7 +71,7 @@ def test_spans_wait_and_every_message_has_the_install_line_for_this_python(story
 
 def test_after_that_line_and_a_forced_reinstall_the_waiting_spans_are_delivered(story):
     assert (story.again.returncode, story.replaced) == (0, True)
-    assert (story.ship.returncode, story.mended.returncode) == (0, 0)
+    assert (story.ship.returncode, story.fixed.returncode) == (0, 0)
     assert (story.langfuse.total_tokens(), story.langfuse.duplicates()) == (served_tokens(story.box.model), {})
 
 

@@ -19,7 +19,7 @@ from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.losses import collect_notes, leave_note, recording_losses
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.spans import Origin
@@ -253,7 +253,7 @@ def test_everything_is_for_its_owner_alone_whatever_the_umask(tmp_path):
     before = os.umask(0)
     try:
         with closing(Line(tmp_path / "data", Memory().spec())) as line:
-            Presence(line.journal).announce(Origin(), {})
+            ProcessLock(line.journal).announce(Origin(), {})
             line.record(many_spans(1))
             line.drain()
             leave_note(line.journal.directory, {"unwritten": 1})

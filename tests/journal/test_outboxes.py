@@ -3,7 +3,7 @@
 import pytest
 
 from hermes_observability.journal.outboxes import bind, enqueue, history, move
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Kind, Origin
@@ -52,7 +52,7 @@ def test_an_outbox_that_never_delivered_follows_its_name_with_its_running_turns(
 
 
 def test_it_stays_while_another_process_uses_it(journal):
-    theirs = Presence(journal)
+    theirs = ProcessLock(journal)
     theirs.announce(Origin(), {})
     Writer(journal).record(many_spans(3), bind(journal, [Memory().spec(address="theirs")], theirs.id))
     bind(journal, [Memory().spec(address="ours")])

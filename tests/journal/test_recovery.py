@@ -1,7 +1,7 @@
 import pytest
 
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import Presence, alive, remove_dead_locks
+from hermes_observability.journal.processes import ProcessLock, alive, remove_dead_locks
 from hermes_observability.journal.queries import list_turns
 from hermes_observability.journal.recovery import recover
 from hermes_observability.journal.writer import Writer
@@ -17,7 +17,7 @@ TOOL = opened(make_span(at=1, attributes={attr.TOOL_NAME: "terminal"}, content={
 
 @pytest.fixture
 def presence(journal):
-    presence = Presence(journal)
+    presence = ProcessLock(journal)
     presence.announce(Origin("/project", {"host.name": "theirs"}), {})
     yield presence
     presence.leave()

@@ -9,7 +9,7 @@ import pytest
 from hermes_observability.delivery.shipper import Shipper, Step
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outbox import Outbox
-from hermes_observability.journal.outboxes import bind, books
+from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.otlp import config
 from support.journal_fixture import FOLDER, readable
@@ -57,5 +57,5 @@ def test_it_takes_new_turns_closes_its_open_one_and_sends_its_backlog(tmp_path, 
         while shipper.step() is Step.SENT:
             pass
         shipper.close()
-        assert sum(book.waiting for book in books(journal)) == 0
+        assert sum(book.waiting for book in delivery_stats(journal)) == 0
     assert sink.ids() == {span["span_id"] for span in expected["spans"]}

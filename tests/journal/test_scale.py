@@ -9,7 +9,7 @@ import pytest
 
 from hermes_observability.delivery.shipper import Step
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.queries import SpanReader, find_turn, list_turns
 from hermes_observability.journal.recovery import recover
 from hermes_observability.journal.retention import prune
@@ -27,7 +27,7 @@ def record(line, memory):
 
 
 def start_and_recover(line, memory):
-    dead = Presence(line.journal)
+    dead = ProcessLock(line.journal)
     dead.announce(Origin(), {})
     Writer(line.journal, dead.id).record([opened(make_span(kind=Kind.TURN, turn="killed"))], line.outboxes)
     dead.leave()

@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 
+from hermes_observability.journal import pushes
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.pushes import failing, push_status
 from hermes_observability.journal.writer import Writer
@@ -27,7 +28,7 @@ def journal(tmp_path):
 
 @pytest.fixture
 def clock():
-    with mock.patch.object(push, "time") as stopped:
+    with mock.patch.object(push, "time") as stopped, mock.patch.object(pushes, "time", stopped):
         stopped.now = time.time()
         stopped.time_ns = lambda: round(stopped.now * 1e9)
         yield stopped

@@ -13,16 +13,16 @@ from agent import secret_scope
 from hermes_constants import reset_hermes_home_override, set_hermes_home_override
 
 from hermes_observability._util import gil_yield
-from hermes_observability.delivery.workers import Courier
+from hermes_observability.delivery.workers import ExportWorker
 from hermes_observability.host import hooks
 from hermes_observability.host.home import current_home
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import noted_losses, recording_losses
-from hermes_observability.journal.outboxes import books
+from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from hermes_observability.plugin.live import Live
-from hermes_observability.recording.event_queue import Inbox
+from hermes_observability.recording.event_queue import EventQueue
 from hermes_observability.recording.open_spans import Agent
 from support.backends import Hang, Status
 from support.hook_calls import Bench, Turn
@@ -107,23 +107,23 @@ def test_exit_does_not_wait_for_a_destination_that_is_failing(plugin):
         sink.script(Status(503, retry_after=3000))
         configure(plugin.home, {"exit_wait_seconds": 600, "destinations": {"a": sink.settings(signals=["traces"])}})
         plugin.turn().start().answer()
-        wait_until(lambda: plugin.read(books)[0].failing_since_ns, "the failure")
+        wait_until(lambda: plugin.read(delivery_stats)[0].failing_since_ns, "the failure")
         plugin.live.shut_down()  # the test's own time limit would end a wait
         plugin.live.shut_down()
-        assert (len(sink.requests), plugin.read(books)[0].waiting) == (1, 2)
+        assert (len(sink.requests), plugin.read(delivery_stats)[0].waiting) == (1, 2)
 
 
-def test_keys_mended_while_hermes_runs_hold_from_the_next_turn(plugin, monkeypatch, caplog):
+def test_keys_fixed_while_hermes_runs_hold_from_the_next_turn(plugin, monkeypatch, caplog):
     with LangfuseStandIn() as langfuse:
         set_env(monkeypatch, langfuse.env() | {"HERMES_LANGFUSE_SECRET_KEY": "a-placeholder"})
         plugin.turn().start().answer()
-        wait_until(lambda: plugin.read(books)[0].failing_since_ns, "the 401")
+        wait_until(lambda: plugin.read(delivery_stats)[0].failing_since_ns, "the 401")
         set_env(monkeypatch, langfuse.env())
         plugin.turn().start().answer()
         langfuse.wait_for(4)
         wait_until(lambda: len(caplog.messages) > 1, "the message")
-    failing, mended = caplog.messages
-    assert "401" in failing and "again" in mended
+    failing, fixed = caplog.messages
+    assert "401" in failing and "again" in fixed
 
 
 def test_each_destination_has_its_own_sampling_and_content(plugin):
@@ -136,7 +136,7 @@ def test_each_destination_has_its_own_sampling_and_content(plugin):
         plugin.live.shut_down()
     assert len(everything.spans) == 80 > len(some.spans) == 2 * len({span.trace_id for span in some.spans}) > 0
     assert "canary" in repr(everything.spans) and "canary" not in repr(some.spans)
-    assert [book.delivered + book.sampled_out for book in plugin.read(books)] == [80, 80]
+    assert [book.delivered + book.sampled_out for book in plugin.read(delivery_stats)] == [80, 80]
 
 
 def test_profiles_in_one_process_keep_their_own_journals_keys_and_subagents(plugin, tmp_path, monkeypatch):
@@ -212,7 +212,7 @@ def test_a_corrupt_journal_is_set_aside_and_the_turn_goes_into_a_new_one(plugin,
 
 
 def test_a_full_queue_drops_content_first_and_counts_all_that_it_drops(tmp_path):
-    bench, inbox = Bench(tmp_path), Inbox(content_bytes=10_000, most_bytes=24_000)
+    bench, inbox = Bench(tmp_path), EventQueue(content_bytes=10_000, most_bytes=24_000)
     turn = Turn(lambda hook, arguments: inbox.put(hook, time.time_ns(), arguments)).start("x" * 8000)
     turn.use(result='{"output": "canary", "exit_code": 1}').answer("canary")
     bench.recorder.handle(inbox.take(1000))
@@ -241,7 +241,7 @@ def test_10_000_turns_that_never_end_leave_no_more_behind_than_2_000(plugin):
 
 def test_an_agent_that_hogs_the_gil_only_delays_delivery(plugin, monkeypatch):
     monkeypatch.setattr(gil_yield, "crowded", lambda: True)
-    monkeypatch.setattr(Courier, "_DEFER_SECONDS", 0.5)
+    monkeypatch.setattr(ExportWorker, "_DEFER_SECONDS", 0.5)
     with OtlpSink() as sink:
         configure(plugin.home, {"destinations": {"sink": sink.settings()}})
         plugin.turn().start().answer()

@@ -9,7 +9,7 @@ import pytest
 
 from hermes_observability.demo.script import call, say
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.outboxes import books
+from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.model import attributes as attr
 from support import drivers
 from support.backends import Hang
@@ -112,7 +112,7 @@ def test_a_gateway_with_32_conversations_shares_its_journal_with_cron_and_one_sh
         assert box.hermes_trace("ship").returncode == 0
         spans = recorded(box.home)
         with Journal(box.data, read_only=True) as journal:
-            (book,) = books(journal)
+            (book,) = delivery_stats(journal)
     turns = [span for span in spans if span.kind == "turn"]
     assert sorted(turn.text(attr.PLATFORM) for turn in turns) == ["api_server"] * 32 + ["cli", "cron"]
     for turn in turns:

@@ -11,8 +11,8 @@ from hermes_observability.config.profile import load_profile
 from hermes_observability.delivery.shipper import Shipper, Step
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
-from hermes_observability.journal.outboxes import bind, books
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.outboxes import bind, delivery_stats
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.spans import Origin
 from support.replay import configure
@@ -62,7 +62,7 @@ def test_purge_removes_a_turn_that_is_not_yet_in_its_file(file, home):
 def record(home, spans, directory=""):
     profile = load_profile(home)
     with Journal(profile.directory) as journal:
-        presence = Presence(journal)
+        presence = ProcessLock(journal)
         presence.announce(Origin(str(directory)), {})
         Writer(journal, presence.id).record(spans, bind(journal, profile.destinations))
         presence.leave()
@@ -71,7 +71,7 @@ def record(home, spans, directory=""):
 def shipped(home):
     main(["ship", "--timeout", "30"])
     with Journal(load_profile(home).directory) as journal:
-        (account,) = books(journal)
+        (account,) = delivery_stats(journal)
     return account.delivered, account.waiting, account.lost
 
 
@@ -108,7 +108,7 @@ def test_a_folder_where_a_relative_path_fails_holds_back_no_other(home, tmp_path
         ((outbox, spec),) = bind(journal, profile.destinations).items()
         with closing(Shipper(Outbox(journal, outbox), spec)) as shipper:
             assert shipper.step() is Step.FAILING
-        assert (books(journal)[0].waiting, str(bad) in books(journal)[0].error_cause) == (9, True)
+        assert (delivery_stats(journal)[0].waiting, str(bad) in delivery_stats(journal)[0].error_cause) == (9, True)
     record(home, sample_turn("2") + sample_turn("3"), good)
     assert shipped(home) == (18, 0, {"rejected": 9})
     (file,) = (good / "out").iterdir()

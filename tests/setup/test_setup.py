@@ -249,4 +249,4 @@ def test_the_audit_log_is_not_put_into_a_file_that_holds_something_else(home):
 
 def test_settings_in_the_wrong_place_are_named(home, sink):
     (home.path / "config.yaml").write_text("capture: metadata\n")
-    assert "Still to mend: capture: It has no effect here" in home.run("setup", "otlp", "--address", sink.url).out
+    assert "Still to fix: capture: It has no effect here" in home.run("setup", "otlp", "--address", sink.url).out

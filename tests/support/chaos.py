@@ -24,7 +24,7 @@ from hermes_observability.delivery.shipper import Timing
 from hermes_observability.host import hooks
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outbox import Outbox
-from hermes_observability.journal.outboxes import bind, books
+from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.plugin.runtime import Runtime
@@ -112,7 +112,7 @@ def storm(folder, outbox, weather, options):
         process.join()
         ends[process.exitcode] += 1
         with outbox.claimed() as nobody_sends:
-            unanswered.add(outbox.standing().attempt_ns if nobody_sends else None)
+            unanswered.add(outbox.state().attempt_ns if nobody_sends else None)
 
     try:
         while time.time() < deadline:
@@ -122,7 +122,7 @@ def storm(folder, outbox, weather, options):
                 running.append(process)
             weather.change()
             time.sleep(chance.uniform(0.01, 0.1))
-            recorded = books(outbox.journal)[0].recorded
+            recorded = delivery_stats(outbox.journal)[0].recorded
             if kill_at and recorded > kill_at[-1]:
                 kill_at.pop()
                 kill(running.pop(chance.randrange(len(running))))
@@ -160,7 +160,7 @@ def count(folder, journal, backend):
             promised.update(json.loads(line))
     arrived, sizes = backend.ids(), Counter(span.trace_id for span in backend.spans)
     traces = {span.text(attr.TURN_ID): span.trace_id for span in stored}
-    (entry,), errors = books(journal), folder / "errors.log"
+    (entry,), errors = delivery_stats(journal), folder / "errors.log"
     return {
         "committed_spans_lost": sum(max(0, spans - sizes[traces.get(turn)]) for turn, spans in promised.items()),
         "in_the_journal_but_not_arrived": len({span.span_id for span in stored} - arrived),

@@ -17,7 +17,7 @@ from hermes_observability.config.profile import load_profile
 from hermes_observability.demo.home import PLUGIN_NAME, merge, plugin_settings
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 
 COMMAND = [sys.executable, "-m", "hermes_observability.cli.main"]
@@ -58,7 +58,7 @@ class Home:
     def record(self, spans):
         """Queued for the destinations that are set now. Open spans belong to a process that lives until `leave()`."""
         with Journal(self.data) as journal:
-            presence = Presence(journal)
+            presence = ProcessLock(journal)
             presence.announce(spans[0].origin, {})
             Writer(journal, presence.id).record(spans, bind(journal, load_profile(self.path).taking("traces")))
         if all(span.end_ns is not None for span in spans):

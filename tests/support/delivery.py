@@ -7,7 +7,7 @@ from dataclasses import replace
 from hermes_observability.delivery.shipper import Shipper, Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
-from hermes_observability.journal.outboxes import bind, books
+from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
@@ -52,7 +52,7 @@ def opened(span):
 
 def balanced(journal):
     """The books of every outbox, after checking that they add up."""
-    found = books(journal)
+    found = delivery_stats(journal)
     for entry in found:
         assert entry.recorded == entry.delivered + entry.waiting + entry.sampled_out + sum(entry.lost.values()), entry
     return found

@@ -16,7 +16,7 @@ from pathlib import Path
 from hermes_observability.demo.turn import PRICES
 from hermes_observability.insights.costs import costs
 from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.outboxes import books
+from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.journal.queries import list_turns
 from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.recording.recorder import Recorder
@@ -32,7 +32,7 @@ def readable(home):
         found = {
             "turns": [asdict(turn) for turn in list_turns(journal)],
             "spans": [asdict(span) for span in recorded(home)],
-            "books": [asdict(book) for book in books(journal)],
+            "books": [asdict(book) for book in delivery_stats(journal)],
             "costs": costs(journal, "model").total._asdict(),
         }
     return json.loads(json.dumps(found))

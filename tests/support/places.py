@@ -21,7 +21,7 @@ PATIENT = replace(FAST, settle=3600)
 
 
 class Server:
-    """A kind of destination: `spec()`, `copies()` of each span it got, `break_down()` and `mend()`."""
+    """A kind of destination: `spec()`, `copies()` of each span it got, `break_down()` and `fix()`."""
 
     module, confirms = otlp, False
 
@@ -38,7 +38,7 @@ class Server:
     def break_down(self):
         self.backend.refuse()
 
-    def mend(self):
+    def fix(self):
         self.backend.resume()
 
 
@@ -66,7 +66,7 @@ class Files:
     def break_down(self):
         self.folder.write_text("A file where the folder should be stops root too.")
 
-    def mend(self):
+    def fix(self):
         self.folder.unlink()
 
     def texts(self, pattern):

@@ -248,7 +248,7 @@ def test_the_overview_shows_lost_recordings_and_wrong_settings():
     home.record(sample_turn())
     home.configure(capture="everything")
     leave_note(home.data, {"unwritten": 3})
-    assert re.search(r"capture Needs mending .* could not be written: 3\.", text_at(home.path, "/"))
+    assert re.search(r"capture Needs fixing .* could not be written: 3\.", text_at(home.path, "/"))
 
 
 def test_without_a_journal_the_page_says_what_to_do_and_makes_nothing(tmp_path):

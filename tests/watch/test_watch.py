@@ -7,7 +7,7 @@ import pytest
 from hermes_observability.config.profile import load_profile
 from hermes_observability.insights.health.spending import check_budget
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Origin, Usage
 from hermes_observability.watch.job import SCRIPT
@@ -45,7 +45,7 @@ def test_it_is_silent_while_all_is_well(home, sink):
     assert news(home) == "" and not sink.requests
 
 
-def test_export_is_reported_when_it_breaks_and_when_it_is_mended(home, langfuse):
+def test_export_is_reported_when_it_breaks_and_when_it_is_fixed(home, langfuse):
     home.configure({**langfuse.env(), "HERMES_LANGFUSE_PUBLIC_KEY": "mistyped"})
     home.record(sample_turn(start_ns=ago(10)))
     home.run("ship", "--timeout", "5")
@@ -54,7 +54,7 @@ def test_export_is_reported_when_it_breaks_and_when_it_is_mended(home, langfuse)
     assert "FAILED backlog langfuse" in said and "HTTP 401" in said and "9 spans" in said
     home.configure(langfuse.env())
     assert home.run("ship").code == 0
-    assert "MENDED backlog langfuse" in news(home)
+    assert "FIXED backlog langfuse" in news(home)
 
 
 def test_a_short_outage_is_not_worth_a_message(home, sink):
@@ -69,7 +69,7 @@ def test_a_short_outage_is_not_worth_a_message(home, sink):
 
 
 @pytest.mark.parametrize("status", [400, 401, 413])
-def test_metrics_that_are_refused_are_reported_and_mended(home, sink, status):
+def test_metrics_that_are_refused_are_reported_and_fixed(home, sink, status):
     home.configure(destinations={"mimir": sink.settings(signals=["metrics"])})
     home.record(sample_turn(start_ns=ago(10)))
     assert (home.run("ship").code, news(home)) == (0, "")
@@ -78,7 +78,7 @@ def test_metrics_that_are_refused_are_reported_and_mended(home, sink, status):
     said = news(home)
     assert "FAILED metrics mimir" in said and f"HTTP {status}" in said
     sink.fault = None
-    assert home.run("ship").code == 0 and "MENDED metrics mimir" in news(home)
+    assert home.run("ship").code == 0 and "FIXED metrics mimir" in news(home)
 
 
 def test_metrics_are_given_time_to_get_through_an_outage(home, sink):
@@ -98,7 +98,7 @@ def test_keys_are_judged_by_what_hermes_has_and_not_by_what_cron_passes_on(home,
     def hermes_runs_with(env):
         seen = load_profile(home.path, env)
         with Journal(home.data) as journal:
-            presence, names = Presence(journal), [spec.name for spec in seen.destinations]
+            presence, names = ProcessLock(journal), [spec.name for spec in seen.destinations]
             presence.announce(Origin(), {"problems": list(map(str, seen.problems)), "destinations": names})
             presence.leave()
 
@@ -110,12 +110,12 @@ def test_keys_are_judged_by_what_hermes_has_and_not_by_what_cron_passes_on(home,
     assert "FAILED keys: HERMES_LANGFUSE_SECRET_KEY: The other Langfuse key is set" in news(home)
     home.configure({"HERMES_LANGFUSE_BASE_URL": langfuse.url})
     hermes_runs_with(langfuse.env())
-    assert "MENDED keys" in news(home)
+    assert "FIXED keys" in news(home)
     hermes_runs_with({})
     assert "FAILED keys: HERMES_LANGFUSE_BASE_URL: It is set, but the keys are not" in news(home)
     home.configure(another_programs := {"LANGFUSE_PUBLIC_KEY": langfuse.public_key})
     hermes_runs_with(another_programs)
-    assert "MENDED keys" in news(home)
+    assert "FIXED keys" in news(home)
     (home.path / ".env").write_text("HERMES_LANGFUSE_SECRET_KEY: canary")
     said = news(home)
     assert "FAILED keys: .env, line 1" in said and "canary" not in said
@@ -165,7 +165,7 @@ def test_a_cron_job_is_reported_when_it_fails_and_recovers(home):
     said = news(home)
     assert "FAILED cron job SILENT MEDIA notes (a1)" in said and "b2" not in said and "canary" not in said
     jobs(home, job | {"last_status": "ok"})
-    assert "MENDED cron job" in news(home)
+    assert "FIXED cron job" in news(home)
     jobs(home, job | {"last_status": "ok", "state": "error"})
     assert "cannot be scheduled" in news(home)
 
@@ -191,10 +191,10 @@ def test_a_lost_package_is_reported(home, sink, versions):
     versions["opentelemetry-sdk"] = None
     assert "opentelemetry-sdk is not installed" in news(home)
     versions.clear()
-    assert "MENDED packages" in news(home)
+    assert "FIXED packages" in news(home)
 
 
-def test_an_unreadable_journal_mends_nothing_and_repeats_nothing(home):
+def test_an_unreadable_journal_fixes_nothing_and_repeats_nothing(home):
     home.configure(budget={"monthly_usd": 1})
     spend(home, "a", 2)
     news(home)
@@ -203,7 +203,7 @@ def test_an_unreadable_journal_mends_nothing_and_repeats_nothing(home):
     journal.write_bytes(b"not a database" * 500)
     assert [line[:16] for line in news(home).splitlines()[1:]] == ["- FAILED journal"]
     journal.write_bytes(whole)
-    assert [line[:16] for line in news(home).splitlines()[1:]] == ["- MENDED journal"]
+    assert [line[:15] for line in news(home).splitlines()[1:]] == ["- FIXED journal"]
 
 
 def test_a_dry_run_leaves_the_news_for_cron(home, snapshot):

@@ -103,7 +103,7 @@ def _telemetry() -> list[Rule]:
             "ExportStalled",
             f"{hour.latest(m.LAG)} > {STALLED_SECONDS}",
             f"Spans for {{{{ $labels.destination }}}} have waited {{{{ humanizeDuration $value }}}} on {_WHERE}.",
-            "They are safe in the journal until retention ends. Run `hermes trace doctor` there, mend what it "
+            "They are safe in the journal until retention ends. Run `hermes trace doctor` there, fix what it "
             "names, then `hermes trace ship`.",
         ),
         _alert(

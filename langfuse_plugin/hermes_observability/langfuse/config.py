@@ -144,7 +144,7 @@ def _address(where: str, options: Options, resolver: Resolver) -> Address:
 
 def _capture(resolver: Resolver, meant_for_us: bool) -> Capture:
     if not variable(resolver.env, _CAPTURE) and (slip := _slip(resolver.env, "CAPT|CONTENT|METADATA|REDACT")):
-        cause = "This is not read. To be safe, only metadata is sent until this is mended."
+        cause = "This is not read. To be safe, only metadata is sent until this is fixed."
         resolver.problems.append(Problem(slip, cause, f"Did you mean {_CAPTURE}?"))
         return "metadata"
     value = (variable(resolver.env, _CAPTURE) or ("full" if meant_for_us else "")).lower()
@@ -154,7 +154,7 @@ def _capture(resolver: Resolver, meant_for_us: bool) -> Capture:
         cause = "Plain LANGFUSE_* keys may be meant for another program, so no prompts or results are sent."
         resolver.problems.append(Problem(TYPE, cause, f"To send them, set {_CAPTURE}=full.", notice=True))
     elif value != "metadata":
-        cause = "This is not a capture mode. To be safe, only metadata is sent until this is mended."
+        cause = "This is not a capture mode. To be safe, only metadata is sent until this is fixed."
         resolver.problems.append(Problem(_CAPTURE, cause, "Write metadata, sanitized or full."))
     return "metadata"
 
@@ -163,7 +163,7 @@ def _max_chars(resolver: Resolver) -> int:
     text = variable(resolver.env, _MAX_CHARS) or str(View().max_chars)
     if re.fullmatch(r"\d{1,10}|\d{1,3}([,_]\d{3}){1,3}", text):
         return int(re.sub("[,_]", "", text))
-    cause = "This is not a whole number. To be safe, fields are cut at 100 characters until this is mended."
+    cause = "This is not a whole number. To be safe, fields are cut at 100 characters until this is fixed."
     resolver.problems.append(Problem(_MAX_CHARS, cause, "Write digits alone, such as 12000."))
     return 100
 

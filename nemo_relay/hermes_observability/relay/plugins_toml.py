@@ -85,7 +85,7 @@ def read_plugins(path: Path) -> PluginsFile:
     except UnicodeError:
         raise Unavailable(f"{path} is not UTF-8.", "Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise Unavailable(f"{path} is not valid TOML: {error}.", "Mend that line.") from None
+        raise Unavailable(f"{path} is not valid TOML: {error}.", "Fix that line.") from None
     configs = _tables([each.get("config") for each in _components(document) if each.get("kind") == "observability"])
     if len(configs) > 1:
         raise Unavailable(f"{path} has several observability components.", "Put all its exporters in one.")

@@ -95,7 +95,7 @@ class Relay:
         if stage == "spans":
             return Failed(Verdict.REJECTED, f"Relay refused a value in a turn ({said}).", "Please report this.")
         if stage == "configuration":
-            return Failed(Verdict.BLOCKED, f"Relay refuses plugins.toml: {said}.", "Mend the file.")
+            return Failed(Verdict.BLOCKED, f"Relay refuses plugins.toml: {said}.", "Fix the file.")
         if stage == "delivery":
             return Failed(Verdict.RETRY, f"Relay reports: {said}.", "Check that exporter in plugins.toml.")
         return Failed(Verdict.BLOCKED, f"The installed nemo-relay does not work for us: {said}.", self._install)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hermes_observability.cli.screen import iso_time, seconds_since
-from hermes_observability.journal.outboxes import Books
+from hermes_observability.journal.outboxes import DeliveryStats
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
 
@@ -16,7 +16,7 @@ _UNANSWERED_SECONDS = 60  # an attempt older than this is taken to have failed
 
 @dataclass(frozen=True)
 class Account:
-    books: Books  # all zero, with the id 0, for a destination that has never been used
+    books: DeliveryStats  # all zero, with the id 0, for a destination that has never been used
     spec: DestinationSpec | None  # None where no destination here has this address and project
     heirs: Sequence[str]  # the destinations that could take its backlog, the likeliest first
     unanswered: bool = False  # its last attempt never got an answer, and the process that made it is gone
@@ -77,8 +77,8 @@ class Account:
         }
 
 
-def accounts(specs: Sequence[DestinationSpec], all_books: Sequence[Books]) -> list[Account]:
-    def heirs(books: Books) -> list[str]:
+def accounts(specs: Sequence[DestinationSpec], all_books: Sequence[DeliveryStats]) -> list[Account]:
+    def heirs(books: DeliveryStats) -> list[str]:
         takers = [spec for spec in specs if "traces" in spec.signals]
         return [spec.name for spec in sorted(takers, key=lambda s: (s.name != books.name, s.type != books.type))]
 
@@ -93,6 +93,6 @@ def breaks_delivery(problem: Problem) -> bool:
     return not problem.notice and (about_variables or problem.subject.startswith(("destinations", "config.", ".env")))
 
 
-def _unused(spec: DestinationSpec) -> Books:
+def _unused(spec: DestinationSpec) -> DeliveryStats:
     never = (None,) * 7
-    return Books(0, spec.name, spec.type, spec.address, spec.project, 0, 0, 0, *never, False, 0, 0, None, {})
+    return DeliveryStats(0, spec.name, spec.type, spec.address, spec.project, 0, 0, 0, *never, False, 0, 0, None, {})

@@ -15,7 +15,7 @@ from hermes_observability.cli.screen import Line, local_time, remark
 from hermes_observability.delivery.drain import Lane, Limits, Push, wait_for
 from hermes_observability.delivery.shipper import Step
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.outboxes import Books, books
+from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.model.destination import DestinationSpec, Verdict
 
 _PROGRESS_EVERY = 2.0
@@ -66,7 +66,7 @@ def deliver(
     push: Push | None = None,
 ) -> list[Delivery]:
     """Send to `chosen`. Gives an entry for each of them, and one for each backlog that none of `known` takes."""
-    before, started_ns = {entry.id: entry for entry in books(journal)}, time.time_ns()
+    before, started_ns = {entry.id: entry for entry in delivery_stats(journal)}, time.time_ns()
     lanes = {spec.name: Lane(journal.directory, spec, limits, push) for spec in chosen}
     with logged(logging.ERROR):  # the result says all that the warnings would
         wait_for(list(lanes.values()), _Progress(journal, before, chosen, limits))
@@ -74,12 +74,12 @@ def deliver(
         _delivery(account, before.get(account.books.id), lane, started_ns, pushes=push is not None)
         if (lane := lanes.get(account.name) if account.spec else None)
         else Delivery(account)
-        for account in accounts(known, books(journal))
+        for account in accounts(known, delivery_stats(journal))
         if account.spec in chosen or account.state == "stranded"
     ]
 
 
-def _delivery(account: Account, before: Books | None, lane: Lane, started_ns: int, *, pushes: bool) -> Delivery:
+def _delivery(account: Account, before: DeliveryStats | None, lane: Lane, started_ns: int, *, pushes: bool) -> Delivery:
     now = account.books
     sent = now.delivered - (before.delivered if before else 0)
     dropped = sum(now.lost.values()) - (sum(before.lost.values()) if before else 0)
@@ -91,7 +91,7 @@ def _delivery(account: Account, before: Books | None, lane: Lane, started_ns: in
     return Delivery(account, sent, dropped, _trouble(now, lane, started_ns), metrics)
 
 
-def _trouble(entry: Books, lane: Lane, started_ns: int) -> str | None:
+def _trouble(entry: DeliveryStats, lane: Lane, started_ns: int) -> str | None:
     if lane.error:
         return str(lane.error)
     if lane.unavailable:
@@ -117,7 +117,7 @@ def _trouble(entry: Books, lane: Lane, started_ns: int) -> str | None:
 
 class _Progress:
     def __init__(
-        self, journal: Journal, before: Mapping[int, Books], specs: Sequence[DestinationSpec], limits: Limits
+        self, journal: Journal, before: Mapping[int, DeliveryStats], specs: Sequence[DestinationSpec], limits: Limits
     ) -> None:
         self._journal, self._before, self._specs, self._limits = journal, before, specs, limits
         self._said: dict[int, str] = {}
@@ -127,14 +127,14 @@ class _Progress:
         if time.monotonic() - self._at < _PROGRESS_EVERY:
             return
         self._at = time.monotonic()
-        for entry in books(self._journal):
+        for entry in delivery_stats(self._journal):
             if entry.waiting and entry.id in self._before and any(map(entry.belongs_to, self._specs)):
                 text = self._text(entry)
                 if self._said.get(entry.id) != text:
                     remark(f"{entry.name}: {text}")
                 self._said[entry.id] = text
 
-    def _text(self, entry: Books) -> str:
+    def _text(self, entry: DeliveryStats) -> str:
         sent = entry.delivered - self._before[entry.id].delivered
         text = f"{number(sent)} of {counted(sent + entry.waiting, 'span')} sent"
         if entry.in_doubt == entry.waiting and not entry.attempt_ns:

@@ -26,7 +26,7 @@ COMMANDS = {
     "score": "mark a turn as good or bad",
     "secrets": "list what was masked",
     "setup": "connect a destination",
-    "doctor": "check that everything works, and say how to mend what does not",
+    "doctor": "check that everything works, and say how to fix what does not",
     "status": "show what each destination has had, and what still waits",
     "ship": "send what is waiting",
     "watch": "report changes in health and spending, for Hermes's cron",

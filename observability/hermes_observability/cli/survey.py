@@ -17,7 +17,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.losses import noted_losses, recording_losses
 from hermes_observability.journal.outbox import Outbox
-from hermes_observability.journal.outboxes import books
+from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.journal.processes import recent_processes
 from hermes_observability.journal.pushes import PushStatus, failing, push_status
 from hermes_observability.journal.recovery import abandoned_turns
@@ -95,7 +95,7 @@ def survey(profile: Profile) -> Survey:
 def _read(journal: Journal, found: Survey) -> None:
     with journal.read() as connection:
         (found.turns,) = connection.execute("SELECT count(*) FROM turns").fetchone()
-        found.accounts = accounts(found.profile.destinations, books(journal))
+        found.accounts = accounts(found.profile.destinations, delivery_stats(journal))
         found.recording_losses = recording_losses(journal)
         found.last_hook_ns = next((process.seen_ns for process in recent_processes(journal, 1)), None)
         found.abandoned = sorted({root_id for root_id, _ in abandoned_turns(journal)})
@@ -110,7 +110,7 @@ def _unanswered(journal: Journal, account: Account) -> bool:
         return False
     outbox = Outbox(journal, account.books.id)
     with closing(outbox.lock), outbox.claimed() as ours:
-        return ours and outbox.standing().attempt_ns is not None
+        return ours and outbox.state().attempt_ns is not None
 
 
 def _missing_packages(profile: Profile) -> Iterator[Problem]:

@@ -126,7 +126,7 @@ def _child(section: Section, key: str, kind: type) -> Any:
         section[key] = kind()  # also for `{}`, below which all would go on one line
     if not isinstance(section[key], kind):
         form = "a list, as in [one, two]" if kind is list else "a mapping of `key: value` lines"
-        raise Refused(f"In config.yaml, `{key}` in the `plugins` section must be {form}. Mend it first.")
+        raise Refused(f"In config.yaml, `{key}` in the `plugins` section must be {form}. Fix it first.")
     return section[key]
 
 

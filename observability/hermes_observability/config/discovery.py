@@ -100,7 +100,7 @@ def _unless_meant(spec: DestinationSpec, settings: Settings, unread: str, proble
     if not meant or any(_type(raw) == spec.type for raw in settings.destinations.values()):
         return spec
     cause = f"Settings that could not be read seem to be about it, so nothing is queued for {spec.address}."
-    fix = "Mend them. `hermes trace ship --since` can then send the turns that it missed."
+    fix = "Fix them. `hermes trace ship --since` can then send the turns that it missed."
     problems.append(Problem(f"destinations.{spec.name}", cause, fix))
     return replace(spec, signals=frozenset())
 

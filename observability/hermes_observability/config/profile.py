@@ -78,7 +78,7 @@ def load_profile(home: Path, env: Mapping[str, str] | None = None) -> Profile:
         config, written = parse_config(source, env)
         astray = [*overwritten(written), *misplaced(config)]
     except ValueError as error:
-        astray = [Problem("config.yaml", str(error), "Mend it. Until then no content is captured or sent.")]
+        astray = [Problem("config.yaml", str(error), "Fix it. Until then no content is captured or sent.")]
     raw = dig(plugin_entry(config), "settings")
     settings, mistakes = load_settings({**(raw if isinstance(raw, Mapping) else {}), **_CAUTIOUS} if astray else raw)
     if (name := settings.user_id_key_env) and settings.user_ids == "hashed" and not variable(env, name):

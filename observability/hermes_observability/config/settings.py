@@ -150,6 +150,6 @@ def load_settings(raw: object) -> tuple[Settings, list[Problem]]:
                 held = {"capture": "metadata"} | ({"user_ids": "none"} if key == "user_ids" else {})
                 settings = settings.model_copy(update=held)
                 now = " and ".join(f"`{setting}` is {value}" for setting, value in held.items())
-                cause = f"This has no effect here. To be safe, {now} until this is mended."
+                cause = f"This has no effect here. To be safe, {now} until this is fixed."
                 problems.append(Problem(f"destinations.{place}", cause, f"Move `{key}` up, beside `destinations`."))
     return settings, problems

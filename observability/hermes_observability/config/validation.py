@@ -168,4 +168,4 @@ def _hold(data: dict[str, Any], values: Mapping[str, object]) -> str:
             target = target.setdefault(section, {})
         target[name] = value
     held = " and ".join(f"`{key}` is {str(value).lower()}" for key, value in values.items())
-    return f" To be safe, {held} until this is mended." if held else ""
+    return f" To be safe, {held} until this is fixed." if held else ""

@@ -14,8 +14,8 @@ from hermes_observability._util.guard import guarded
 from hermes_observability.delivery.shipper import Shipper, Step, Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.outbox import Outbox, Standing
-from hermes_observability.journal.outboxes import bind, books
+from hermes_observability.journal.outbox import Outbox, OutboxState
+from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.model.destination import DestinationSpec, Result
 
 PATIENCE = 30.0
@@ -100,32 +100,32 @@ class Lane:
             if self.step is Step.SENT:
                 sent_at = time.monotonic()
                 continue
-            if not self._follow and self._over(shipper, shipper.outbox.standing()):
+            if not self._follow and self._over(shipper, shipper.outbox.state()):
                 return
             if self._follow and time.monotonic() - sent_at > _QUIET:
                 shipper.flush()
                 sent_at = time.monotonic()
             self._stop.wait(min(_NAP, shipper.due_in or _NAP))
 
-    def _over(self, shipper: Shipper, standing: Standing) -> bool:
-        if not standing.waiting and standing.oldest_doubt_ns is None:
+    def _over(self, shipper: Shipper, state: OutboxState) -> bool:
+        if not state.waiting and state.oldest_doubt_ns is None:
             return True
         if self.step is Step.FAILING:
             # A destination that cannot even be opened stays so until this command is run again.
             return shipper.due_in >= self.time_left() - _NAP or self.unavailable is not None
-        if self._settling(standing) or (self.step is Step.BUSY and self._another_delivers(shipper.outbox)):
+        if self._settling(state) or (self.step is Step.BUSY and self._another_delivers(shipper.outbox)):
             self._progress_at = time.monotonic()
         return self.time_left() <= 2 * _NAP
 
-    def _settling(self, standing: Standing) -> bool:
+    def _settling(self, state: OutboxState) -> bool:
         """Only doubts from before the start count, or a backend that never answers would keep us for ever."""
-        timing, since = self._limits.timing, standing.oldest_doubt_ns
+        timing, since = self._limits.timing, state.oldest_doubt_ns
         wait_ns = (timing.settle + timing.between_questions) * 1e9
         return since is not None and time.time_ns() - wait_ns < since <= self._started_ns
 
     def _another_delivers(self, outbox: Outbox) -> bool:
         before = self._delivered
-        self._delivered = sum(entry.delivered for entry in books(outbox.journal) if entry.id == outbox.id)
+        self._delivered = sum(entry.delivered for entry in delivery_stats(outbox.journal) if entry.id == outbox.id)
         return self._delivered != before
 
     def _push_metrics(self, journal: Journal, *, at_once: bool) -> None:

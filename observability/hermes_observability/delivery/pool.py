@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from hermes_observability._util.guard import log
 from hermes_observability.config.profile import Profile
-from hermes_observability.delivery.workers import Courier, Keeper, MetricsCourier, Worker
+from hermes_observability.delivery.workers import ExportWorker, MaintenanceWorker, MetricsWorker, Worker
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.model.destination import DestinationSpec
@@ -15,9 +15,9 @@ from hermes_observability.model.destination import DestinationSpec
 _LOOK_SECONDS = 0.02
 
 
-class Crew:
+class WorkerPool:
     def __init__(self) -> None:
-        self._keeper: Keeper | None = None
+        self._keeper: MaintenanceWorker | None = None
         self._couriers: dict[tuple[object, ...], tuple[DestinationSpec, Worker]] = {}
 
     def assign(self, profile: Profile, opening: int, outboxes: Mapping[int, DestinationSpec]) -> None:
@@ -30,12 +30,14 @@ class Crew:
         for key, spec in wanted.items():
             if key not in kept:
                 outbox = key[1]
-                worker = Courier(profile, outbox, spec) if isinstance(outbox, int) else MetricsCourier(profile, spec)
+                worker = (
+                    ExportWorker(profile, outbox, spec) if isinstance(outbox, int) else MetricsWorker(profile, spec)
+                )
                 kept[key] = spec, worker
                 worker.start()
         self._couriers = kept
         if self._keeper is None:
-            self._keeper = Keeper(profile, self.wake)
+            self._keeper = MaintenanceWorker(profile, self.wake)
             self._keeper.start()
         self._keeper.profile = profile
 
@@ -45,7 +47,7 @@ class Crew:
 
     def flush(self) -> None:
         for _, worker in self._couriers.values():
-            if isinstance(worker, Courier):
+            if isinstance(worker, ExportWorker):
                 worker.flush_soon()
 
     def finish(self, deadline: float) -> None:

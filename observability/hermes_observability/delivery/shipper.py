@@ -15,9 +15,9 @@ from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.delivery.splitting import Batch, Part, Round, size, viewed
 from hermes_observability.delivery.timing import Timing
-from hermes_observability.delivery.unconfirmed import Doubts
+from hermes_observability.delivery.unconfirmed import UnconfirmedSpans
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.outbox import Item, Outbox, Standing
+from hermes_observability.journal.outbox import Item, Outbox, OutboxState
 from hermes_observability.journal.routes import identity
 from hermes_observability.model import ids
 from hermes_observability.model.destination import Destination, DestinationSpec, Result, Unavailable, Verdict
@@ -55,7 +55,7 @@ class Shipper:
         #: Spans that have left the outbox through this shipper.
         self.settled = 0
         self._destination: Destination | None = None
-        self._doubts = Doubts(outbox, self.timing)
+        self._doubts = UnconfirmedSpans(outbox, self.timing)
         self._most_bytes = float("inf")
         self._failures = 0
         self._not_before = 0.0
@@ -84,21 +84,21 @@ class Shipper:
 
     def step(self, *, at_once: bool = False) -> Step:
         """Send at most one batch. `at_once` ignores back-off and Retry-After."""
-        if put_off := self._put_off(self._standing(), at_once):
+        if put_off := self._put_off(self._outbox_state(), at_once):
             return put_off
         with self.outbox.claimed() as ours:
             if not ours:
                 return Step.BUSY
-            standing = self._standing()
-            return self._put_off(standing, at_once) or self._step(standing, at_once)
+            state = self._outbox_state()
+            return self._put_off(state, at_once) or self._step(state, at_once)
 
     def flush(self) -> None:
         """Let the destination finish what it has put off, in this process or in one that has died."""
         self.outbox.reader.let_go()
-        if self._standing().unflushed:
+        if self._outbox_state().unflushed:
             with self.outbox.claimed(timeout=1) as ours:
-                if ours and (standing := self._standing()).unflushed:
-                    self._flush(standing)
+                if ours and (state := self._outbox_state()).unflushed:
+                    self._flush(state)
 
     def close(self) -> None:
         destination, self._destination = self._destination, None
@@ -107,32 +107,32 @@ class Shipper:
                 destination.close()
         self.outbox.lock.close()
 
-    def _standing(self) -> Standing:
-        standing = self.outbox.standing()
-        if standing.destination not in (None, identity(self.spec)):
+    def _outbox_state(self) -> OutboxState:
+        state = self.outbox.state()
+        if state.destination not in (None, identity(self.spec)):
             raise JournalError("replaced", self.outbox.journal.path)
-        return standing
+        return state
 
-    def _put_off(self, standing: Standing, at_once: bool) -> Step | None:
-        if not standing.failing:  # another process may have found it working
+    def _put_off(self, state: OutboxState, at_once: bool) -> Step | None:
+        if not state.failing:  # another process may have found it working
             self._failures, self._not_before = 0, 0.0
-        held = ((standing.hold_ns or 0) - time.time_ns()) / 1e9
+        held = ((state.hold_ns or 0) - time.time_ns()) / 1e9
         # A longer hold than we ever set means that the clock was set back.
         self._held_until = time.monotonic() + held if 0 < held <= self.timing.longest_retry_after else 0.0
-        if not standing.waiting and standing.oldest_doubt_ns is None:
+        if not state.waiting and state.oldest_doubt_ns is None:
             return Step.IDLE
         return Step.FAILING if self.due_in and not at_once else None
 
-    def _step(self, standing: Standing, at_once: bool) -> Step:
-        if standing.attempt_ns is not None:  # we hold the lock, so whoever began it is gone
+    def _step(self, state: OutboxState, at_once: bool) -> Step:
+        if state.attempt_ns is not None:  # we hold the lock, so whoever began it is gone
             self._note_failing(_UNANSWERED)
         destination = self.connect()
         if isinstance(destination, Result):
             return self._failed(destination)
-        in_doubt, before = standing.oldest_doubt_ns is not None, self.settled
+        in_doubt, before = state.oldest_doubt_ns is not None, self.settled
         if in_doubt and not destination.can_confirm:
             self.outbox.send_again()
-        since_delivery = abs(time.time_ns() - (standing.delivered_ns or 0)) / 1e9  # whichever process made it
+        since_delivery = abs(time.time_ns() - (state.delivered_ns or 0)) / 1e9  # whichever process made it
         self._last_request = max(self._last_request, time.monotonic() - since_delivery)
         batch = self._next_batch(destination)
         newest = partial(self._next_batch, destination, newest=True)
@@ -156,14 +156,14 @@ class Shipper:
             if not failing:
                 self._working()
 
-    def _flush(self, standing: Standing) -> None:
+    def _flush(self, state: OutboxState) -> None:
         destination = self.connect()
         result = destination if isinstance(destination, Result) else _safely(destination.flush)
         with self.outbox.journal.write():
             self.outbox.note_flush(failed=result.verdict is not Verdict.DELIVERED)
             if result.verdict is not Verdict.DELIVERED:
                 self._failed(result)
-            elif not standing.waiting and standing.oldest_doubt_ns is None:  # else the next attempt will show
+            elif not state.waiting and state.oldest_doubt_ns is None:  # else the next attempt will show
                 self._working()
 
     def _next_batch(self, destination: Destination, *, newest: bool = False) -> Batch:

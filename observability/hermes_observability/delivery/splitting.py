@@ -90,7 +90,7 @@ class Round:
         return replace(refusal, verdict=Verdict.BLOCKED, fix=f"{_KEPT} {refusal.fix}")
 
     def _judge(self) -> Result | None:
-        """Each gets a second try, as the backend may only just have been mended."""
+        """Each gets a second try, as the backend may only just have been fixed."""
         while self._suspects and not self.stopping():
             part, _ = self._suspects.pop(0)
             result = self._alone(part)

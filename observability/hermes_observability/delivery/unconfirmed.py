@@ -12,7 +12,7 @@ _SPANS_A_QUESTION = 3000
 _BUG = Result(Verdict.RETRY, "Asking what arrived failed through a fault of ours.", "Please report Hermes's log.")
 
 
-class Doubts:
+class UnconfirmedSpans:
     def __init__(self, outbox: Outbox, timing: Timing) -> None:
         self._outbox, self._timing = outbox, timing
         self._not_before = 0.0
@@ -35,7 +35,7 @@ class Doubts:
         overdue = _older(items, asked_ns, self._timing.settle)
         if found or overdue:
             with self._outbox.journal.write():
-                self._outbox.strike_off(found)
+                self._outbox.acknowledge(found)
                 self._outbox.send_again(overdue)
         return len(found)
 

@@ -87,7 +87,7 @@ class Worker:
         return None if last else _TROUBLE_SECONDS
 
 
-class Courier(Worker):
+class ExportWorker(Worker):
     _POLL_SECONDS = 1.0
     _GATHER_SECONDS = 5.0  # for the spans of a running turn, once the destination is known to work
     _QUIET_SECONDS = 20.0
@@ -105,11 +105,11 @@ class Courier(Worker):
         self.wake()
 
     def worth_waiting(self, journal: Journal) -> bool:
-        standing = Outbox(journal, self._shipper.outbox.id).standing()
-        if standing.attempt_ns is None:
-            return not standing.failing
-        patience = _JUST_SENT_SECONDS if standing.failing else UNANSWERED_SECONDS
-        return abs(time.time_ns() - standing.attempt_ns) < patience * 1e9
+        state = Outbox(journal, self._shipper.outbox.id).state()
+        if state.attempt_ns is None:
+            return not state.failing
+        patience = _JUST_SENT_SECONDS if state.failing else UNANSWERED_SECONDS
+        return abs(time.time_ns() - state.attempt_ns) < patience * 1e9
 
     def work(self, *, last: bool) -> float | None:
         if self._opening is None:
@@ -138,7 +138,7 @@ class Courier(Worker):
         super().close()
 
 
-class MetricsCourier(Worker):
+class MetricsWorker(Worker):
     _SECONDS = 15.0
 
     def __init__(self, profile: Profile, spec: DestinationSpec) -> None:
@@ -156,7 +156,7 @@ class MetricsCourier(Worker):
         return None if last else self._SECONDS
 
 
-class Keeper(Worker):
+class MaintenanceWorker(Worker):
     _SECONDS = 30.0
     _PRUNE_SECONDS = 60.0
 

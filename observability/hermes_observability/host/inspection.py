@@ -123,7 +123,7 @@ def last_replies(home: Path) -> dict[str, float]:
 
 
 def cron_jobs(home: Path) -> list[CronJob]:
-    """From the file, since Hermes's own reader makes folders and mends what it reads."""
+    """From the file, since Hermes's own reader makes folders and repairs what it reads."""
     path = home / "cron" / "jobs.json"
     try:
         stored = json.loads(path.read_bytes(), strict=False)

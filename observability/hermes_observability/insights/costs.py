@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from hermes_observability._moved import serve_moved_names
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
 
@@ -93,7 +94,7 @@ _FROM = """(start_s * 1000000000 >= :{0} OR ((start_s + 900) * 1000000000 > :{0}
 @dataclass(frozen=True, slots=True)
 class Costs:
     total: Spend
-    rows: Sequence[tuple[str | None, Spend]]  # days in order, anything else the dearest first; None is "has none"
+    rows: Sequence[tuple[str | None, Spend]]  # days in order, else the most expensive first; None is "has none"
     left_out: int = 0  # rows that count in the total alone
     rest: Spend = Spend()  # noqa: RUF009 (a tuple)
 
@@ -120,7 +121,7 @@ def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
     return Costs(total, [(key or None, spend) for key, spend in rows])
 
 
-def dearest_sessions(journal: Journal, where: TurnFilter, limit: int) -> Costs:
+def most_expensive_sessions(journal: Journal, where: TurnFilter, limit: int) -> Costs:
     """Sessions run to tens of thousands, so only those that are shown get all their sums."""
     (joined, parameters), (source, _) = _source(where, turns=True), _source(where, turns=False)
     ranking = f"""WITH ranks AS MATERIALIZED (
@@ -166,3 +167,6 @@ def _source(where: TurnFilter, *, turns: bool) -> tuple[str, dict[str, object]]:
             conditions.append(clause)
             parameters[name] = value
     return f"FROM {tables} WHERE {' AND '.join(conditions)}", parameters
+
+
+serve_moved_names(__name__)

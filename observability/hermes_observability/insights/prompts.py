@@ -1,4 +1,4 @@
-"""What made a turn's prompts dear: a cache that stopped hitting, a sudden growth, a context near its limit."""
+"""What made a turn's prompts expensive: a cache that stopped hitting, a sudden growth, a context near its limit."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ def data_directory(home: Path) -> Path:
 class Journal(ForkAware):
     """One thread's connection, opened at first use. Whatever is wrong with the file or the disk raises JournalError.
 
-    With `read_only`, nothing is made, migrated or mended, and a journal that is not there has the reason "missing".
+    With `read_only`, nothing is made, migrated or repaired, and a journal that is not there has the reason "missing".
     """
 
     def __init__(
@@ -223,7 +223,7 @@ class Journal(ForkAware):
                 self._set_aside()
             elif known.reason == "read_only" and self._connection:
                 self._unwritable_inode = self._inode
-                self.close()  # SQLite fell back to opening it for reading, and would stay so once it is mended
+                self.close()  # SQLite fell back to opening it for reading, and would stay so once it is fixed
             raise known from error
 
     def _set_aside(self) -> None:

@@ -1,4 +1,4 @@
-"""What can be wrong with the journal, and how to mend it."""
+"""What can be wrong with the journal, and how to fix it."""
 
 import errno
 import sqlite3

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from hermes_observability._moved import serve_moved_names
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.errors import JournalError, explained
 from hermes_observability.journal.locks import FileLock
@@ -27,7 +28,7 @@ class Item:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class OutboxState:
     waiting: bool  # spans that are not in doubt
     oldest_doubt_ns: int | None
     attempt_ns: int | None
@@ -64,14 +65,14 @@ class Outbox:
             if ours:
                 self.lock.release()
 
-    def standing(self) -> Standing:
+    def state(self) -> OutboxState:
         query = """SELECT EXISTS (SELECT 1 FROM waiting WHERE outbox = :id AND sent_ns IS NULL),
           (SELECT min(sent_ns) FROM waiting WHERE outbox = :id AND sent_ns IS NOT NULL), attempt_ns, hold_ns,
           failing_since_ns IS NOT NULL, unflushed > 0, delivered_ns, type, address, project
           FROM outboxes WHERE id = :id"""
         with self.journal.read() as connection:
             row = connection.execute(query, {"id": self.id}).fetchone()
-        return Standing(*row[:-3] + (row[-3:],)) if row else Standing(False, None, None, None, False)
+        return OutboxState(*row[:-3] + (row[-3:],)) if row else OutboxState(False, None, None, None, False)
 
     def due(
         self, connection: sqlite3.Connection, limit: int, *, content: bool, whole_turns: bool, newest: bool = False
@@ -117,12 +118,12 @@ class Outbox:
     def end_attempt(self, items: Sequence[Item], result: Result) -> None:
         with self._write() as connection:
             if result.verdict is Verdict.DELIVERED:
-                self.strike_off(items, refused=result.refused)
+                self.acknowledge(items, refused=result.refused)
             else:
                 self._mark(connection, items, time.time_ns() if result.verdict is Verdict.IN_DOUBT else None)
             connection.execute("UPDATE outboxes SET attempt_ns = NULL WHERE id = ?", (self.id,))
 
-    def strike_off(self, items: Sequence[Item], *, refused: int = 0) -> None:
+    def acknowledge(self, items: Sequence[Item], *, refused: int = 0) -> None:
         with self._write() as connection:
             struck = self._delete(connection, items)
             refused = min(refused, struck)
@@ -174,6 +175,8 @@ class Outbox:
         with self._write() as connection:
             connection.execute("UPDATE outboxes SET unflushed = ? WHERE id = ?", (2 if failed else 0, self.id))
 
+    standing, strike_off = state, acknowledge  # released names
+
     @contextmanager
     def _write(self) -> Iterator[sqlite3.Connection]:
         with self.journal.write() as connection:
@@ -190,3 +193,6 @@ class Outbox:
 
 def _rows(items: Sequence[Item]) -> str:
     return dumps([item.row for item in items])
+
+
+serve_moved_names(__name__)

@@ -1,10 +1,11 @@
-"""The outboxes as a whole: which there are, their books, and moving spans into one."""
+"""Creates outboxes, moves spans into them, and reports how many spans each has delivered."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from hermes_observability._moved import serve_moved_names
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.routes import identity, outbox_of, route
@@ -12,7 +13,7 @@ from hermes_observability.model.destination import DestinationSpec
 
 
 @dataclass(frozen=True, slots=True)
-class Books:
+class DeliveryStats:
     """recorded = delivered + waiting + sampled_out + the sum of lost."""
 
     id: int
@@ -26,7 +27,7 @@ class Books:
     delivered_ns: int | None  # the last delivery
     attempt_ns: int | None  # the start of an attempt that is not answered, or not yet
     failing_since_ns: int | None  # None once an attempt has succeeded
-    error_ns: int | None  # the last error, which may be mended
+    error_ns: int | None  # the last error, which may be fixed
     error_verdict: str | None
     error_cause: str | None
     error_fix: str | None
@@ -48,12 +49,12 @@ _BOOKS = """SELECT id, name, type, address, project, recorded, delivered, sample
   FROM outboxes ORDER BY id"""
 
 
-def books(journal: Journal) -> list[Books]:
+def delivery_stats(journal: Journal) -> list[DeliveryStats]:
     """Of every outbox there has been. One with spans waiting that belongs to no current destination is stranded."""
     with journal.read() as connection:
         lost = "SELECT reason, count FROM losses WHERE outbox = ?"
         rows = [row + (dict(connection.execute(lost, (row[0],))),) for row in connection.execute(_BOOKS).fetchall()]
-    return [Books(*row) for row in rows]
+    return [DeliveryStats(*row) for row in rows]
 
 
 def bind(journal: Journal, specs: Sequence[DestinationSpec], process: str | None = None) -> dict[int, DestinationSpec]:
@@ -139,3 +140,6 @@ def enqueue(journal: Journal, outbox: int, turns: Mapping[int, int]) -> int:
             connection.execute("UPDATE outboxes SET recorded = recorded + ? WHERE id = ?", (count, outbox))
         added += count
     return added
+
+
+serve_moved_names(__name__)

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from hermes_observability._moved import serve_moved_names
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.model.spans import Json, Origin
@@ -22,10 +23,10 @@ class Process:
     pid: int
     started_ns: int
     seen_ns: int  # when it last had a hook or a span open, to within a few seconds
-    details: Mapping[str, Json]  # what it said of itself; see Presence.announce
+    details: Mapping[str, Json]  # what it said of itself; see ProcessLock.announce
 
 
-class Presence:
+class ProcessLock:
     """This process's claim on its open spans. Unlike a pid, a lock means the same in every container."""
 
     def __init__(self, journal: Journal) -> None:
@@ -75,3 +76,6 @@ def remove_dead_locks(journal: Journal) -> None:
 
 def _lock_path(directory: Path, process: str) -> Path:
     return directory / "locks" / f"process-{process}"
+
+
+serve_moved_names(__name__)

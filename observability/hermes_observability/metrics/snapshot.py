@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import JOURNAL, noted_losses
-from hermes_observability.journal.outboxes import Books, books
+from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.journal.totals import Total
 from hermes_observability.model import metrics as m
 
@@ -38,7 +38,7 @@ def take_snapshot(journal: Journal, profile: str) -> Snapshot:
     with journal.read() as connection:
         began, kept, resource = journal.get_state("totals"), totals.read(connection), _resource(connection)
         at_ns = time.time_ns()
-        own = [total for each in books(journal) for total in _of_outbox(each, at_ns)]
+        own = [total for each in delivery_stats(journal) for total in _of_outbox(each, at_ns)]
         own.append(Total(m.JOURNAL_START, {}, 0, began["start_s"]))
         own += _of_journal(connection, journal, at_ns)
     gaps = [Total(m.CRON_GAP, run.labels, 0, run.gap) for run in kept if run.metric is m.CRON_LAST_RUN and run.gap]
@@ -54,7 +54,7 @@ def _resource(connection: sqlite3.Connection) -> dict[str, str]:
     return usual | {name: str(said[name]) for name in _STEADY_RESOURCE if name in said}
 
 
-def _of_outbox(outbox: Books, at_ns: int) -> Iterator[Total]:
+def _of_outbox(outbox: DeliveryStats, at_ns: int) -> Iterator[Total]:
     labels = {m.DESTINATION.name: outbox.name, m.OUTBOX.name: str(outbox.id)}
     values = {
         m.DELIVERED: outbox.delivered,

@@ -15,7 +15,7 @@ from hermes_observability.model.spans import Capture, Span
 class Verdict(StrEnum):
     DELIVERED = "delivered"
     RETRY = "retry"  # certainly not stored, and likely to work later
-    BLOCKED = "blocked"  # keys, address, quota or a missing package: keep the data until somebody mends it
+    BLOCKED = "blocked"  # keys, address, quota or a missing package: keep the data until somebody fixes it
     TOO_LARGE = "too_large"  # split the batch, then shrink the span
     REJECTED = "rejected"  # some span in it is refused: isolate it and count it
     IN_DOUBT = "in_doubt"  # sent, but not answered

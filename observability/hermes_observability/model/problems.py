@@ -1,4 +1,4 @@
-"""Something that does not work, and how to mend it."""
+"""Something that does not work, and how to fix it."""
 
 from dataclasses import dataclass
 

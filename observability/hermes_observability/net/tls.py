@@ -35,7 +35,7 @@ def tls_context(connection: Connection) -> ssl.SSLContext:
 
 
 def refusal(error: OSError, url: str) -> Result | None:
-    """None unless one side refused the other, which waiting does not mend."""
+    """None unless one side refused the other, which waiting does not fix."""
     if isinstance(error, ssl.SSLCertVerificationError):
         cause = f"The certificate of {url} is refused: {error.verify_message.rstrip('.')}."
         return Result(Verdict.BLOCKED, cause, TRUST_FIX)

@@ -37,7 +37,7 @@ def sample_rate(resolver: Resolver) -> float:
     if sampler == "traceidratio":
         return resolver.ratio("OTEL_TRACES_SAMPLER_ARG")
     if sampler not in ("always_on", "always_off"):
-        cause = "This sampler is not supported. To be safe, no trace is sent until this is mended."
+        cause = "This sampler is not supported. To be safe, no trace is sent until this is fixed."
         resolver.problems.append(Problem("OTEL_TRACES_SAMPLER", cause, "Use always_on or traceidratio."))
     return float(sampler == "always_on")
 

@@ -104,7 +104,7 @@ class Resolver:
         text = variable(self.env, name) or "1"
         if re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-\d+)?", text, re.I) and float(text) <= 1:
             return float(text)
-        cause = "This is not a number from 0 to 1. To be safe, no trace is sent until this is mended."
+        cause = "This is not a number from 0 to 1. To be safe, no trace is sent until this is fixed."
         self.problems.append(Problem(name, cause, "Write 0.25 for a quarter."))
         return 0.0
 

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 from hermes_observability._util import forks, gil_yield
 from hermes_observability._util.guard import guarded, log, report
-from hermes_observability.recording.event_queue import Inbox
+from hermes_observability.recording.event_queue import EventQueue
 
 if TYPE_CHECKING:
-    from hermes_observability.delivery.pool import Crew
+    from hermes_observability.delivery.pool import WorkerPool
     from hermes_observability.recording.recorder import Recorder
 
 POLL_SECONDS = 0.05  # with the commit, this is what a kill can lose
@@ -30,11 +30,11 @@ _LET_GO_SECONDS = 600
 
 class Runtime:
     def __init__(self, home: Path, scope: Mapping[str, str] | None, details: Mapping[str, Any]) -> None:
-        self.inbox = Inbox()
+        self.inbox = EventQueue()
         self.stopping = False
         self._arguments = home, scope, details
         self._recorder: Recorder | None = None
-        self._crew: Crew | None = None
+        self._crew: WorkerPool | None = None
         self._assigned: object = None
         self._taken = self._committed = 0
         self._finalized = False
@@ -70,10 +70,10 @@ class Runtime:
     def _run(self) -> None:
         try:
             with forks.imports.busy:
-                from hermes_observability.delivery.pool import Crew
+                from hermes_observability.delivery.pool import WorkerPool
                 from hermes_observability.recording.recorder import Recorder
 
-                self._recorder, self._crew = Recorder(*self._arguments), Crew()
+                self._recorder, self._crew = Recorder(*self._arguments), WorkerPool()
             gil_yield.give_way(urgent=True)
             self._serve(self._recorder)
             gil_yield.press_on()

@@ -11,10 +11,10 @@ from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import Kind, Outcome, Span
 from hermes_observability.recording import endings
 from hermes_observability.recording.calls import Calls
-from hermes_observability.recording.content import Scribe
+from hermes_observability.recording.content import ContentRecorder
 from hermes_observability.recording.endings import Ending
-from hermes_observability.recording.open_spans import Agent, Draft, Surroundings, Trace
-from hermes_observability.recording.open_turns import MOST_OPEN, Roster
+from hermes_observability.recording.open_spans import Agent, OpenSpan, Trace, TurnContext
+from hermes_observability.recording.open_turns import MOST_OPEN, OpenTurns
 from hermes_observability.recording.tools import Tools
 
 # These add to a turn, but are not enough to make one.
@@ -22,12 +22,12 @@ _AFTERTHOUGHTS = (events.ResponseReceived, events.RequestRaised)
 
 
 class Assembler:
-    def __init__(self, scribe: Scribe, surroundings: Surroundings) -> None:
-        self._roster = Roster()
+    def __init__(self, scribe: ContentRecorder, surroundings: TurnContext) -> None:
+        self._roster = OpenTurns()
         self._changes: list[Span] = []
         self.configure(scribe, surroundings)
 
-    def configure(self, scribe: Scribe, surroundings: Surroundings) -> None:
+    def configure(self, scribe: ContentRecorder, surroundings: TurnContext) -> None:
         """Open turns carry on under the new settings."""
         self._scribe, self._surroundings = scribe, surroundings
         self._tools = Tools(scribe)
@@ -130,7 +130,7 @@ class Assembler:
         described, root_id = self._surroundings.describe(turn), span_id(seed)
         shared = {name: described.pop(name) for name in attr.SHARED & described.keys()}
         start_ns = source.at - int(getattr(event, "seconds", 0) * 1e9)
-        draft = Draft(root_id, parent, Kind.TURN, "invoke_agent hermes", start_ns, described)
+        draft = OpenSpan(root_id, parent, Kind.TURN, "invoke_agent hermes", start_ns, described)
         agent = Agent(Trace(trace, root_id, shared, self._changes), draft, source.session, source.at, source.turn)
         agent.announced = turn is event
         draft.note(attr.TURN_ID, self._scribe.label(source.turn))
@@ -156,7 +156,7 @@ class Assembler:
         source, label = event.source, self._scribe.label
         identity = span_id(parent.trace.root_id, event.child_session, event.child_id)
         above = self._tools.running(parent, "delegate_task") or parent.draft
-        draft = Draft(identity, above.span_id, Kind.SUBAGENT, "invoke_agent subagent", source.at)
+        draft = OpenSpan(identity, above.span_id, Kind.SUBAGENT, "invoke_agent subagent", source.at)
         child = Agent(parent.trace, draft, event.child_session, source.at)
         child.inherited[attr.SUBAGENT_ID] = label(event.child_id or event.child_session) or identity
         child.inherited[attr.SUBAGENT_ROLE] = label(event.role) or "leaf"

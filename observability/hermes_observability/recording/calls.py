@@ -24,8 +24,8 @@ from hermes_observability.model.ids import span_id
 from hermes_observability.model.messages import reply_of
 from hermes_observability.model.pricing import cost_attributes
 from hermes_observability.model.spans import Kind, Message, Outcome
-from hermes_observability.recording.content import Scribe
-from hermes_observability.recording.open_spans import Agent, Attempt, Draft, Failure, Surroundings
+from hermes_observability.recording.content import ContentRecorder
+from hermes_observability.recording.open_spans import Agent, Attempt, Failure, OpenSpan, TurnContext
 from hermes_observability.recording.tools import Tools
 
 _NUMBERS = {
@@ -39,7 +39,7 @@ _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "incomplete")
 
 
 class Calls:
-    def __init__(self, scribe: Scribe, surroundings: Surroundings, tools: Tools) -> None:
+    def __init__(self, scribe: ContentRecorder, surroundings: TurnContext, tools: Tools) -> None:
         self._scribe, self._surroundings, self._tools = scribe, surroundings, tools
 
     def sent(self, agent: Agent, event: RequestSent) -> None:
@@ -130,7 +130,7 @@ class Calls:
         agent.attempt, agent.truncated = Attempt(draft, route), False
         return agent.attempt
 
-    def _draft(self, agent: Agent, request_id: str, route: Route, start_ns: int) -> Draft:
+    def _draft(self, agent: Agent, request_id: str, route: Route, start_ns: int) -> OpenSpan:
         label = self._scribe.label
         # Retries share their request id, and Hermes uses it again after a call that it does not count.
         identity = span_id(agent.draft.span_id, request_id, start_ns, agent.calls, agent.attempts)
@@ -142,7 +142,7 @@ class Calls:
         return draft
 
     def _describe_request(
-        self, agent: Agent, draft: Draft, request: Request, history: str, source: Source
+        self, agent: Agent, draft: OpenSpan, request: Request, history: str, source: Source
     ) -> frozenset[str]:
         parameters = request.parameters
         for key, name in _NUMBERS.items():
@@ -154,7 +154,7 @@ class Calls:
         return self._scribe.put_request(agent, draft, request, history, bare=source.bare)
 
     def _describe_response(
-        self, agent: Agent, draft: Draft, route: Route, response: Response, reply: Message | None, bare: bool
+        self, agent: Agent, draft: OpenSpan, route: Route, response: Response, reply: Message | None, bare: bool
     ) -> None:
         label = self._scribe.label
         draft.note(attr.RESPONSE_ID, label(response.id))
@@ -167,7 +167,7 @@ class Calls:
         self._scribe.put_reply(agent, draft, reply, bare=bare)
 
     def _describe_error(
-        self, agent: Agent, draft: Draft, error_type: str, message: str, status: int | None, source: Source
+        self, agent: Agent, draft: OpenSpan, error_type: str, message: str, status: int | None, source: Source
     ) -> None:
         draft.note(attr.ERROR_TYPE, self._scribe.label(error_type))
         draft.note(attr.STATUS_CODE, status)

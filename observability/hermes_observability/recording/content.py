@@ -14,7 +14,7 @@ from hermes_observability.model.events import Request
 from hermes_observability.model.messages import join_assistant, system_message, to_messages, tool_definitions
 from hermes_observability.model.spans import Json, Message
 from hermes_observability.privacy.values import Cleaned, Cleaner
-from hermes_observability.recording.open_spans import Agent, Draft
+from hermes_observability.recording.open_spans import Agent, OpenSpan
 
 _HISTORIES_KEPT = 48
 
@@ -37,7 +37,7 @@ class _Toolset:
     definitions: Sequence[Json] = ()
 
 
-class Scribe:
+class ContentRecorder:
     def __init__(self, cleaner: Cleaner, *, keep_content: bool, losses: Counter[str]) -> None:
         self._cleaner, self._keep, self._losses = cleaner, keep_content, losses
         self._histories: OrderedDict[str, _History] = OrderedDict()
@@ -49,19 +49,21 @@ class Scribe:
     def let_go(self) -> None:
         self._histories.clear()
 
-    def put(self, agent: Agent, draft: Draft, name: str, value: object, *, bare: bool = False) -> None:
+    def put(self, agent: Agent, draft: OpenSpan, name: str, value: object, *, bare: bool = False) -> None:
         if bare:
             self._dropped(draft, "pressure")
         elif value is not None and value != "":
             self._put(agent, draft, name, lambda: self._cleaner.clean(value))
 
-    def put_reply(self, agent: Agent, draft: Draft, reply: Message | None, *, bare: bool = False) -> None:
+    def put_reply(self, agent: Agent, draft: OpenSpan, reply: Message | None, *, bare: bool = False) -> None:
         if bare:
             self._dropped(draft, "pressure")
         elif reply is not None:
             self._put(agent, draft, "reply", lambda: self._news(agent, self._cleaner.clean_message(reply)))
 
-    def put_request(self, agent: Agent, draft: Draft, request: Request, history: str, *, bare: bool) -> frozenset[str]:
+    def put_request(
+        self, agent: Agent, draft: OpenSpan, request: Request, history: str, *, bare: bool
+    ) -> frozenset[str]:
         """The names of the tools that it offers."""
         toolset = self._toolset(draft, request.tools)
         if toolset.definitions:
@@ -71,7 +73,7 @@ class Scribe:
             self._put(agent, draft, "messages", lambda: self._news(agent, self._messages(history, request)))
         return toolset.names
 
-    def _put(self, agent: Agent, draft: Draft, name: str, clean: Callable[[], Cleaned]) -> None:
+    def _put(self, agent: Agent, draft: OpenSpan, name: str, clean: Callable[[], Cleaned]) -> None:
         if not self._keep:
             return
         try:
@@ -124,7 +126,7 @@ class Scribe:
         history.messages.append(cleaned.value)
         return cleaned.masked
 
-    def _toolset(self, draft: Draft, raw: object) -> _Toolset:
+    def _toolset(self, draft: OpenSpan, raw: object) -> _Toolset:
         if not raw:
             return _Toolset()
         try:
@@ -140,12 +142,12 @@ class Scribe:
             return _Toolset()
         return toolset
 
-    def _unreadable(self, draft: Draft) -> None:
+    def _unreadable(self, draft: OpenSpan) -> None:
         report("redacting content")
         self._losses["content_unreadable"] += 1
         self._dropped(draft, "unreadable")
 
-    def _dropped(self, draft: Draft, reason: str) -> None:
+    def _dropped(self, draft: OpenSpan, reason: str) -> None:
         if self._keep:
             draft.attributes[attr.DROPPED] = reason
 

@@ -13,7 +13,7 @@ MOST_BYTES = 160_000_000
 Call = tuple[str, int, Arguments]
 
 
-class Inbox:
+class EventQueue:
     def __init__(self, content_bytes: int = CONTENT_BYTES, most_bytes: int = MOST_BYTES) -> None:
         self._content_bytes, self._most_bytes = content_bytes, most_bytes
         self._calls: deque[tuple[Call, int]] = deque()

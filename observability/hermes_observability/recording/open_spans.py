@@ -11,7 +11,7 @@ from hermes_observability.model.pricing import Rates
 from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Message, Outcome, Span
 
 
-class Surroundings(Protocol):
+class TurnContext(Protocol):
     """What the assembler must be told, as it knows neither Hermes nor the settings."""
 
     def describe(self, turn: TurnStarted) -> dict[str, AttributeValue]:
@@ -26,7 +26,7 @@ class Surroundings(Protocol):
 
 
 @dataclass(slots=True, eq=False)
-class Draft:
+class OpenSpan:
     span_id: str
     parent_id: str | None
     kind: Kind
@@ -60,7 +60,7 @@ class Trace:
 class Attempt:
     """A model call that Hermes has not yet accepted or given up."""
 
-    draft: Draft
+    draft: OpenSpan
     route: Route
     end_ns: int | None = None
     response: Response | None = None
@@ -80,7 +80,7 @@ class Failure:
 
 @dataclass(slots=True)
 class AskedTool:
-    draft: Draft
+    draft: OpenSpan
     call_id: str
     name: str
     arguments: object
@@ -97,7 +97,7 @@ class Agent:
     """A turn or a subagent. It is kept for a while after its span has closed, since steps can come late."""
 
     trace: Trace
-    draft: Draft
+    draft: OpenSpan
     session: str
     last_ns: int
     turn: str = ""
@@ -113,7 +113,7 @@ class Agent:
     last_reply: Message | None = None  # if it asked for no tool
     tools: list[AskedTool] = field(default_factory=list)
     tools_done: set[tuple[str, str]] = field(default_factory=set)
-    approvals: dict[str, Draft] = field(default_factory=dict)
+    approvals: dict[str, OpenSpan] = field(default_factory=dict)
     answered: tuple[Outcome, str] | None = None  # the ending that its answer tells of
     truncated: bool = False  # the last reply was cut off, and Hermes has not asked for the rest
     interrupted: bool = False
@@ -128,20 +128,20 @@ class Agent:
         self.last_ns = max(self.last_ns, source.at)
         self.task = source.task or self.task
 
-    def step(self, span_id: str, kind: Kind, name: str, start_ns: int, parent: Draft | None = None) -> Draft:
-        return Draft(span_id, (parent or self.draft).span_id, kind, name, start_ns, dict(self.inherited))
+    def step(self, span_id: str, kind: Kind, name: str, start_ns: int, parent: OpenSpan | None = None) -> OpenSpan:
+        return OpenSpan(span_id, (parent or self.draft).span_id, kind, name, start_ns, dict(self.inherited))
 
-    def span(self, draft: Draft, end_ns: int | None = None, outcome: Outcome | None = None) -> Span:
+    def span(self, draft: OpenSpan, end_ns: int | None = None, outcome: Outcome | None = None) -> Span:
         trace, end_ns = self.trace, None if end_ns is None else max(end_ns, draft.start_ns)
         ids = trace.trace_id, draft.span_id, draft.parent_id, trace.root_id
         attributes, content = trace.shared | draft.attributes, cast(Content, dict(draft.content))
         return Span(*ids, draft.kind, draft.name, draft.start_ns, end_ns, outcome, attributes, content)
 
-    def show(self, draft: Draft) -> None:
+    def show(self, draft: OpenSpan) -> None:
         """Record it as open, so that it is there if the process dies."""
         self.trace.changes.append(self.span(draft))
 
-    def finish(self, draft: Draft, end_ns: int, outcome: Outcome, error_type: str = "") -> None:
+    def finish(self, draft: OpenSpan, end_ns: int, outcome: Outcome, error_type: str = "") -> None:
         if outcome is not Outcome.OK:
             draft.attributes.setdefault(attr.ERROR_TYPE, error_type or outcome.value)
         span = self.span(draft, end_ns, outcome)

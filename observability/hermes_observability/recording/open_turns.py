@@ -10,7 +10,7 @@ MOST_OPEN = 1000
 _CLOSED_KEPT = 300
 
 
-class Roster:
+class OpenTurns:
     def __init__(self) -> None:
         #: Those with a span open, the one that has been quiet longest first.
         self.open: dict[Agent, None] = {}

@@ -18,17 +18,17 @@ from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import Presence
+from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Json, Origin, Span
 from hermes_observability.otlp.environment import resource_from_environment
 from hermes_observability.recording.assembler import Assembler
-from hermes_observability.recording.content import Scribe
+from hermes_observability.recording.content import ContentRecorder
 from hermes_observability.recording.event_queue import Call
 from hermes_observability.recording.side_calls import SideCalls
-from hermes_observability.recording.turn_context import HomeSurroundings
+from hermes_observability.recording.turn_context import HomeTurnContext
 
 _BEAT_NS = 5 * 10**9
 
@@ -44,7 +44,7 @@ class Recorder:
         self.outboxes: Mapping[int, DestinationSpec] = {}
         self.opening = 0  # of the journal, in which `outboxes` hold
         self._home, self._details, self._translator = home, details, Translator()
-        self._presence = Presence(self.journal)
+        self._presence = ProcessLock(self.journal)
         self._writer = Writer(self.journal, self._presence.id)
         self._side_calls = SideCalls(self.journal, hooked="post_auxiliary_call" in details.get("hooks", ()))
         self._said: set[Problem] = set()
@@ -135,7 +135,7 @@ class Recorder:
             self.pending += self._assembler.take()
             self._assembler.configure(*self._load(env))
 
-    def _load(self, env: Mapping[str, str]) -> tuple[Scribe, HomeSurroundings]:
+    def _load(self, env: Mapping[str, str]) -> tuple[ContentRecorder, HomeTurnContext]:
         self.profile: Profile = load_profile(self._home, env)
         self.opening = 0
         for problem in self.profile.problems:
@@ -144,8 +144,10 @@ class Recorder:
                 log.warning("%s", problem)
         keep_content = self.profile.settings.capture == "full"
         self._secrets |= self.profile.secrets
-        self._scribe = Scribe(self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses)
-        return self._scribe, HomeSurroundings(self.profile, self._scribe.label)
+        self._scribe = ContentRecorder(
+            self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses
+        )
+        return self._scribe, HomeTurnContext(self.profile, self._scribe.label)
 
     def _announce(self) -> None:
         profile, label = self.profile, self._scribe.label

@@ -9,14 +9,14 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import ApprovalAnswered, ApprovalAsked, Source, ToolEnded
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import Kind, Outcome, ToolCall
-from hermes_observability.recording.content import Scribe
-from hermes_observability.recording.open_spans import Agent, AskedTool, Draft
+from hermes_observability.recording.content import ContentRecorder
+from hermes_observability.recording.open_spans import Agent, AskedTool, OpenSpan
 
 _SKILL_TOOLS = ("skill_view", "skill_manage")
 
 
 class Tools:
-    def __init__(self, scribe: Scribe) -> None:
+    def __init__(self, scribe: ContentRecorder) -> None:
         self._scribe = scribe
         self._made = 0
 
@@ -74,7 +74,7 @@ class Tools:
             tool.denied = event.outcome is not Outcome.OK
         agent.finish(draft, event.source.at, event.outcome)
 
-    def running(self, agent: Agent, name: str) -> Draft | None:
+    def running(self, agent: Agent, name: str) -> OpenSpan | None:
         """Calls that must not overlap run in the order asked for, so the first that is open is the one."""
         return next((tool.draft for tool in agent.tools if tool.name == name), None)
 
@@ -101,15 +101,15 @@ class Tools:
         return asked
 
     def _draft(
-        self, agent: Agent, call_id: str, name: str, arguments: object, source: Source, parent: Draft | None = None
-    ) -> Draft:
+        self, agent: Agent, call_id: str, name: str, arguments: object, source: Source, parent: OpenSpan | None = None
+    ) -> OpenSpan:
         draft = agent.step(self._id(agent, call_id, source), Kind.TOOL, "", source.at, parent)
         draft.note(attr.TOOL_CALL_ID, self._scribe.label(call_id))
         draft.note(attr.CALL_NUMBER, agent.calls or None)
         self._describe(agent, draft, name, arguments, source)
         return draft
 
-    def _describe(self, agent: Agent, draft: Draft, name: str, arguments: object, source: Source) -> None:
+    def _describe(self, agent: Agent, draft: OpenSpan, name: str, arguments: object, source: Source) -> None:
         name = self._scribe.label(name)
         draft.name = f"execute_tool {name}".strip()
         draft.note(attr.TOOL_NAME, name)
@@ -119,7 +119,7 @@ class Tools:
             draft.note(attr.SKILL, self._scribe.label(skill))
         self._scribe.put(agent, draft, "input", arguments, bare=source.bare)
 
-    def _approval(self, agent: Agent, event: ApprovalAsked) -> Draft:
+    def _approval(self, agent: Agent, event: ApprovalAsked) -> OpenSpan:
         tool, source = self._approving(agent, event), event.source
         identity = self._id(agent, event.call_id, source)
         draft = agent.step(identity, Kind.APPROVAL, "approval", source.at, tool.draft if tool else None)

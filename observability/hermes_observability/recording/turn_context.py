@@ -30,7 +30,7 @@ def own_rates(profile: Profile, *models: str) -> Rates | None:
     return Rates(price.input, price.output, read, write)
 
 
-class HomeSurroundings:
+class HomeTurnContext:
     def __init__(self, profile: Profile, label: Callable[[str], str]) -> None:
         self._profile, self._label = profile, label
         self._identities = Identities(profile)

@@ -147,7 +147,7 @@ def _consequences(profile: Profile, outlook: Profile, spec: DestinationSpec | No
     for old in profile.taking("traces"):
         if (old.address, old.project) not in kept:
             yield f"Note: this replaces `{old.name}` at {old.address}. To have both, give this one another --name."
-    yield from (f"{'Note' if problem.notice else 'Still to mend'}: {problem}" for problem in outlook.problems)
+    yield from (f"{'Note' if problem.notice else 'Still to fix'}: {problem}" for problem in outlook.problems)
 
 
 def _texts(home: Path, proposal: Proposal, edit: Edit) -> dict[Path, str]:

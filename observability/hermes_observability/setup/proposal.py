@@ -25,7 +25,7 @@ from hermes_observability.setup.presets import PRESETS, Preset
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
+class SetupOptions:
     """What the flags said. The rest is asked."""
 
     backend: str | None = None
@@ -47,7 +47,7 @@ class Proposal:
     variables: dict[str, str] = field(default_factory=dict, repr=False)
 
 
-def propose(wishes: Wishes, profile: Profile, questions: Questions) -> Proposal:
+def propose(wishes: SetupOptions, profile: Profile, questions: Questions) -> Proposal:
     backend = _backend(wishes.backend) if wishes.backend else _ask_backend(questions)
     preset, name = PRESETS[backend], _name(wishes.name or ("audit" if backend == "file" else backend))
     _refuse_idle_flags(wishes, backend)
@@ -127,7 +127,7 @@ def _name(typed: str) -> str:
     return name
 
 
-def _refuse_idle_flags(wishes: Wishes, backend: str) -> None:
+def _refuse_idle_flags(wishes: SetupOptions, backend: str) -> None:
     preset = PRESETS[backend]
     fits = {
         "--address": (wishes.address, preset.type),
@@ -143,7 +143,7 @@ def _refuse_idle_flags(wishes: Wishes, backend: str) -> None:
             raise Refused(f"{flag} does not apply to {backend}.")
 
 
-def _address(wishes: Wishes, preset: Preset, current: object, questions: Questions) -> str:
+def _address(wishes: SetupOptions, preset: Preset, current: object, questions: Questions) -> str:
     read = partial(_url, preset)
     if wishes.region and unquoted(wishes.region).lower() not in preset.regions:
         raise Refused(f"--region takes {', '.join(preset.regions)}. For any other place, give --address.")
@@ -179,7 +179,9 @@ def _key(typed: str) -> str:
     return key
 
 
-def _langfuse(proposal: Proposal, wishes: Wishes, old: Mapping[str, object], profile: Profile, ask: Questions) -> None:
+def _langfuse(
+    proposal: Proposal, wishes: SetupOptions, old: Mapping[str, object], profile: Profile, ask: Questions
+) -> None:
     """The usual variables where they are free, since Hermes keeps those from the agent's shell."""
     env, others = profile.env, [each for name, each in profile.settings.destinations.items() if name != proposal.name]
     taken = any(str(each.get("type")).lower() == "langfuse" and not each.get("secret_key_env") for each in others)
@@ -208,7 +210,9 @@ def _langfuse(proposal: Proposal, wishes: Wishes, old: Mapping[str, object], pro
         proposal.entry["base_url"] = address
 
 
-def _otlp(proposal: Proposal, wishes: Wishes, old: Mapping[str, object], profile: Profile, ask: Questions) -> None:
+def _otlp(
+    proposal: Proposal, wishes: SetupOptions, old: Mapping[str, object], profile: Profile, ask: Questions
+) -> None:
     preset, entry = proposal.preset, proposal.entry
     entry["endpoint"] = address = _address(wishes, preset, old.get("endpoint"), ask)
     entry |= {key: value for key, value in preset.entry.items() if key not in old}
@@ -240,7 +244,7 @@ def _parsed(address: object) -> Address | None:
         return None
 
 
-def _headers(preset: Preset, key: str, wishes: Wishes, ask: Questions) -> str:
+def _headers(preset: Preset, key: str, wishes: SetupOptions, ask: Questions) -> str:
     """Backends also show whole headers for copying, so those are taken in place of a bare key."""
     if preset.header and not key.lower().startswith(preset.header.partition("=")[0]):
         if preset is PRESETS["grafana-cloud"]:
@@ -254,7 +258,9 @@ def _headers(preset: Preset, key: str, wishes: Wishes, ask: Questions) -> str:
     return ",".join(f"{name}={quote(value, safe='=+/')}" for name, value in headers.items())
 
 
-def _on_disk(proposal: Proposal, wishes: Wishes, old: Mapping[str, object], profile: Profile, ask: Questions) -> None:
+def _on_disk(
+    proposal: Proposal, wishes: SetupOptions, old: Mapping[str, object], profile: Profile, ask: Questions
+) -> None:
     relay, atif = proposal.preset.type == "relay", old.get("atif")
     current = (atif.get("directory") if isinstance(atif, Mapping) else None) if relay else old.get("path")
     default = str(current or proposal.preset.address or profile.directory / "audit.jsonl")

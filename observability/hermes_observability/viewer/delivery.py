@@ -8,7 +8,7 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.host.home import PLUGIN_NAME
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import REASONS, recording_losses
-from hermes_observability.journal.outboxes import Books, books
+from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.viewer.rendering import when
 
@@ -24,7 +24,7 @@ class Health(NamedTuple):
 
 
 def health(journal: Journal, profile: Profile, now_ns: int) -> list[Health]:
-    outboxes, found = books(journal), []
+    outboxes, found = delivery_stats(journal), []
     if lost := recording_losses(journal):
         found.append(Health("Recording", "journal", "warn", "Some was lost", _losses(lost)))
     for spec in profile.destinations:
@@ -46,7 +46,7 @@ def setup_problems(profile: Profile) -> list[Health]:
             problem.subject,
             "",
             "idle" if problem.notice else "bad",
-            "Note" if problem.notice else "Needs mending",
+            "Note" if problem.notice else "Needs fixing",
             [f"{problem.cause} {problem.fix}"],
         )
         for problem in profile.problems
@@ -57,7 +57,7 @@ def setup_problems(profile: Profile) -> list[Health]:
     return found
 
 
-def _of_outbox(outbox: Books, spec: DestinationSpec | None, now_ns: int) -> Health:
+def _of_outbox(outbox: DeliveryStats, spec: DestinationSpec | None, now_ns: int) -> Health:
     last = f", the last on {when(outbox.delivered_ns)}" if outbox.delivered_ns else ""
     notes = [f"{counted(outbox.delivered, 'span')} delivered{last}.", *_losses(outbox.lost)]
     age = now_ns - (outbox.oldest_ns or now_ns)

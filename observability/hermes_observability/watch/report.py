@@ -38,7 +38,7 @@ _MOST_REPEATED = 30
 
 
 @dataclass
-class Memory:
+class WatchState:
     alarms: dict[str, list[str]] = field(default_factory=dict)  # the marks reported, by the name of their check
     masked: list[str] = field(default_factory=list)  # spans whose secrets have been reported
     looked_ns: int = 0
@@ -46,7 +46,7 @@ class Memory:
 
 
 @dataclass
-class _Sight:
+class _Observation:
     checks: list[Check] = field(default_factory=list)
     news: list[str] = field(default_factory=list)
     complete: bool = True  # if not, a check that is absent may still be failing
@@ -62,16 +62,16 @@ def report(home: Path, *, remember: bool = True) -> str:
 def changes(profile: Profile, *, remember: bool = True) -> list[str]:
     path = profile.directory / STATE_FILE
     if not remember:
-        return _look(profile, _recall(path), mend=False)
+        return _look(profile, _recall(path), repair=False)
     with closing(FileLock(profile.directory / "locks" / "watch")) as lock:
         try:
             profile.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not lock.acquire(timeout=60):
                 return []  # the watch that holds it will report
         except OSError as error:
-            return [*_look(profile, _recall(path), mend=False), _forgetful(f"{path}: {error.strerror}.")]
+            return [*_look(profile, _recall(path), repair=False), _forgetful(f"{path}: {error.strerror}.")]
         memory = _recall(path)
-        lines = _look(profile, memory, mend=True)
+        lines = _look(profile, memory, repair=True)
         try:
             replace_file(path, json.dumps(asdict(memory)).encode())
         except Refused as error:
@@ -83,19 +83,19 @@ def _forgetful(cause: str) -> str:
     return f"- FAILED watch: it cannot note what it has reported, and will repeat itself. {cause}"
 
 
-def _recall(path: Path) -> Memory:
+def _recall(path: Path) -> WatchState:
     try:
-        return Memory(**json.loads(path.read_bytes()))
+        return WatchState(**json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
-        return Memory()  # at worst, what is still wrong is said again
+        return WatchState()  # at worst, what is still wrong is said again
 
 
-def _look(profile: Profile, memory: Memory, *, mend: bool) -> list[str]:
+def _look(profile: Profile, memory: WatchState, *, repair: bool) -> list[str]:
     """Brings `memory` up to date."""
-    sight = _Sight([installation.check_enabled(profile), *installation.check_hermes()])
+    sight = _Observation([installation.check_enabled(profile), *installation.check_hermes()])
     sight.checks += check_packages({spec.type for spec in profile.destinations if spec.signals})
     sight.checks += configuration.check_settings(profile) + configuration.check_other_tracers(profile)
-    _look_at_journal(profile, memory, sight, mend)
+    _look_at_journal(profile, memory, sight, repair)
     try:
         jobs = cron_jobs(profile.home)
         sight.checks += [ok("cron", "Its jobs can be read."), *map(_check_job, filter(_watched, jobs))]
@@ -110,11 +110,11 @@ def _look(profile: Profile, memory: Memory, *, mend: bool) -> list[str]:
     return lines
 
 
-def _look_at_journal(profile: Profile, memory: Memory, sight: _Sight, mend: bool) -> None:
+def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, repair: bool) -> None:
     with Journal(profile.directory, read_only=True) as journal:
         sight.checks.append(health := storage.check_journal(journal, thorough=False))
         try:
-            if mend and health.status is Status.OK:
+            if repair and health.status is Status.OK:
                 with Journal(profile.directory) as writable:
                     catch_up(profile, writable)
             sight.checks.append(activity.check_last_hook(profile, journal))
@@ -135,7 +135,7 @@ def _look_at_journal(profile: Profile, memory: Memory, sight: _Sight, mend: bool
                 sight.checks.append(failed(storage.JOURNAL, error.problem.cause, error.problem.fix, error.reason))
 
 
-def _new_secrets(journal: Journal, memory: Memory) -> Iterator[str]:
+def _new_secrets(journal: Journal, memory: WatchState) -> Iterator[str]:
     now = time.time_ns()
     found = maskings(journal, min(memory.looked_ns or now, now) - _LOOK_BACK_NS)
     known = set(memory.masked)
@@ -164,8 +164,8 @@ def _check_job(job: CronJob) -> Check:
     return ok(name, "Its last run went well.") if job.last_status else unknown(name, "It has not run yet.")
 
 
-def _differences(sight: _Sight, memory: Memory) -> Iterator[str]:
-    """A failure is reported once. It counts as mended when its check passes, not when it is merely unknown."""
+def _differences(sight: _Observation, memory: WatchState) -> Iterator[str]:
+    """A failure is reported once. It counts as fixed when its check passes, not when it is merely unknown."""
     by_name: dict[str, list[Check]] = {}
     for check in sight.checks:
         by_name.setdefault(check.name, []).append(check)
@@ -182,4 +182,4 @@ def _difference(name: str, checks: Sequence[Check], alarms: dict[str, list[str]]
         alarms[name] = [check.mark for check in failures]
     elif name in alarms and all(check.status is Status.OK for check in checks):
         del alarms[name]
-        yield f"MENDED {name}: {checks[0].detail}"
+        yield f"FIXED {name}: {checks[0].detail}"

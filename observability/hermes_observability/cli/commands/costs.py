@@ -7,7 +7,7 @@ import sys
 from hermes_observability.cli.arguments import add_json, add_time_range
 from hermes_observability.cli.main import UsageError
 from hermes_observability.insights import cost_text
-from hermes_observability.insights.costs import GROUPS, Costs, Spend, costs, dearest_sessions, unpriced_models
+from hermes_observability.insights.costs import GROUPS, Costs, Spend, costs, most_expensive_sessions, unpriced_models
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import TurnFilter
@@ -70,7 +70,7 @@ def _read(args: argparse.Namespace, where: TurnFilter) -> tuple[Costs, list[str]
         with Journal(data_directory(args.home), read_only=True) as journal, journal.read() as connection:
             connection.execute("PRAGMA cache_size = -32000")  # sessions' turns lie scattered
             if args.by == "session" and not (args.json or args.csv):
-                report = dearest_sessions(journal, where, args.limit)
+                report = most_expensive_sessions(journal, where, args.limit)
             else:
                 report = costs(journal, args.by, where)
             return report, unpriced_models(journal, where) if report.total.unpriced_calls else []

@@ -114,6 +114,6 @@ def _ending(home: Path, deliveries: Sequence[Delivery], problems: Sequence[str])
         yield from delivery.lines()
     yield from ([(problem, "red")] for problem in problems)
     if any(delivery.account.books.waiting for delivery in deliveries):
-        yield ["Nothing tries these again. Mend the destination, then run the demo once more."]
+        yield ["Nothing tries these again. Fix the destination, then run the demo once more."]
     yield ["To open this trace in a browser:"]
     yield [(f"  {view_command(home)}", "bold")]

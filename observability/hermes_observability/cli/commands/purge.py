@@ -11,7 +11,7 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import emit, emit_json, local_time, remark
 from hermes_observability.cli.turns import recorded_session, typed_text
 from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.outboxes import books
+from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.journal.queries import Turn, TurnFilter, list_turns
 from hermes_observability.journal.retention import purge
 
@@ -67,7 +67,7 @@ def _confirmed(turns: Sequence[Turn]) -> bool:
 
 
 def _purge(journal: Journal, where: TurnFilter, turns: Sequence[Turn], dry_run: bool) -> _Report:
-    before = books(journal)
+    before = delivery_stats(journal)
     continuing = [
         session
         for session in sorted({turn.session_id for turn in turns} if where.until_ns is not None else ())
@@ -78,7 +78,9 @@ def _purge(journal: Journal, where: TurnFilter, turns: Sequence[Turn], dry_run: 
     if dry_run:
         return _Report(True, len(turns), None, None, *kept)
     purged = purge(journal, where)  # also when no turn fits, which finishes an earlier wipe
-    unsent = sum(e.lost.get("purged", 0) for e in books(journal)) - sum(e.lost.get("purged", 0) for e in before)
+    unsent = sum(e.lost.get("purged", 0) for e in delivery_stats(journal)) - sum(
+        e.lost.get("purged", 0) for e in before
+    )
     return _Report(False, purged.turns, purged.wiped, unsent, *kept)
 
 

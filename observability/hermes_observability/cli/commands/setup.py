@@ -33,13 +33,13 @@ def run(args: argparse.Namespace) -> int:
     from hermes_observability.config.profile import load_profile
     from hermes_observability.config.questions import Questions
     from hermes_observability.setup.connecting import connect
-    from hermes_observability.setup.proposal import Wishes, propose
+    from hermes_observability.setup.proposal import SetupOptions, propose
 
     profile, questions = load_profile(args.home), Questions(yes=args.yes)
     if unreadable := [problem for problem in profile.problems if problem.subject in ("config.yaml", ".env")]:
         raise UsageError(f"{unreadable[0]} Nothing was changed.")
     named = ("backend", "name", "address", "region", "public_key", "instance_id", "project", "capture")
-    wishes = Wishes(**{name: getattr(args, name) for name in named}, key=_key(args, profile.env))
+    wishes = SetupOptions(**{name: getattr(args, name) for name in named}, key=_key(args, profile.env))
     try:
         proposal = propose(wishes, profile, questions)
         return 0 if connect(profile, proposal, questions, dry_run=args.dry_run, check=not args.no_check) else 1

@@ -31,7 +31,7 @@ def check_last_hook(profile: Profile, journal: Journal | None) -> Check:
     since = last.seen_ns + _SLACK_NS if last else config.stat().st_mtime_ns if config.exists() else 0
     if later := {surface: moment for surface, moment in replies.items() if moment > since}:
         cause = f"Tracing is silent. {seen} Hermes has answered since: {_listed(later)}.{_update(last)}"
-        return failed(LAST_HOOK, cause, f"Mend what else `hermes-trace doctor` finds. {_RESTART}")
+        return failed(LAST_HOOK, cause, f"Fix what else `hermes-trace doctor` finds. {_RESTART}")
     if last is None or journal is None:
         return unknown(LAST_HOOK, seen, _RESTART)
     if missed := {surface: moment for surface, moment in replies.items() if not _covered(journal, moment)}:
@@ -64,7 +64,7 @@ def check_running(profile: Profile, journal: Journal) -> Iterator[Check]:
             cause = f"{who} does not send to {missing}: it has other variables than this shell."
             yield failed(RUNNING, cause, "Put the variables in Hermes's .env file, and restart it.")
         elif own := [text for text in details.get("problems", ()) if text not in map(str, profile.problems)]:
-            yield unknown(RUNNING, f"{who} has problems of its own: {' '.join(own)}", "Mend them, and restart it.")
+            yield unknown(RUNNING, f"{who} has problems of its own: {' '.join(own)}", "Fix them, and restart it.")
         else:
             yield ok(RUNNING, f"{who} runs version {VERSION} from {details.get('copy')}.")
 

@@ -28,7 +28,7 @@ _ROUTES = {"entrypoint": "the pip install", "user": "the clone"}
 def check_enabled(profile: Profile) -> Check:
     name, path = "enabled", profile.home / "config.yaml"
     if not profile.config and any(problem.subject == "config.yaml" for problem in profile.problems):
-        return failed(name, f"{path} cannot be read, so Hermes enables no plugin.", "Mend it; see `settings`.")
+        return failed(name, f"{path} cannot be read, so Hermes enables no plugin.", "Fix it; see `settings`.")
     if not isinstance(dig(profile.config, "plugins", "enabled"), list | None):
         return failed(name, "`plugins.enabled` is not a list, so Hermes ignores it.", f"Write [{PLUGIN_NAME}].")
     if PLUGIN_NAME not in profile.plugins:

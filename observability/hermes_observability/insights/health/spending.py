@@ -14,7 +14,7 @@ _SPENT = "SELECT total(cost_usd), total(calls * (cost_status = 'unknown')) FROM 
 
 
 def check_budget(budget: Budget, journal: Journal, today: date) -> Iterator[Check]:
-    """Failures alone: a new day mends nothing."""
+    """Failures alone: a new day fixes nothing."""
     month = today.replace(day=1)
     periods = (("daily", "Today", today, budget.daily_usd), ("monthly", "This month", month, budget.monthly_usd))
     for kind, period, start, limit in periods:

@@ -14,7 +14,7 @@ from hermes_observability.insights.health.checks import Check, age, ago, failed,
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.losses import REASONS, noted_losses
-from hermes_observability.journal.outboxes import Books, books
+from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.journal.pushes import failing, push_status
 from hermes_observability.model.destination import Verdict
 
@@ -58,14 +58,14 @@ def check_backlog(profile: Profile, journal: Journal) -> Iterator[Check]:
             yield failed(f"{BACKLOG} {outbox.name}", cause, "`hermes trace status` shows how to move them.")
 
 
-def outboxes_in_use(journal: Journal) -> list[Books]:
+def outboxes_in_use(journal: Journal) -> list[DeliveryStats]:
     """Without the empty ones that a corrected address or key has left behind."""
-    every = books(journal)
+    every = delivery_stats(journal)
     latest = {each.name: each for each in sorted(every, key=lambda e: max(e.delivered_ns or 0, e.error_ns or 0))}
     return [each for each in every if each.waiting or latest[each.name] is each]
 
 
-def check_outbox(outbox: Books, *, grace: float, patience: float) -> Check:
+def check_outbox(outbox: DeliveryStats, *, grace: float, patience: float) -> Check:
     """A failure that may pass by itself counts after `grace` seconds, and spans that nobody sends after `patience`."""
     name, waiting = f"{BACKLOG} {outbox.name}", f"Waiting: {counted(outbox.waiting, 'span')}."
     if outbox.failing_since_ns is not None:
@@ -73,7 +73,7 @@ def check_outbox(outbox: Books, *, grace: float, patience: float) -> Check:
         lasting = outbox.error_verdict == Verdict.BLOCKED or age(outbox.failing_since_ns) >= grace
         if lasting and (outbox.waiting or outbox.flush_failed):
             return failed(name, cause, f"{outbox.error_fix} Then run `hermes trace ship`.".lstrip())
-        return unknown(name, cause, "The next attempt will show whether it is mended.")
+        return unknown(name, cause, "The next attempt will show whether it is fixed.")
     if outbox.oldest_ns is not None and age(max(outbox.oldest_ns, outbox.delivered_ns or 0)) > patience:
         return failed(name, f"{waiting} The oldest ended {ago(outbox.oldest_ns)}, and nothing is sending.", _SHIP)
     if outbox.delivered_ns is None:
@@ -89,7 +89,7 @@ def check_pushes(profile: Profile, journal: Journal, *, grace: float) -> Iterato
             cause = f"The last push failed. {last.cause or 'It got no answer.'}"
             passing = last.verdict in (None, Verdict.RETRY, Verdict.IN_DOUBT)
             if passing and age(last.delivered_ns or 0) < grace:
-                yield unknown(name, cause, "The next attempt will show whether it is mended.")
+                yield unknown(name, cause, "The next attempt will show whether it is fixed.")
             else:
                 yield failed(name, cause, f"{last.fix} Then run `hermes trace ship`.".lstrip())
         elif last.delivered_ns is None:
