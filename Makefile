@@ -10,8 +10,13 @@ PYTEST := "$(BIN)/pytest" -n 3 --dist loadfile
 demo: $(VENV)/.product  ## Run real Hermes against a scripted model and print the trace
 	@"$(BIN)/hermes-trace" demo
 
-test: tools  ## Run every test, against real Hermes and real servers
+test: tools  ## Run every test, against real Hermes and real servers. HERMES=<venv> runs the slow ones on that Hermes
+ifdef HERMES
+	venv=$$("$(BIN)/python" scripts/other_hermes.py "$(HERMES)") && \
+		$(ISOLATE) env SANDBOX_HERMES="$$venv" $(PYTEST) -m slow $(ARGS)
+else
 	$(ISOLATE) $(PYTEST) $(ARGS)
+endif
 
 quick: $(VENV)/.dev  ## Run the tests that start no process of Hermes and no server
 	$(PYTEST) -m "not slow" $(ARGS)

@@ -20,6 +20,8 @@ from hermes_observability.demo.home import PLUGIN_NAME, ThrowawayHome, plugin_se
 
 PLUGINS = Path(__file__).parent / "plugins"
 TIMEOUT = 300.0
+OTHER_HERMES = os.environ.get("SANDBOX_HERMES")  # what `make test HERMES=<venv>` has prepared
+HERMES = Path(OTHER_HERMES or sys.prefix)
 
 
 def free_port():
@@ -49,7 +51,7 @@ def _read_jsonl(path):
 
 class Sandbox(ThrowawayHome):
     """
-    venv        holds the Hermes to run; by default the running interpreter's
+    venv        holds the Hermes to run; by default HERMES
     observed    whether our plugin is enabled; `settings` are its settings
     listener    what feeds `hooks()`: "probe" (light; see `probe_hooks`), "recorder" (everything) or None
     plugins     folders to copy in and enable; `enable` names bundled or pip plugins
@@ -73,7 +75,7 @@ class Sandbox(ThrowawayHome):
         keep=False,
     ):
         super().__init__(Path(tempfile.mkdtemp(prefix="hermes-sandbox-")).resolve(), model, api_mode=api_mode)
-        self.venv, self.model, self._keep = Path(venv or sys.prefix).absolute(), model, keep
+        self.venv, self.model, self._keep = Path(venv or HERMES).absolute(), model, keep
         self.data = self.home / "plugin-data" / PLUGIN_NAME
         self.output = self.root / "output.log"
         self.output.touch()
@@ -97,6 +99,13 @@ class Sandbox(ThrowawayHome):
             "SANDBOX_PROBE_HOOKS": " ".join(probe_hooks),
             **(env or {}),
         }
+
+    def environment(self):
+        if not OTHER_HERMES:
+            return super().environment()
+        # Under pytest, newer Hermes takes $HOME/.hermes for the developer's real home and will not open its state.db.
+        (self.root / "user").mkdir(exist_ok=True)
+        return {**super().environment(), "HOME": str(self.root / "user")}
 
     def __enter__(self):
         return self

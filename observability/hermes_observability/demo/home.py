@@ -27,6 +27,8 @@ OFFLINE: Json = {
     "curator": {"enabled": False},
     "lsp": {"enabled": False},
     "agent": {"environment_probe": False},
+    # Answers "no" to the question about shared metrics with which newer Hermes opens.
+    "telemetry": {"shared_metrics": {"enabled": False, "send": False, "offer_version": 2}},
 }
 
 
@@ -100,5 +102,6 @@ class ThrowawayHome:
             "HERMES_HOME": str(self.home),
             "PYTHONUSERBASE": site.getuserbase(),  # else a new HOME would hide `pip install --user`
             "PYTHONUTF8": "1",
+            "HERMES_DISABLE_LAZY_INSTALLS": "1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }

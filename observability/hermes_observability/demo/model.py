@@ -40,6 +40,7 @@ SIDE_PROMPTS = {
     "aux:compression": "You are a summarization agent",
     "aux:approval": "You are a security reviewer",
 }
+_REWORDED_PROMPTS = {"aux:title": "You name chat sessions"}  # since Hermes 0.20
 DEFAULT_SCRIPT: Script = {
     "aux:title": [say("Scripted session")],
     "aux:compression": [say("Summary of the earlier steps.")],
@@ -96,7 +97,7 @@ class ScriptedModel:
             messages = [{"role": "user", "content": messages}]
         if not request.get("tools"):
             opening = str([request.get("system"), request.get("instructions"), messages[0].get("content")])
-            for route, prompt in SIDE_PROMPTS.items():
+            for route, prompt in (*SIDE_PROMPTS.items(), *_REWORDED_PROMPTS.items()):
                 if prompt in opening:
                     return route
         prompts = (_text(message) for message in reversed(messages) if message.get("role") == "user")

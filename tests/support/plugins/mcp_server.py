@@ -1,8 +1,11 @@
 """An MCP server over stdio with one tool."""
 
-from mcp.server.fastmcp import FastMCP
+try:
+    from mcp.server.mcpserver import MCPServer
+except ImportError:  # its name before mcp 2
+    from mcp.server.fastmcp import FastMCP as MCPServer
 
-server = FastMCP("weather")
+server = MCPServer("weather")
 
 
 @server.tool()
