@@ -1,6 +1,8 @@
 import copy
 import json
+from dataclasses import replace
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -69,6 +71,47 @@ def test_tool_definitions_shrink_before_the_newest_messages_go():
     assert [tool["function"]["name"] for tool in seen.content["tools"]] == [f"t{number}" for number in range(20)]
 
 
+def long_turn(call, earlier=20, **attributes):
+    """The request of a turn's nth call, after an earlier turn."""
+    messages = [*history(earlier), {"role": "assistant", "content": "Done."}, {"role": "user", "content": "Fix it"}]
+    for number in range(1, call):
+        messages += [{"role": "assistant", "content": f"step {number}"}, {"role": "tool", "content": "r" * 3000}]
+    made = span(messages=messages, tools=tools(3))
+    return replace(made, attributes={attr.CALL_NUMBER: call, attr.ATTEMPT: 1, **attributes})
+
+
+def said(seen):
+    return [message["content"][:30] for message in seen.content["messages"]]
+
+
+@pytest.mark.parametrize("limit", [1000, 20_000, 128_000])
+def test_every_call_of_a_long_turn_keeps_the_users_message(limit):
+    for call in range(1, 55):
+        seen = apply_view(long_turn(call), View(max_span_bytes=limit))
+        assert "Fix it" in said(seen) and content_bytes(seen) <= limit
+
+
+def test_the_users_message_is_kept_after_hermes_has_asked_the_model_to_go_on():
+    nudged = long_turn(54)
+    nudged.content["messages"][-5] = {"role": "user", "content": "Go on"}
+    assert {"Fix it", "Go on"} <= set(said(apply_view(nudged, View(max_span_bytes=2000))))
+
+
+def test_new_history_has_the_system_prompt_and_tools_in_the_first_call_alone():
+    first, third = (apply_view(long_turn(call), View(history="new")) for call in (1, 3))
+    retry = apply_view(long_turn(1, **{attr.ATTEMPT: 2}), View(history="new"))
+    assert said(first) == ["rules", "[21 of 23 messages left out]", "Fix it"] and first.content["tools"] == tools(3)
+    assert said(retry) == ["[22 of 23 messages left out]", "Fix it"]
+    assert said(third) == ["[22 of 27 messages left out]", "Fix it", "[2 of 27 messages left out]", "step 2", "r" * 30]
+    assert "tools" not in third.content and third.texts(attr.CUT) == ["messages", "tools"]
+
+
+def test_new_history_has_what_was_rewritten_and_a_side_call_whole():
+    for attributes in ({attr.CHANGED_FROM: 0, attr.TOOLS_CHANGED: True}, {attr.SIDE_TASK: "compression"}):
+        whole = long_turn(3, **attributes)
+        assert apply_view(whole, View(history="new")) is whole
+
+
 TEXT = st.builds(lambda unit, count: unit * count, st.sampled_from(["a", "日", "🦊", '"\n']), st.integers(0, 3000))
 CALL = TEXT.map(
     lambda text: {"id": "c", "type": "function", "function": {"name": "f", "arguments": json.dumps([text])}}
@@ -92,10 +135,10 @@ CONTENT = st.fixed_dictionaries(
 
 
 @settings(max_examples=300)
-@given(CONTENT, st.integers(100, 4000), st.integers(1000, 3000) | st.integers(1000, 60_000))
-def test_a_view_keeps_its_limits_and_changes_nothing_it_was_given(content, max_chars, max_bytes):
+@given(CONTENT, st.integers(100, 4000), st.integers(1000, 3000) | st.integers(1000, 60_000), st.integers(0, 3))
+def test_a_view_keeps_its_limits_and_changes_nothing_it_was_given(content, max_chars, max_bytes, call):
     original = copy.deepcopy(content)
-    seen = apply_view(span(**content), View("full", max_chars, max_bytes))
+    seen = apply_view(replace(span(**content), attributes={attr.CALL_NUMBER: call}), View("full", max_chars, max_bytes))
     assert content == original and content_bytes(seen) <= max_bytes
     assert set(seen.texts(attr.CUT)) == {name for name in content if seen.content[name] != content[name]}
     assert isinstance(seen.content.get("parameters", {}), dict)

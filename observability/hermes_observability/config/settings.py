@@ -113,12 +113,17 @@ class Settings(Options):
 class DestinationOptions(Options):
     """What every type of destination takes."""
 
-    type: str = Field(description="`langfuse`, `otlp`, `relay` or `file`.")
+    type: str = Field(description="`langfuse`, `otlp`, `exporter`, `relay`, `file`, or one from another package.")
     enabled: bool = Field(default=True, description="Whether new spans go to it.")
     capture: Capture = Field(default="full", description="`metadata` sends no content, whatever the journal keeps.")
     sample_rate: float = Field(default=1.0, ge=0, le=1, description="The share of traces that it gets, from 0 to 1.")
     max_chars: int = Field(default=View().max_chars, ge=100, description="The most characters in a field or message.")
     max_span_bytes: int = Field(default=View().max_span_bytes, ge=1000, description="The most content in one span.")
+    history: Literal["whole", "new"] = Field(
+        default="whole",
+        description="`whole` sends each model request in full. `new` sends the user's message and what the call added, "
+        "and the system prompt and tools with an agent's first call only.",
+    )
 
     lookalikes: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "capture": _CONTENT_WORDS,
@@ -132,7 +137,7 @@ class DestinationOptions(Options):
         return name.lower()
 
     def view(self) -> View:
-        return View(self.capture, self.max_chars, self.max_span_bytes)
+        return View(self.capture, self.max_chars, self.max_span_bytes, self.history)
 
 
 DESTINATION_SAFE: Mapping[str, object] = MappingProxyType({"capture": "metadata", "enabled": False, "sample_rate": 0})

@@ -70,7 +70,7 @@ TIME_APPROVAL = _agent("hermes.time.approval_seconds", "double", "Time waiting f
 TIME_OTHER = _agent("hermes.time.other_seconds", "double", "The rest: Hermes's own work, such as compression.")
 
 _model = _Group("Model calls")
-PROVIDER = _model("gen_ai.provider.name", "string", "The provider, as Hermes names it.")
+PROVIDER = _model("gen_ai.provider.name", "string", "The provider, as Hermes names it; on OTLP, as GenAI does.")
 REQUEST_MODEL = _model("gen_ai.request.model", "string", "The model asked for. Also on turns and retry waits.")
 RESPONSE_MODEL = _model("gen_ai.response.model", "string", "The model that answered.")
 RESPONSE_ID = _model("gen_ai.response.id", "string", "The provider's id for the reply.")
@@ -81,6 +81,7 @@ TEMPERATURE = _model("gen_ai.request.temperature", "double", "A request paramete
 TOP_P = _model("gen_ai.request.top_p", "double", "A request parameter.")
 REASONING_LEVEL = _model("gen_ai.request.reasoning.level", "string", "The reasoning effort asked for.")
 SERVER_ADDRESS = _model("server.address", "string", "The provider's host.")
+SERVER_PORT = _model("server.port", "int", "The provider's port.")
 STATUS_CODE = _model("http.response.status_code", "int", "The HTTP status of a failed attempt.")
 API_MODE = _model("hermes.api_mode", "string", "`chat_completions`, `anthropic_messages`, `codex_responses` ...")
 CALL_NUMBER = _model(
@@ -89,6 +90,10 @@ CALL_NUMBER = _model(
 ATTEMPT = _model("hermes.call.attempt", "int", "Which attempt at that call this is, from 1.")
 FAILURE_REASON = _model("hermes.failure_reason", "string", "Such as `rate_limit` or `auth`. Also on retry waits.")
 MESSAGE_COUNT = _model("hermes.request.message_count", "int", "Messages in the request.")
+CHANGED_FROM = _model(
+    "hermes.request.changed_from", "int", "The first message, from 0, that was rewritten since its agent's last call."
+)
+TOOLS_CHANGED = _model("hermes.request.tools_changed", "boolean", "The tools differ from its agent's last call.")
 CONTEXT_LENGTH = _model("hermes.context_length", "int", "The model's context window, where Hermes knows it.")
 INPUT_TOKENS = _model("gen_ai.usage.input_tokens", "int", "Prompt tokens, cached ones included.")
 OUTPUT_TOKENS = _model("gen_ai.usage.output_tokens", "int", "Reply tokens, reasoning included.")
@@ -120,6 +125,11 @@ APPROVAL_SURFACE = _approval("hermes.approval.surface", "string", "Where it was 
 APPROVAL_CHOICE = _approval("hermes.approval.choice", "string", "The answer, such as `once`, `deny` or `timeout`.")
 APPROVAL_DECIDED_BY = _approval("hermes.approval.decided_by", "string", "Who decided, where Hermes says.")
 
+_custom = _Group("Spans of plugins and libraries")
+CUSTOM_SCOPE = _custom("hermes.custom.scope", "string", "The OpenTelemetry instrumentation scope that made the span.")
+CUSTOM_KIND = _custom("hermes.custom.kind", "string", "Its OpenTelemetry span kind, such as `client`.")
+
 _score = _Group("Scores")
+SCORE_TURN_START = _score("hermes.score.turn_start_ms", "int", "When the scored turn began, in Unix milliseconds.")
 SCORE_NAME = _score("hermes.score.name", "string", "What is scored.")
 SCORE_VALUE = _score("hermes.score.value", "double", "1 for good, 0 for bad.")

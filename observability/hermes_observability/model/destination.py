@@ -6,13 +6,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Capture, Span
 
 
 class Verdict(StrEnum):
+    """How one attempt to send ended."""
+
     DELIVERED = "delivered"
     RETRY = "retry"  # certainly not stored, and likely to work later
     BLOCKED = "blocked"  # keys, address, quota or a missing package: keep the data until somebody fixes it
@@ -23,6 +25,8 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """A verdict, with the cause and the fix that `status` and `doctor` show."""
+
     verdict: Verdict
     cause: str = ""  # names the status or the address; never holds a secret or content
     fix: str = ""
@@ -44,6 +48,8 @@ class Destination:
     pace = 0.0
     #: About how many bytes of content, before compression, one `send` should get.
     batch_bytes = 2_500_000
+    #: Raised as a long `send` or `flush` gets on, so that `ship` keeps waiting for it.
+    progress = 0
 
     def send(self, spans: Sequence[Span]) -> Result:
         """Make one attempt, with no retry. The spans are finished and already cut to this destination's view."""
@@ -57,6 +63,10 @@ class Destination:
         """Finish deferred work. Called when a session is finalized, after a quiet spell, and at exit."""
         return DELIVERED
 
+    def trace_link(self) -> str | None:
+        """The URL of a trace's page, with `{trace_id}` in it, or None if unknown. Asked after a delivery."""
+        return None
+
     def close(self) -> None:
         """Free connections."""
 
@@ -68,6 +78,7 @@ class View:
     capture: Capture = "full"
     max_chars: int = 12_000
     max_span_bytes: int = 128_000
+    history: Literal["whole", "new"] = "whole"
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +109,8 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Found:
+    """The destinations that some settings describe, and the mistakes in those settings."""
+
     specs: Sequence[DestinationSpec] = ()
     problems: Sequence[Problem] = ()
 

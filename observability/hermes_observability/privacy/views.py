@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, cast
 
 from hermes_observability._util.json_text import dump
@@ -10,10 +11,11 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import View
 from hermes_observability.model.spans import Content, Json, Message, Span, ToolCall
 from hermes_observability.privacy.cutting import CUT_KEY, cut_text, cut_value, fair_share, marker
+from hermes_observability.privacy.history import Selection, select
 
 _MESSAGE_BYTES = 40  # its keys and its role
 _CALL_BYTES = 80
-_NOTE_BYTES = _MESSAGE_BYTES + 70
+_NOTE_BYTES = _MESSAGE_BYTES + 45
 _LEAST_CHARS = 60  # room for a marker
 _BRIEF_DESCRIPTION = 200
 
@@ -25,7 +27,7 @@ def apply_view(span: Span, view: View) -> Span:
     if view.capture != "full":
         return replace(span, content=Content())
     before = cast(dict[str, Any], span.content)
-    after = _fit(before, view)
+    after = _fit(before, view, select(span, view))
     cut = [name for name in before if after.get(name) is not before[name]]
     if not cut:
         return span
@@ -37,24 +39,26 @@ def content_bytes(span: Span) -> int:
     return sum(_field_bytes(name, value) for name, value in span.content.items())
 
 
-def _fit(content: dict[str, Any], view: View) -> dict[str, Any]:
-    messages, tools = content.get("messages") or (), content.get("tools") or ()
-    fitted = {name: _cut_field(name, value, view.max_chars) for name, value in content.items()}
+def _fit(content: dict[str, Any], view: View, selection: Selection) -> dict[str, Any]:
+    wanted = {name: value for name, value in content.items() if name != "tools" or selection.tools}
+    messages, tools = wanted.get("messages") or (), wanted.get("tools") or ()
+    fitted = {name: _cut_field(name, value, view.max_chars) for name, value in wanted.items()}
     sizes = {name: _field_bytes(name, value) for name, value in fitted.items() if name not in ("messages", "tools")}
     if not messages and not tools and sum(sizes.values()) <= view.max_span_bytes:
         return fitted
     tools_bytes = _tools(tools).bytes
     room = view.max_span_bytes - sum(sizes.values())
-    history = _History(messages, view.max_chars)
+    history = _History(messages, selection, view.max_chars)
+    notes = history.note_bytes
     history.extend(room - tools_bytes)
-    if not history.whole or history.bytes + tools_bytes > room:
-        # The fields, the system prompt and the newest message come first, then the tools' names, then the history.
+    if not history.complete or history.bytes + history.note_bytes + tools_bytes > room:
+        # The fields and the essential messages come first, then the tools' names, then the rest of the history.
         reserve = min(tools_bytes, view.max_span_bytes // 8)
-        share = fair_share([*sizes.values(), *history.essential_sizes], view.max_span_bytes - reserve - _NOTE_BYTES)
+        share = fair_share([*sizes.values(), *history.essential_sizes], view.max_span_bytes - reserve - notes)
         for name in (name for name, size in sizes.items() if size > share):
             fitted[name] = _squeeze(name, content[name], share, view.max_chars)
-        room = view.max_span_bytes - sum(_field_bytes(name, fitted[name]) for name in sizes) - _NOTE_BYTES
-        history = _History(messages, view.max_chars, share)
+        room = view.max_span_bytes - sum(_field_bytes(name, fitted[name]) for name in sizes) - notes
+        history = _History(messages, selection, view.max_chars, share)
         if tools:
             fitted["tools"], tools_bytes = _tools(tools).within(min(room - history.bytes, view.max_span_bytes // 2))
             history.extend(room - tools_bytes)
@@ -66,49 +70,52 @@ def _fit(content: dict[str, Any], view: View) -> dict[str, Any]:
 
 
 class _History:
-    """The system prompt and the newest message, and then as many more of the newest as there is room for."""
+    """The essential messages, and then as many of the newest as are wanted and there is room for."""
 
-    def __init__(self, messages: Sequence[Message], max_chars: int, most_bytes: int | None = None) -> None:
-        self._all, self._max_chars = messages, max_chars
-        self._first = 1 if len(messages) > 1 and messages[0]["role"] == "system" else 0
-        originals = [*messages[: self._first], *messages[-1:]]
-        essential = [_cut_message(message, max_chars) for message in originals]
-        if most_bytes is not None:
-            essential = [
-                cut if _message_bytes(cut) <= most_bytes else _squeeze("reply", original, most_bytes, max_chars)
-                for cut, original in zip(essential, originals, strict=True)
-            ]
-        self._changed = any(cut is not original for cut, original in zip(essential, originals, strict=True))
-        self._system, self._newest_first = essential[: self._first], essential[self._first :]
-        self.essential_sizes = [_message_bytes(message) for message in essential]
+    def __init__(
+        self, messages: Sequence[Message], selection: Selection, max_chars: int, most_bytes: int | None = None
+    ) -> None:
+        self._all, self._oldest, self._max_chars = messages, selection.oldest, max_chars
+        self._next = len(messages) - 1
+        self._kept = {position: _cut_message(messages[position], max_chars) for position in selection.essential}
+        for position, message in self._kept.items():
+            if most_bytes is not None and _message_bytes(message) > most_bytes:
+                self._kept[position] = _squeeze("reply", messages[position], most_bytes, max_chars)
+        self.essential_sizes = [_message_bytes(message) for message in self._kept.values()]
         self.bytes = sum(self.essential_sizes)
 
     @property
-    def _left_out(self) -> int:
-        return len(self._all) - self._first - len(self._newest_first)
+    def complete(self) -> bool:
+        return self._next < self._oldest
 
     @property
-    def whole(self) -> bool:
-        return self._left_out == 0
+    def note_bytes(self) -> int:
+        """Each run of messages that is left out gets a note."""
+        return _NOTE_BYTES * sum(position > 0 and position - 1 not in self._kept for position in self._kept)
 
     def extend(self, room: int) -> None:
-        for index in range(self._first + self._left_out - 1, self._first - 1, -1):
-            message = original = self._all[index]
-            size = _message_bytes(message)
-            if size > self._max_chars:
-                message = _cut_message(original, self._max_chars)
+        while not self.complete:
+            if self._next not in self._kept:
+                message = self._all[self._next]
                 size = _message_bytes(message)
-            if self.bytes + size > room:
-                return
-            self._changed |= message is not original
-            self._newest_first.append(message)
-            self.bytes += size
+                if size > self._max_chars:
+                    message = _cut_message(message, self._max_chars)
+                    size = _message_bytes(message)
+                if self.bytes + size > room:
+                    return
+                self._kept[self._next] = message
+                self.bytes += size
+            self._next -= 1
 
     def messages(self) -> Sequence[Message]:
-        if self.whole:
-            return [*self._system, *reversed(self._newest_first)] if self._changed else self._all
-        note: Message = {"role": "system", "content": f"[{self._left_out} of {len(self._all)} messages left out]"}
-        return [*self._system, note, *reversed(self._newest_first)]
+        if all(self._kept.get(position) is message for position, message in enumerate(self._all)):
+            return self._all
+        messages: list[Message] = []
+        for before, position in pairwise([-1, *sorted(self._kept)]):
+            if left_out := position - before - 1:
+                messages.append({"role": "system", "content": f"[{left_out} of {len(self._all)} messages left out]"})
+            messages.append(self._kept[position])
+        return messages
 
 
 class _Tools:
