@@ -189,6 +189,27 @@ def test_recorded_text_is_harmless_and_can_be_left_out():
     assert texts(spans, quoting=False) == {"failed": f"{opening}."}
 
 
+def test_each_error_is_given_only_to_the_calls_that_had_it():
+    def failed(key, command, error):
+        return tool(key, at=key, outcome=Outcome.ERROR, content={"input": {"command": command}, "error": error})
+
+    calls = [failed(0, "make", "no rule"), failed(1, "curl x", "refused"), failed(2, "make all", "no rule")]
+    found = explain([root(), *calls]).findings
+    assert [(one.text, one.span_ids) for one in found] == [
+        ("terminal failed twice running “make” and “make all”: “no rule”.", (calls[0].span_id, calls[2].span_id)),
+        ("terminal failed once running “curl x”: “refused”.", (calls[1].span_id,)),
+    ]
+    assert texts([root(), *calls], quoting=False) == {"tool_failed": "terminal failed 3 times."}
+
+
+def test_a_finding_lists_first_the_step_that_it_speaks_of():
+    asks = [make_span(n, Kind.APPROVAL, seconds=n, content={"input": f"rm {n}"}) for n in (1, 9)]
+    last = model_span(at=10, outcome=Outcome.ERROR)
+    failed, approval = explain([root(11, outcome=Outcome.ERROR), *asks, last]).findings
+    assert failed.span_ids[0] == last.span_id
+    assert (approval.text, approval.span_ids[0]) == ("2 approvals took 10.0 s, among them “rm 9”.", asks[1].span_id)
+
+
 def test_a_running_turn_is_explained_so_far():
     found = explain([root(end_ns=None, outcome=None), model_span(end_ns=None, outcome=None)])
     assert found.lines() == ["The turn has not ended. It made 1 model call and 0 tool calls.", "Nothing stands out."]

@@ -20,19 +20,21 @@ class Stretch:
     name: str
     seconds: float
     span_ids: tuple[str, ...]  # the longest first
+    kind: Kind = Kind.TURN  # of those steps; Hermes's own work counts as the turn's
 
 
 def critical_path(turn: Evidence) -> list[Stretch]:
     """The longest first. They add up to the length of the turn."""
     if turn.root is None or turn.root.end_ns is None:
         return []
-    groups: dict[str, dict[str, int]] = {}
+    groups: dict[tuple[str, Kind], dict[str, int]] = {}
     for span, ns in _walk(turn, turn.root, turn.root.start_ns, turn.root.end_ns):
-        group = groups.setdefault(_name(turn, span), {})
+        kind = Kind.TURN if span.kind is Kind.SUBAGENT else span.kind
+        group = groups.setdefault((_name(turn, span), kind), {})
         group[span.span_id] = group.get(span.span_id, 0) + ns
     stretches = [
-        Stretch(name, sum(group.values()) / 1e9, tuple(sorted(group, key=group.__getitem__, reverse=True)))
-        for name, group in groups.items()
+        Stretch(name, sum(group.values()) / 1e9, tuple(sorted(group, key=group.__getitem__, reverse=True)), kind)
+        for (name, kind), group in groups.items()
     ]
     return sorted((stretch for stretch in stretches if stretch.seconds > 0), key=lambda stretch: -stretch.seconds)
 

@@ -32,6 +32,8 @@ _PREVIOUS = f"""WHERE spans.turn = (
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """A turn in a sentence, what stands out in it, and the steps that it waited for."""
+
     summary: str
     findings: Sequence[Finding]  # the gravest first; none for a healthy turn
     critical_path: Sequence[Stretch]
@@ -80,7 +82,7 @@ def explain_turn(journal: Journal, turn: Turn, *, quoting: bool = True) -> Expla
         found = explain(spans, previous, Recorded(connection).field, quoting=quoting)
     open_spans = [span for span in spans if span.end_ns is None]
     if open_spans and any(root_id == turn.root_id for root_id, _ in abandoned_turns(journal)):
-        died = finding("failed", "The Hermes process died before the turn was done.", open_spans)
+        died = finding("failed", "The Hermes process died before the turn was done.", reversed(open_spans))
         return replace(found, findings=[died, *found.findings])
     return found
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hermes_observability._util.units import counted, duration
 from hermes_observability.insights.findings import (
@@ -53,10 +53,10 @@ def endings(turn: Evidence) -> Iterator[Finding]:
             causes.append(_REASONS[reason])
         if last and last.outcome is not Outcome.OK:
             step = turn.call_name(last) if last.kind is Kind.MODEL else tool_name(last)
-            causes.append(f"its last step, {step}, {_ending(last)}{_cause(turn, last)}")
+            causes.append(f"its last step, {step}, {_ending(last)}{_commands(turn, [last])}{_cause(turn, last)}")
         told = "; ".join(causes) or (reason or "Hermes gave no reason").replace("_", " ")
         kind = "failed" if agent.kind is Kind.TURN else "subagent_failed"
-        yield finding(kind, f"{name} {_ending(agent)}: {told}.", [agent, *([last] if last else [])])
+        yield finding(kind, f"{name} {_ending(agent)}: {told}.", [last, agent] if last else [agent])
 
 
 def retries(turn: Evidence) -> Iterator[Finding]:
@@ -88,15 +88,17 @@ def approvals(turn: Evidence) -> Iterator[Finding]:
         if refused:
             text += f", and {len(refused)} {'was' if len(refused) == 1 else 'were'} denied or not answered in time"
         longest = max(refused or asked, key=lambda span: span.seconds or 0)
-        yield finding("approval", f"{text}{turn.quote(turn.field(longest, 'input'))}.", asked)
+        others = [span for span in asked if span is not longest]
+        named = turn.quote(turn.field(longest, "input"), ", among them “{}”" if others else ": “{}”")
+        yield finding("approval", f"{text}{named}.", [longest, *others])
 
 
 def failed_tools(turn: Evidence) -> Iterator[Finding]:
     troubled = (Outcome.ERROR, Outcome.TIMEOUT, Outcome.BLOCKED)
     failed = [span for span in turn.of(Kind.TOOL) if span.outcome in troubled]
-    for (name, ending), spans in grouped(failed, lambda span: (tool_name(span), _ending(span))).items():
-        cause = _cause(turn, spans[-1])
-        yield finding("tool_failed", f"{name} {ending} {times(len(spans))}{cause}.", spans)
+    alike = grouped(failed, lambda span: (tool_name(span), _ending(span), _cause(turn, span)))
+    for (name, ending, cause), spans in alike.items():
+        yield finding("tool_failed", f"{name} {ending} {times(len(spans))}{_commands(turn, spans)}{cause}.", spans)
 
 
 def repeated_tools(turn: Evidence) -> Iterator[Finding]:
@@ -138,6 +140,15 @@ def _code(span: Span) -> str:
 def _cause(turn: Evidence, span: Span) -> str:
     code = "" if span.outcome in (Outcome.CANCELLED, Outcome.INCOMPLETE) else _code(span)
     return f"{f' ({code})' if code else ''}{turn.quote(turn.field(span, 'error'))}"
+
+
+def _commands(turn: Evidence, spans: Sequence[Span]) -> str:
+    """The shell commands that these tool calls ran, where they ran any."""
+    given = (turn.field(span, "input") for span in spans)
+    quoted = (turn.quote(each.get("command"), "“{}”", 60) for each in given if isinstance(each, dict))
+    commands = list(dict.fromkeys(filter(None, quoted)))
+    shown = [*commands[:2], counted(len(commands) - 2, "other command")] if commands[3:] else commands
+    return f" running {listed(shown)}" if commands else ""
 
 
 def arguments_of(turn: Evidence, span: Span) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from hermes_observability._util.terminal import one_line
+from hermes_observability.insights.steps import step_numbers
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Span
 
@@ -18,9 +19,11 @@ Field = Callable[[Span, str], Json]
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One thing that stands out in a turn."""
+
     kind: str
     text: str  # one line, without control characters
-    span_ids: tuple[str, ...]
+    span_ids: tuple[str, ...]  # the step to look at comes first
 
 
 def finding(kind: str, text: str, spans: Iterable[Span]) -> Finding:
@@ -65,7 +68,8 @@ class Evidence:
         self._children = grouped(self.spans, lambda span: span.parent_id)
         # Hermes's side calls have approximate times, and no request to compare.
         self.calls = [span for span in self.of(Kind.MODEL) if attr.SIDE_TASK not in span.attributes]
-        self._subagents = {span.span_id: number for number, span in enumerate(self.of(Kind.SUBAGENT), 1)}
+        self._numbers = step_numbers(self.spans)
+        self._subagents = {span.span_id for span in self.of(Kind.SUBAGENT)}
         self.calls_by_agent = grouped(self.calls, lambda span: span.parent_id)
         #: By span id, of the calls that gave one.
         self.usages = {call.span_id: usage for call in self.of(Kind.MODEL) if (usage := call.usage)}
@@ -77,14 +81,13 @@ class Evidence:
         return self._children.get(span.span_id, ())
 
     def subagent_name(self, span_id: str) -> str:
-        return "the subagent" if len(self._subagents) == 1 else f"subagent {self._subagents[span_id]}"
+        return "the subagent" if len(self._subagents) == 1 else f"subagent {self._numbers[span_id]}"
 
     def within(self, span: Span) -> str:
         return f" in {self.subagent_name(span.parent_id)}" if span.parent_id in self._subagents else ""
 
     def call_name(self, call: Span) -> str:
-        number = call.count(attr.CALL_NUMBER) or self.calls_by_agent[call.parent_id].index(call) + 1
-        return f"model call {number}{self.within(call)}"
+        return f"model call {self._numbers[call.span_id]}{self.within(call)}"
 
     def quote(self, text: object, form: str = ": “{}”", width: int = 140) -> str:
         """Recorded content, set into `form`; nothing where there is none, or the reader is not to see it."""
