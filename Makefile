@@ -25,7 +25,7 @@ lint: $(VENV)/.dev  ## Check style, types and layers
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
-	"$(BIN)/lint-imports"
+	PYTHONPATH=observability:langfuse_plugin:nemo_relay:dashboards "$(BIN)/lint-imports"
 
 bench: $(VENV)/.dev  ## Measure what the plugin costs the agent
 	"$(BIN)/python" scripts/install_tools.py peers

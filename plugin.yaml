@@ -39,9 +39,11 @@ provides_tools:
 
 # It also adds the command `hermes trace`, the slash command /trace and the skill `traces`.
 
-# For sending. Recording, `list` and `show` need none. Hermes 0.19 and earlier ignore this key.
+# For sending. Recording, `list` and `show` need none. Hermes 0.19 and earlier ignore this key, and Hermes's package
+# manager reads pyproject.toml instead.
 python_dependencies:
-  - opentelemetry-sdk>=1.39,<2
-  - opentelemetry-exporter-otlp>=1.39,<2
+  - opentelemetry-proto>=1.39,<2
+  - grpcio>=1.63,<2
+  - googleapis-common-protos>=1.57,<2
   - langfuse>=4,<6
   - prometheus-client>=0.20,<1

@@ -27,7 +27,7 @@ PHOENIX = (  # Phoenix does not start with OpenTelemetry 1.46
     "opentelemetry-exporter-otlp==1.45.2",
     "opentelemetry-instrumentation==0.66b2",
 )
-FLOOR = ("opentelemetry-sdk==1.39.1", "opentelemetry-exporter-otlp==1.39.1", "langfuse>=4,<5", "nemo-relay==0.10.4")
+FLOOR = ("opentelemetry-sdk==1.39.1", "opentelemetry-proto==1.39.1", "langfuse>=4,<5", "nemo-relay==0.10.4")
 # The bundled plugins break on later SDKs.
 PEERS = ("langfuse==4.18.0", "nemo-relay==0.5.0", "agento11y-hermes==0.21.0")
 DEBIAN_SUITE = "trixie"  # the first to package VictoriaMetrics with OTLP
@@ -111,7 +111,7 @@ def wheelhouse(folder: Path) -> None:
     """Hermes, our dependencies and our build backend for Python 3.13, so that installs are tested offline."""
     with tempfile.TemporaryDirectory() as name:
         environment(Path(name), python("3.13"), "pip", compiled=False)
-        packages = [HERMES, *dependencies(), "hatchling", "editables", "pip"]
+        packages = [HERMES, *dependencies(), "setuptools", "pip"]
         run(Path(name, "bin", "python"), "-m", "pip", "wheel", "-q", "-c", "constraints.txt", "-w", folder, *packages)
 
 

@@ -1,8 +1,8 @@
 receivers:
   otlp:
     protocols:
-      grpc: {endpoint: "0.0.0.0:4317"}
-      http: {endpoint: "0.0.0.0:4318"}
+      grpc: {endpoint: "collector:4317"}
+      http: {endpoint: "collector:4318"}
 
 processors:
   memory_limiter: {check_interval: 1s, limit_mib: 400}

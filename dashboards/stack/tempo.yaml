@@ -14,7 +14,7 @@ distributor:
   receivers:
     otlp:
       protocols:
-        grpc: {endpoint: "0.0.0.0:4317"}
+        grpc: {endpoint: "tempo:4317"}  # its own name in Compose's network
 
 compactor:
   compaction:

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-import zipfile
 from itertools import combinations
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -21,7 +20,8 @@ from hermes_observability.grafana.build import generated
 from hermes_observability.grafana.files import stack_directory, stack_files
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.metrics import CATALOGUE, IDENTITY
-from support.environments import ROOT, program
+from support.environments import program
+from support.installs import unpacked_wheel
 from support.panels import BOARDS, METRIC_PANELS, PANELS, interpolated
 
 STACK = stack_directory()
@@ -96,7 +96,7 @@ def test_the_stacks_parts_point_at_each_other():
     for pipeline in collector["service"]["pipelines"].values():
         assert all(name in collector[part] for part, names in pipeline.items() for name in names)
     receiver = tempo["distributor"]["receivers"]["otlp"]["protocols"]["grpc"]["endpoint"]
-    assert collector["exporters"]["otlp/tempo"]["endpoint"] == receiver.replace("0.0.0.0", "tempo")
+    assert collector["exporters"]["otlp/tempo"]["endpoint"] == receiver
     sources = {source["type"]: source["url"] for source in load("grafana/datasources.yaml")["datasources"]}
     assert sources["tempo"] == f"http://tempo:{tempo['server']['http_listen_port']}"
     assert collector["exporters"]["otlphttp/prometheus"]["endpoint"] == f"{sources['prometheus']}/api/v1/otlp"
@@ -124,10 +124,7 @@ def test_the_command_keeps_a_file_that_was_edited(tmp_path, capsys):
 
 @pytest.mark.slow
 def test_the_wheel_writes_the_same_files_with_the_standard_library_alone(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
     command = [sys.executable, "-S", "-m", "hermes_observability.cli.main", "dashboards", tmp_path / "out"]
-    subprocess.run(command, cwd=tmp_path / "site", check=True)
+    subprocess.run(command, cwd=unpacked_wheel(tmp_path), check=True)
     written = {path.relative_to(tmp_path / "out"): path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
     assert (len(written), written) == (11, stack_files())

@@ -106,15 +106,15 @@ def test_hermes_fails_when_old_or_short_of_a_hook(home, monkeypatch):
 
 @pytest.mark.parametrize(("version", "cause"), [(None, "is not installed"), ("2.0.1", "below 2"), ("1.9", "1.39")])
 def test_a_package_lost_or_replaced_is_named(home, sink, versions, version, cause):
-    versions["opentelemetry-sdk"] = version
+    versions["opentelemetry-proto"] = version
     assert_says(verdicts(home)["packages"], "OK")  # nothing needs it yet
     home.configure(sink.env())
-    assert_says(verdicts(home)["packages"], "FAILED", "opentelemetry-sdk", cause, "install")
+    assert_says(verdicts(home)["packages"], "FAILED", "opentelemetry-proto", cause, "install")
 
 
 def test_a_package_that_does_not_import_fails(home, sink, monkeypatch):
     home.configure(sink.env())
-    monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
+    monkeypatch.setitem(sys.modules, "opentelemetry.proto.trace.v1.trace_pb2", None)
     assert_says(verdicts(home, "--read-only")["packages"], "FAILED", "cannot be imported")
 
 

@@ -150,7 +150,7 @@ def test_on_a_clone_setup_installs_packages_and_the_watch_outlives_the_plugin(tm
         box.run("plugins", "install", repository.as_uri(), "--enable")
         assert set_up(box.trace, langfuse).returncode == 1
         assert box.trace("watch", "--install", "--deliver", "local").returncode == 0
-        assert "opentelemetry-sdk is not installed" in tick(box)
+        assert "opentelemetry-proto is not installed" in tick(box)
 
         ran = set_up(box.trace, langfuse, "--yes")
         assert ran.returncode == 0 and "Sample project" in ran.stdout, ran.stdout + ran.stderr

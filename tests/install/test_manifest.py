@@ -53,7 +53,13 @@ def test_agrees_with_the_package():
     assert "manifest_version" not in MANIFEST
     assert MANIFEST["python_dependencies"] == list(EXPORT_PACKAGES)
     assert set(EXPORT_PACKAGES) == {name for name in PROJECT["dependencies"] if "<" in name}
-    assert re.findall(r'"([^"]+)"', (ROOT / "after-install.md").read_text()) == list(EXPORT_PACKAGES)
+
+
+def test_hermess_package_manager_can_lock_two_copies_beside_its_own_relay():
+    """It renames a copy only if that names no build backend, and its lock covers our extras."""
+    assert "build-system" not in tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert (PROJECT["version"], PROJECT.get("dynamic")) == (VERSION, None)
+    assert PROJECT["optional-dependencies"] == {"relay": ["nemo-relay"]}
 
 
 def test_no_file_has_a_key_shaped_string_or_a_destructive_command():

@@ -152,12 +152,12 @@ def test_a_tracer_that_would_double_the_data_is_turned_off_only_on_consent(home,
 
 def test_missing_packages_are_installed_only_on_consent(home, sink, versions, monkeypatch):
     commands = []
-    versions["opentelemetry-sdk"] = None
+    versions["opentelemetry-proto"] = None
     monkeypatch.setattr(subprocess, "run", lambda command, check: (commands.append(command), versions.clear()))
     ran = home.run("setup", "otlp", "--address", sink.url)
     assert ran.code == 1 and "spans will wait" in ran.out and not commands and list(places(home)) == ["otlp"]
     assert home.run("setup", "otlp", "--yes").code == 0
-    assert "opentelemetry-sdk>=1.39,<2" in commands[0] and sink.requests
+    assert "opentelemetry-proto>=1.39,<2" in commands[0] and sink.requests
 
 
 @pytest.mark.parametrize(

@@ -46,5 +46,5 @@ def floor():
 
 
 def wheelhouse():
-    """For `--no-index --find-links` on Python 3.13: Hermes 0.19, our dependencies, Relay, hatchling and pip."""
+    """For `--no-index --find-links` on Python 3.13: Hermes 0.19, our dependencies, Relay, setuptools and pip."""
     return tool("wheelhouse")

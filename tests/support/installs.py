@@ -21,10 +21,24 @@ def project_files():
     return [Path(name) for name in listed.split("\0") if (ROOT / name).is_file()]
 
 
-def make_repository(folder):
-    for name in project_files():
+def _copy_project(folder, names):
+    for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, folder / name)
+
+
+def unpacked_wheel(scratch):
+    """The folder that holds the contents of a wheel of the work tree. Built from a copy, since setuptools litters."""
+    _copy_project(scratch / "source", (name for name in project_files() if name.parts[0] != "tests"))
+    run(
+        sys.executable, "-c", "from setuptools.build_meta import build_wheel; build_wheel('..')", cwd=scratch / "source"
+    )
+    shutil.unpack_archive(next(scratch.glob("*.whl")), scratch / "site", "zip")
+    return scratch / "site"
+
+
+def make_repository(folder):
+    _copy_project(folder, project_files())
     for command in (["init"], ["add", "."], ["commit", "-m", "The work tree"]):
         run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *command, cwd=folder)
     return folder

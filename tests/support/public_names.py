@@ -7,9 +7,8 @@ import ast
 import dataclasses
 import inspect
 from importlib import import_module
-from pathlib import Path
 
-import hermes_observability
+from support.environments import ROOT
 
 
 def parameters(value):
@@ -48,7 +47,7 @@ def _lines(prefix, owner, body):
 
 
 def listed():
-    for root in map(Path, hermes_observability.__path__):
+    for root in ROOT.glob("*/hermes_observability"):
         for path in root.rglob("*.py"):
             module = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
             if not module.startswith("_"):

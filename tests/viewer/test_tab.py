@@ -15,6 +15,7 @@ from hermes_observability._util.version import VERSION
 from hermes_observability.viewer.tab import FILES, install_tab, tab_folder
 from support.commands import Home
 from support.environments import ROOT, bare_hermes
+from support.installs import unpacked_wheel
 from support.sandbox import TIMEOUT, free_port, listening
 from support.scenarios import SCENARIOS
 from support.spans import sample_turn
@@ -31,10 +32,8 @@ def test_the_manifest_has_our_version():
 
 
 def test_the_wheel_installs_the_tab_and_writes_a_page(tmp_path):
-    home, site = Home(), tmp_path / "site"
+    home, site = Home(), unpacked_wheel(tmp_path)
     home.record(sample_turn())
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    shutil.unpack_archive(next(tmp_path.glob("*.whl")), site, "zip")
     # -S leaves out the editable install, which would make up for whatever the wheel lacks.
     env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")])}
     main = "from hermes_observability.cli.main import main; raise SystemExit(main())"

@@ -188,8 +188,8 @@ def test_a_secret_is_reported_once_even_when_its_span_comes_late(home):
 
 def test_a_lost_package_is_reported(home, sink, versions):
     home.configure(destinations={"tempo": sink.settings()})
-    versions["opentelemetry-sdk"] = None
-    assert "opentelemetry-sdk is not installed" in news(home)
+    versions["opentelemetry-proto"] = None
+    assert "opentelemetry-proto is not installed" in news(home)
     versions.clear()
     assert "FIXED packages" in news(home)
 

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 EXPORT_PACKAGES = (
-    "opentelemetry-sdk>=1.39,<2",
-    "opentelemetry-exporter-otlp>=1.39,<2",
+    "opentelemetry-proto>=1.39,<2",
+    "grpcio>=1.63,<2",
+    "googleapis-common-protos>=1.57,<2",
     "langfuse>=4,<6",
     "prometheus-client>=0.20,<1",
 )

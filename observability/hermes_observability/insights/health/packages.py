@@ -12,8 +12,9 @@ from hermes_observability.insights.health.checks import Check, failed, ok
 NAME = "packages"
 #: The types of destination that cannot send without a package, and a module that shows whether it works.
 _NEEDS = {
-    "opentelemetry-sdk": (("otlp", "langfuse"), "opentelemetry.sdk.trace"),
-    "opentelemetry-exporter-otlp": (("otlp", "langfuse"), "opentelemetry.exporter.otlp.proto.common.trace_encoder"),
+    "opentelemetry-proto": (("otlp", "langfuse"), "opentelemetry.proto.trace.v1.trace_pb2"),
+    "grpcio": (("otlp",), ""),  # slow to import, and only gRPC destinations do
+    "googleapis-common-protos": (("otlp",), "google.rpc.status_pb2"),
     "nemo-relay": (("relay",), ""),  # only its own child process imports it
 }
 _EXTRAS = {"langfuse": "reading back from Langfuse", "prometheus-client": "`hermes trace metrics`"}
