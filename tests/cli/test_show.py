@@ -29,15 +29,15 @@ Prompt  List the files: ファイル 🦀
 Answer  There is one file.
 
 ID   STEP                          0              7.0 s   TIME  TOKENS      COST
-3975 turn                          ━━━━━━━━━━━━━━━━━━━━  7.0 s   2,500   $0.0530
+3975 turn                          ━━━━━━━━━━━━━━━━━━━━  7.0 s   2,500  $0.0530+
 278d ├ ✗ chat sample-model         ■■■                   1.0 s       –         –
      │   rate_limit, HTTP 429: Too many requests
 446c ├ retry wait                     ┄┄┄                1.0 s
 3a62 ├ chat sample-model                 ■■■             1.0 s   1,050   $0.0330
 2207 ├ terminal ls                          ■■■■■        2.0 s
 90f2 │ └ approval                           ┄┄           1.0 s
-f279 ├ subagent Count                            ━━━     1.0 s     220         –
-7506 │ └ chat sample-model                       ■■■     1.0 s     220  no price
+f279 ├ subagent Count                            ━━━     1.0 s     220   unknown
+7506 │ └ chat sample-model                       ■■■     1.0 s     220   unknown
 3a8a ├ chat sample-model                            ■■■  1.0 s   1,230   $0.0200
 417f └ score good Right first time
 

@@ -1,35 +1,86 @@
 """Options that several commands share."""
 
 import argparse
-import re
-import time
-from datetime import date, datetime, timedelta
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
-_AGE = re.compile(r"(\d+(?:\.\d+)?) ?(s(?:ec|econd)?s?|m(?:in|inute)?s?|h(?:r|our)?s?|d(?:ay)?s?|w(?:eek)?s?)(?: ago)?")
+from hermes_observability.api import JournalReader
+from hermes_observability.insights.filters import FILTERS, BadFilter, Filters, parse_text, parse_time
+
+_T = TypeVar("_T")
 
 
-def moment(typed: str) -> int:
-    """An age (`90m`, `2h`, `7d`), `today`, `yesterday`, or an ISO date or time, local unless it says; as Unix ns."""
-    text = typed.strip().lower()
-    if re.fullmatch(r"[\d.]+ ?M( ago)?", typed.strip()):
-        raise argparse.ArgumentTypeError(f"{typed!r} may be minutes or months. Write minutes as 90m, a month as 30d.")
-    if (age := _AGE.fullmatch(text)) and age[2] != "ms":
-        return max(0, time.time_ns() - int(float(age[1]) * _UNITS[age[2][0]] * 1e9))
-    if text in ("today", "yesterday"):
-        text = (date.today() - timedelta(days=text == "yesterday")).isoformat()
-    try:
-        return min(max(0, round(datetime.fromisoformat(text.upper()).timestamp() * 1e6) * 1000), 2**63 - 1)
-    except (ValueError, OverflowError, OSError):
-        raise argparse.ArgumentTypeError(
-            f"{typed!r} is not a time. Give an age such as 2h or 7d, today, yesterday, or 2026-12-24T09:30."
-        ) from None
+def argument_type(parse: Callable[[str], _T]) -> Callable[[str], _T]:
+    """Make argparse print a parser's own message."""
+
+    def parse_argument(typed: str) -> _T:
+        try:
+            return parse(typed)
+        except BadFilter as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse_argument
+
+
+moment = argument_type(parse_time)
+typed_text = argument_type(parse_text)
+
+
+def add_filters(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Add the flags of these filters, or of all that `list` has. Read them with `filters`."""
+    group = parser.add_argument_group("filters")
+    for name in names or [name for name, each in FILTERS.items() if each.help]:
+        _, parse, metavar, text = FILTERS[name]
+        flag = f"--{name.replace('_', '-')}"
+        group.add_argument(flag, dest=f"filter_{name}", type=_checked(parse), metavar=metavar, help=text)
+
+
+def filters(args: argparse.Namespace) -> Filters:
+    """The filters that were given, as keyword arguments for the API."""
+    given = {name: getattr(args, f"filter_{name}", None) for name in FILTERS}
+    return cast(Filters, {name: value for name, value in given.items() if value is not None})
 
 
 def add_time_range(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--since", type=moment, metavar="TIME", help="from this time: 2h, 7d, today, 2026-12-24")
-    parser.add_argument("--until", type=moment, metavar="TIME", help="up to this time, which is not included")
+    """For a command that takes no other filter. `args.since` and `args.until` are Unix ns."""
+    for name in ("since", "until"):
+        parser.add_argument(f"--{name}", type=moment, metavar="TIME", help=FILTERS[name].help)
+
+
+def add_limit(parser: argparse.ArgumentParser, default: int, things: str) -> None:
+    """In every command, a limit of 0 means all."""
+    text = f"at most N {things} ({default}); 0 for all"
+    parser.add_argument("-n", "--limit", type=_count, default=default, metavar="N", help=text)
+
+
+def add_turn(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("turn", nargs="?", default="last", metavar="ID", help="the start of a turn's id, or last")
+
+
+def add_all_profiles(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--all-profiles", action="store_true", help="read the journals of all Hermes profiles")
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def reader(args: argparse.Namespace) -> JournalReader:
+    """The journals that a command was asked to read."""
+    return JournalReader(args.home, all_profiles=getattr(args, "all_profiles", False))
+
+
+def _checked(parse: Callable[[Any], object]) -> Callable[[str], str]:
+    """The API parses the text again, so the flag keeps it as typed."""
+
+    def check(typed: str) -> str:
+        argument_type(parse)(typed)
+        return typed
+
+    return check
+
+
+def _count(typed: str) -> int:
+    if not typed.strip().isdecimal() or len(typed) > 12:
+        raise argparse.ArgumentTypeError(f"{typed!r} is not a count. Give a whole number, or 0 for all.")
+    return int(typed)

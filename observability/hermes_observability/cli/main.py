@@ -79,6 +79,7 @@ def run(args: argparse.Namespace) -> int:
     """The exit code: 0 fine; 1 a check failed, or spans still wait; 2 wrong use. Commands get `args.home`."""
     from hermes_observability._util.terminal import printable
     from hermes_observability.host.home import command_home
+    from hermes_observability.insights.filters import BadFilter
     from hermes_observability.journal.errors import JournalError
     from hermes_observability.journal.queries import NoSuchTurn
 
@@ -86,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         code = int(args.trace_run(args))
         sys.stdout.flush()
-    except (UsageError, NoSuchTurn, JournalError) as error:
+    except (UsageError, BadFilter, NoSuchTurn, JournalError) as error:
         print(printable(str(error), keep="\n"), file=sys.stderr)
         return 1 if isinstance(error, JournalError) else 2
     except BrokenPipeError:  # as with `| head`

@@ -8,12 +8,14 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
 from rich.cells import cell_len, set_cell_size
 
 from hermes_observability._util.terminal import one_line, printable
+from hermes_observability._util.times import iso_time as iso_time
 from hermes_observability._util.units import duration
+from hermes_observability.host.home import command_home
+from hermes_observability.host.timezone import home_calendar
 
 Part = str | tuple[str, str]  # text, or text and a style of rich's
 Line = Sequence[Part]
@@ -40,11 +42,7 @@ def padded(text: str, width: int) -> str:
 
 
 def local_time(ns: int, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return datetime.fromtimestamp(ns / 1e9).strftime(layout)
-
-
-def iso_time(ns: int | None) -> str | None:
-    return None if ns is None else datetime.fromtimestamp(ns / 1e9).astimezone().isoformat(timespec="milliseconds")
+    return home_calendar(command_home()).at(ns).strftime(layout)
 
 
 def seconds_since(ns: int) -> float:

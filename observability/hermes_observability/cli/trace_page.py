@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 
 from hermes_observability._util.units import counted, duration, money, number
 from hermes_observability.cli.screen import Line, clipped, local_time, outcome_part
-from hermes_observability.cli.turns import Trace
 from hermes_observability.cli.waterfall import id_digits, title, waterfall, why
+from hermes_observability.insights.traces import Trace
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span
 
@@ -23,7 +23,7 @@ _DROPPED = {
 
 def trace_page(trace: Trace, width: int) -> Iterator[Line]:
     turn = trace.turn
-    state = outcome_part("incomplete", "left open") if trace.abandoned and not turn.outcome else None
+    state = outcome_part("incomplete", "left open") if trace.abandoned and turn.end_ns is None else None
     yield [
         (f"Turn {turn.root_id}", "bold"),
         "  ",

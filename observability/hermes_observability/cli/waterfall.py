@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hermes_observability._util.units import UNKNOWN, duration, money, number
+from hermes_observability._util.units import UNKNOWN, duration, number
 from hermes_observability.cli.screen import Line, Part, clipped, outcome_part, padded
-from hermes_observability.cli.turns import Trace
+from hermes_observability.insights.cost_text import price
+from hermes_observability.insights.traces import Trace
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import Json, Kind, Outcome, Span
+from hermes_observability.model.spans import Json, Kind, Outcome, Span, score_word
 
 _BARS = {
     Kind.TURN: ("━", ""),
@@ -110,8 +111,7 @@ def _name(span: Span) -> tuple[str, str]:
         case Kind.APPROVAL:
             return "approval", span.text(attr.APPROVAL_CHOICE) or ""
         case Kind.SCORE:
-            value = span.number(attr.SCORE_VALUE) or 0
-            return f"score {({1.0: 'good', 0.0: 'bad'}).get(value, value)}", _text(given or "")
+            return f"score {score_word(span.number(attr.SCORE_VALUE) or 0)}", _text(given or "")
     return span.kind.replace("_", " "), ""
 
 
@@ -154,16 +154,10 @@ def _bar(span: Span, is_open: bool, axis: tuple[int, int], cells: int) -> Part:
 def _figures(trace: Trace, span: Span) -> tuple[str, str, str]:
     time = duration(trace.so_far(span).seconds)
     time = f"{time}+" if span.end_ns is None else f"~{time}" if span.attributes.get(attr.APPROXIMATE) else time
-    if span.kind in (Kind.TURN, Kind.SUBAGENT):
-        totals = trace.totals(span)
-        tokens, cost = totals.get(attr.TOTAL_TOKENS), totals.get(attr.TOTAL_COST)
-        known = number(tokens if isinstance(tokens, int) else None)
-        return time, known, money(cost if isinstance(cost, int | float) else None)
-    if span.kind is not Kind.MODEL:
+    if span.kind not in (Kind.TURN, Kind.SUBAGENT, Kind.MODEL):
         return "" if span.kind is Kind.SCORE else time, "", ""
-    status = span.text(attr.COST_STATUS)
-    cost = "included" if status == "included" else "no price" if status == "unknown" else money(span.cost_usd)
-    return time, number(span.usage.total) if span.usage else UNKNOWN, cost
+    spend = trace.spend(span)
+    return (time, number(spend.tokens), price(spend)) if spend.calls else (time, UNKNOWN, UNKNOWN)
 
 
 def _text(value: Json) -> str:

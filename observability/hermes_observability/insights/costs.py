@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hermes_observability._moved import serve_moved_names
+from hermes_observability.insights.filters import BadFilter
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.spans import Kind, Span, Usage
 
 GROUPS = {
     "day": "start_s",
@@ -117,7 +120,7 @@ def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
         for start_s, spend in rows:
             days.setdefault(time.strftime("%Y-%m-%d", time.localtime(start_s)), []).append(spend)
         return Costs(total, [(day, added(days[day])) for day in sorted(days)])
-    rows.sort(key=lambda row: (row[1].known_cost, row[1].prompt_tokens + row[1].output_tokens), reverse=True)
+    rows.sort(key=_size, reverse=True)
     return Costs(total, [(key or None, spend) for key, spend in rows])
 
 
@@ -148,6 +151,64 @@ def unpriced_models(journal: Journal, where: TurnFilter | None = None) -> list[s
     query = f"SELECT DISTINCT spend.model {source} AND cost_status = 'unknown' AND prompt_tokens > 0 ORDER BY 1"
     with journal.read() as connection:
         return [model for (model,) in connection.execute(query, parameters) if model]
+
+
+def parse_group(typed: str) -> str:
+    """A key of GROUPS or `profile`, from the ways in which people write them."""
+    name = typed.strip().lower().replace("_", "-").replace(" ", "-").removesuffix("s")
+    name = {"cron": "cron-job", "job": "cron-job", "task": "side-task"}.get(name, name)
+    if name not in (*GROUPS, "profile"):
+        raise BadFilter(f"invalid choice: {typed!r} (choose from {', '.join(GROUPS)}, profile)")
+    return name
+
+
+def merged(reports: Mapping[str, Costs], by: str) -> Costs:
+    """One report from those of several profiles, which may also be what it is grouped by."""
+    if len(reports) == 1 and by != "profile":
+        return next(iter(reports.values()))
+    groups: dict[str | None, list[Spend]] = {}
+    for profile, report in reports.items():
+        for key, spend in report.rows:
+            groups.setdefault(profile if by == "profile" else key, []).append(spend)
+    rows = [(key, added(spends)) for key, spends in groups.items()]
+    rows.sort(key=(lambda row: row[0] or "") if by == "day" else _size, reverse=by != "day")
+    return Costs(added(report.total for report in reports.values()), rows)
+
+
+def spend_by_turn(journal: Journal, turns: Sequence[int]) -> dict[int, Spend]:
+    """By the turns' rows. One that has finished no model call is left out."""
+    query = f"SELECT turn, {_SUMS} FROM spend WHERE turn IN (SELECT value FROM json_each(?)) GROUP BY 1"
+    with journal.read() as connection:
+        return {row[0]: Spend._make(row[1:]) for row in connection.execute(query, (json.dumps(turns),))}
+
+
+def spend_of(spans: Iterable[Span]) -> Spend:
+    """The sums of the finished model calls among these spans, by the same rules as the table `spend`."""
+    return added(_of_call(span) for span in spans if span.kind is Kind.MODEL and span.outcome)
+
+
+def _of_call(call: Span) -> Spend:
+    calls, failed = call.count(attr.CALL_COUNT) or 1, int(bool(call.outcome and call.outcome.failed))
+    status, usage = call.text(attr.COST_STATUS), call.usage or Usage()
+    return Spend(
+        calls=calls,
+        failed_calls=failed,
+        priced_calls=calls * (status in ("estimated", "billed")),
+        included_calls=calls * (status == "included"),
+        unpriced_calls=calls if status == "unknown" else 0 if status else calls - failed,
+        calls_without_usage=0 if usage.prompt else calls - failed,
+        prompt_tokens=usage.prompt,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        reasoning_tokens=usage.reasoning,
+        known_cost=call.cost_usd or 0.0,
+        known_savings=call.number(attr.CACHE_SAVINGS) or 0.0,
+    )
+
+
+def _size(row: tuple[str | None, Spend]) -> tuple[float, int]:
+    return row[1].known_cost, row[1].prompt_tokens + row[1].output_tokens
 
 
 def added(spends: Iterable[Spend]) -> Spend:

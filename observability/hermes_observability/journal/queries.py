@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from hermes_observability.journal.content import DAMAGED, ContentReader
-from hermes_observability.journal.database import Journal
+from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.errors import Damaged
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import Attributes, Content, Kind, Origin, Outcome, Span
+from hermes_observability.model.spans import SCORES, Attributes, Content, Kind, Origin, Outcome, Span
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
-    """A turn with the sums of all its finished spans, those of late subagents and side calls too."""
+class TurnRow:
+    """A row of `turns`, with the sums of all its finished spans. Reports show it through `insights.turns.Turn`."""
 
     id: int  # its row; users see `root_id`
     root_id: str
@@ -42,15 +42,21 @@ class Turn:
     cost_usd: float | None
     prompt: str | None  # its start
     answer: str | None
+    score: float | None = None  # the latest
+
+
+Turn = TurnRow
 
 
 @dataclass(frozen=True, slots=True)
 class TurnFilter:
+    """Conditions on turns. `insights.filters` makes one from what a user typed."""
+
     since_ns: int | None = None
     until_ns: int | None = None
     session: str | None = None
     conversation: str | None = None
-    outcome: str | None = None  # an Outcome, "failed" for any that is, or "running"
+    outcome: str | None = None  # an Outcome, or a key of _OUTCOMES
     kind: str | None = None
     platform: str | None = None
     user: str | None = None
@@ -58,6 +64,12 @@ class TurnFilter:
     model: str | None = None
     tool: str | None = None
     text: str | None = None  # in the start of the prompt or the answer, in any case
+    active_since_ns: int | None = None  # had not ended by then
+    min_cost: float | None = None
+    min_time_ns: int | None = None
+    score: str | None = None  # a key of SCORES, or "none"
+    id: str | None = None  # the start of a turn's id or of its trace's, or a session's id
+    abandoned: Sequence[str] | None = None  # the ids of the turns whose process has died, for `outcome`
 
     def sql(self) -> tuple[str, dict[str, object]]:
         """A condition on `turns`, and its parameters."""
@@ -67,7 +79,14 @@ class TurnFilter:
             known["text"], given["text"] = _LIKE, "%" + re.sub("[%_^]", r"^\g<0>", self.text) + "%"
         elif self.text is not None:
             given["text"] = self.text.casefold()
-        return " AND ".join(known[name] for name in given) or "1", given
+        if self.outcome == "failed_step" and self.tool is not None:
+            known["tool"] = _FAILED_TOOL
+        if self.score is not None:
+            known["score"], given["score"] = _SCORED if self.score in SCORES else _UNSCORED, SCORES.get(self.score)
+        condition = " AND ".join(known[name] for name in given if name in known) or "1"
+        if self.outcome in ("running", "abandoned"):
+            given["abandoned"] = dumps(self.abandoned or ())
+        return condition, given
 
 
 def _like_finds(text: str) -> bool:
@@ -75,6 +94,8 @@ def _like_finds(text: str) -> bool:
     return len(text) <= 500 and text.isprintable() and all(c.isascii() or c.lower() == c.upper() for c in text)
 
 
+_ID_STARTS = """(turns.root_id >= lower(:id) AND turns.root_id < lower(:id) || 'g')
+  OR (turns.trace_id >= lower(:id) AND turns.trace_id < lower(:id) || 'g')"""
 _CONDITIONS = {
     "since_ns": "turns.start_ns >= :since_ns",
     "until_ns": "turns.start_ns < :until_ns",
@@ -89,18 +110,70 @@ _CONDITIONS = {
     "tool": "EXISTS (SELECT 1 FROM tool_use WHERE turn = turns.id AND tool = :tool)",
     "text": """EXISTS (SELECT 1 FROM turn_texts WHERE turn = turns.id
                AND (instr(casefold(prompt), :text) OR instr(casefold(answer), :text)))""",
+    "active_since_ns": "ifnull(turns.end_ns, :active_since_ns) >= :active_since_ns",
+    "min_cost": "round(turns.cost_usd, 9) >= :min_cost",
+    "min_time_ns": "turns.end_ns - turns.start_ns >= :min_time_ns",
+    "id": f"({_ID_STARTS} OR turns.session_id = :id)",
 }
+_FAILED_TOOL = "EXISTS (SELECT 1 FROM tool_use WHERE turn = turns.id AND tool = :tool AND tool_use.failures > 0)"
+_SCORE = f"""(SELECT json_extract(attributes, '$."{attr.SCORE_VALUE}"') FROM spans
+  WHERE turn = turns.id AND spans.kind = 'score' AND json_valid(attributes) ORDER BY spans.id DESC LIMIT 1)"""
+_SCORED = f"turns.id IN (SELECT turn FROM spans WHERE kind = 'score') AND {_SCORE} = :score"
+_UNSCORED = f"{_SCORE} IS NULL"
 _LIKE = """EXISTS (SELECT 1 FROM turn_texts WHERE turn = turns.id
   AND (prompt LIKE :text ESCAPE '^' OR answer LIKE :text ESCAPE '^'))"""
-_OUTCOMES = {"running": "turns.outcome IS NULL", "failed": "turns.outcome IN ('error', 'timeout', 'incomplete')"}
-SELECT_TURNS = f"SELECT {', '.join(f.name for f in fields(Turn))} FROM turns LEFT JOIN turn_texts ON turn = turns.id"
+_OUTCOMES = {
+    "running": "turns.outcome IS NULL AND turns.root_id NOT IN (SELECT value FROM json_each(:abandoned))",
+    "abandoned": "turns.outcome IS NULL AND turns.root_id IN (SELECT value FROM json_each(:abandoned))",
+    "failed": f"turns.outcome IN {tuple(outcome.value for outcome in Outcome if outcome.failed)}",
+    "failed_step": "turns.failures > 0",
+}
+_COLUMNS = ", ".join(_SCORE if field.name == "score" else field.name for field in fields(TurnRow))
+SELECT_TURNS = f"SELECT {_COLUMNS} FROM turns LEFT JOIN turn_texts ON turn = turns.id"
+# A caller's session is among the newest spans, and Hermes's own database knows the older ones.
+_RENAMED = f"""SELECT session_id FROM spans CROSS JOIN turns ON turns.id = turn
+  WHERE spans.id > (SELECT max(id) - 20000 FROM spans) AND instr(attributes, :id) AND json_valid(attributes)
+  AND json_extract(attributes, '$."{attr.RAW_SESSION_ID}"') = :id ORDER BY spans.id DESC LIMIT 1"""
 _SPANS = """SELECT spans.id, trace_id, span_id, parent_id, root_id, spans.kind, name, spans.start_ns, spans.end_ns,
   spans.outcome, attributes, shared, directory, resource, turns.process, session_id, content
   FROM spans JOIN turns ON turns.id = spans.turn LEFT JOIN processes ON processes.id = turns.process"""
 
 
+NOTHING_RECORDED = (
+    "No turn has been recorded yet. Enable the plugin and talk to Hermes; `hermes trace doctor` checks the set-up."
+)
+
+
 class NoSuchTurn(LookupError):
-    """Its text says what is wrong with the id, and what to do."""
+    """An id that fits no turn, or several. The message says what to do."""
+
+
+class Sort(NamedTuple):
+    """One order of turns, in SQL and as a key for merging the turns of several journals."""
+
+    sql: str
+    key: Callable[[TurnRow], tuple[float, ...]]
+
+
+def _largest(column: str, value: Callable[[TurnRow], float | None]) -> Sort:
+    return Sort(f"{column} DESC, start_ns DESC", lambda row: (value(row) is None, -(value(row) or 0), -row.start_ns))
+
+
+SORTS = {
+    "newest": Sort("start_ns DESC", lambda row: (-row.start_ns,)),
+    "oldest": Sort("start_ns", lambda row: (row.start_ns,)),
+    "cost": _largest("cost_usd", lambda row: row.cost_usd),
+    "time": _largest("end_ns - start_ns", lambda row: row.end_ns and row.end_ns - row.start_ns),
+    "tokens": _largest("tokens", lambda row: row.tokens),
+}
+
+
+class TurnCounts(NamedTuple):
+    """How many turns there are, how many tools they called, and when the first began."""
+
+    turns: int
+    tool_calls: int
+    start_ns: int | None
 
 
 def list_turns(
@@ -110,37 +183,67 @@ def list_turns(
     limit: int = -1,
     offset: int = 0,
     oldest_first: bool = False,
-) -> list[Turn]:
+    sort: str = "newest",
+) -> list[TurnRow]:
+    """`sort` is a key of SORTS."""
     condition, parameters = (where or TurnFilter()).sql()
-    order = f"ORDER BY turns.start_ns {'ASC' if oldest_first else 'DESC'} LIMIT :limit OFFSET :offset"
+    order = f"ORDER BY {SORTS['oldest' if oldest_first else sort].sql}"
+    # Sorting ids alone keeps the texts of the turns that are not shown from being read.
+    chosen = f"SELECT id FROM turns WHERE {condition} {order} LIMIT :limit OFFSET :offset"
     with journal.read() as connection:
-        rows = connection.execute(
-            f"{SELECT_TURNS} WHERE {condition} {order}", {**parameters, "limit": limit, "offset": offset}
-        )
-        return [Turn(*row) for row in rows]
+        page = {"limit": limit, "offset": offset}
+        rows = connection.execute(f"{SELECT_TURNS} WHERE id IN ({chosen}) {order}", parameters | page)
+        return [TurnRow(*row) for row in rows]
 
 
-def find_turn(journal: Journal, typed: str) -> Turn:
+def count_turns(journal: Journal, where: TurnFilter) -> TurnCounts:
+    condition, parameters = where.sql()
+    query = f"SELECT count(*), ifnull(sum(tool_calls), 0), min(start_ns) FROM turns WHERE {condition}"
+    with journal.read() as connection:
+        return TurnCounts(*connection.execute(query, parameters).fetchone())
+
+
+def find_turn(journal: Journal, typed: str) -> TurnRow:
     """By `last`, or by the start of the turn's id or of its trace's."""
+    return only_turn(typed, fitting_turns(journal, typed))
+
+
+def fitting_turns(journal: Journal, typed: str) -> list[TurnRow]:
+    """The first few turns that `typed` may mean."""
     prefix = typed.strip().lower()
     if prefix == "last":
         # Hermes's hidden review follows the user's turn, and is not what they mean.
         clause = "WHERE kind IS NOT 'background_review' ORDER BY start_ns DESC LIMIT 1"
     elif prefix and set(prefix) <= set("0123456789abcdef"):
-        clause = "WHERE (root_id >= :a AND root_id < :z) OR (trace_id >= :a AND trace_id < :z) LIMIT 5"
+        clause = f"WHERE {_ID_STARTS} LIMIT 5"
     else:
         raise NoSuchTurn(f"{typed!r} is not a turn's id. Give `last`, or an id from `hermes trace list`.")
     with journal.read() as connection:
-        found = [Turn(*row) for row in connection.execute(f"{SELECT_TURNS} {clause}", {"a": prefix, "z": prefix + "g"})]
-    if len(found) > 1:
-        raise NoSuchTurn(f"{prefix} fits several turns: {', '.join(turn.root_id for turn in found)}. Give one of them.")
+        return [TurnRow(*row) for row in connection.execute(f"{SELECT_TURNS} {clause}", {"id": prefix})]
+
+
+def only_turn(typed: str, found: Sequence[TurnRow]) -> TurnRow:
+    """Choose among the `fitting_turns` of one or more journals, or raise NoSuchTurn."""
+    prefix = typed.strip().lower()
+    if not found and prefix == "last":
+        raise NoSuchTurn(NOTHING_RECORDED)
     if not found:
-        missing = "No turn has been recorded yet." if prefix == "last" else f"No turn's id starts with {prefix}."
-        raise NoSuchTurn(f"{missing} `hermes trace list` shows what the journal holds.")
-    return found[0]
+        raise NoSuchTurn(f"No turn's id starts with {prefix}. `hermes trace list` shows what the journal holds.")
+    if len(ids := dict.fromkeys(turn.root_id for turn in found)) > 1 and prefix != "last":
+        raise NoSuchTurn(f"{prefix} fits several turns: {', '.join(ids)}. Give one of them.")
+    return max(found, key=lambda turn: turn.start_ns)
 
 
-def trace_links(journal: Journal, turn: Turn) -> dict[str, str]:
+def session_of(journal: Journal, *ids: str) -> str | None:
+    """The first of these ids that turns are kept under, or else the session in which a span had the first."""
+    with journal.read() as connection:
+        for id in ids:
+            if connection.execute("SELECT 1 FROM turns WHERE session_id = ? LIMIT 1", (id,)).fetchall():
+                return id
+        return next((str(name) for (name,) in connection.execute(_RENAMED, {"id": ids[0]})), None)
+
+
+def trace_links(journal: Journal, turn: TurnRow) -> dict[str, str]:
     """Where the turn can be seen, by the names of the destinations that it was queued for."""
     query = """SELECT name, link FROM turns, json_each(routes) AS route JOIN outboxes ON outboxes.id = route.key
                WHERE turns.id = ? AND route.value > 0 AND link != ''"""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NotRequired, TypedDict
 
 from hermes_observability._util.json_type import Json as Json
+from hermes_observability._util.times import local_datetime
 from hermes_observability.model import attributes as attr
 
 AttributeValue = str | bool | int | float | Sequence[str]
@@ -37,6 +39,14 @@ class Outcome(StrEnum):
     def failed(self) -> bool:
         """Whether backends show it with an error status."""
         return self in (Outcome.ERROR, Outcome.TIMEOUT, Outcome.INCOMPLETE)
+
+
+SCORES = {"good": 1.0, "bad": 0.0}
+
+
+def score_word(value: float | None) -> str | None:
+    """A score as people give it: "good" or "bad"."""
+    return None if value is None else next((word for word, known in SCORES.items() if known == value), f"{value:g}")
 
 
 class Function(TypedDict):
@@ -111,6 +121,8 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Span:
+    """One step of a turn: the turn itself, a model call, a tool call, a wait, a subagent or a score."""
+
     trace_id: str  # 32 hex digits; several turns share one only when they joined it through TRACEPARENT
     span_id: str  # 16 hex digits
     parent_id: str | None  # on a turn: None, or the caller's span from TRACEPARENT
@@ -123,6 +135,22 @@ class Span:
     attributes: Attributes = field(default_factory=dict)  # never content; see attributes.py
     content: Content = field(default_factory=lambda: Content())
     origin: Origin = Origin()
+
+    @property
+    def id(self) -> str:
+        return self.span_id
+
+    @property
+    def start(self) -> datetime:
+        return local_datetime(self.start_ns)
+
+    @property
+    def end(self) -> datetime | None:
+        return None if self.end_ns is None else local_datetime(self.end_ns)
+
+    @property
+    def error(self) -> str | None:
+        return self.content.get("error")
 
     @property
     def session_id(self) -> str:

@@ -20,10 +20,10 @@ from hermes_observability.cli.delivery import Delivery, deliver
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, columns, emit, emit_json, remark
 from hermes_observability.cli.trace_page import trace_page
-from hermes_observability.cli.turns import Trace, read_trace, trace_json
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.delivery.drain import Limits
 from hermes_observability.demo.turn import DemoRun, run_demo
+from hermes_observability.insights.traces import Trace, read_trace
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import bind, enqueue, history
 from hermes_observability.journal.queries import list_turns
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     ok = not problems and all(delivery.ok and not delivery.dropped for delivery in deliveries)
     if args.json:
         own = {"ok": ok, "home": str(demo.home), "view_command": view_command(demo.home), "problems": problems}
-        emit_json({**own, **trace_json(trace), "destinations": [delivery.json() for delivery in deliveries]})
+        emit_json({**own, **trace.json(), "destinations": [delivery.json() for delivery in deliveries]})
     else:
         emit([*trace_page(trace, columns()), *_ending(demo.home, deliveries, problems)])
     return 0 if ok else 1

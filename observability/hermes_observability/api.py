@@ -1,0 +1,180 @@
+"""Read your traces from Python. This module and `hermes_observability.testing` are public; all others are internal.
+
+    from hermes_observability.api import open_journal
+
+    with open_journal() as journal:
+        for turn in journal.turns(outcome="failed", since="7d"):
+            spans = journal.trace(turn.id).spans
+
+Nothing here writes to the journal or holds up a running agent.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack
+
+from hermes_observability.host.home import command_home
+from hermes_observability.host.profiles import profile_homes
+from hermes_observability.insights.costs import Costs, Spend, costs, merged, parse_group
+from hermes_observability.insights.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
+from hermes_observability.insights.sessions import Session, read_session
+from hermes_observability.insights.traces import Trace, read_trace
+from hermes_observability.insights.turns import Turn, read_turns
+from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.errors import JournalError
+from hermes_observability.journal.queries import (
+    SORTS,
+    NoSuchTurn,
+    SpanReader,
+    TurnFilter,
+    TurnRow,
+    find_turn,
+    fitting_turns,
+    list_turns,
+    only_turn,
+)
+from hermes_observability.model.spans import Span
+
+if TYPE_CHECKING:
+    from hermes_observability.insights.explain import Explanation
+
+__all__ = [
+    "BadFilter",
+    "Costs",
+    "Filters",
+    "JournalError",
+    "JournalReader",
+    "NoSuchTurn",
+    "Session",
+    "Span",
+    "Spend",
+    "Trace",
+    "Turn",
+    "open_journal",
+]
+
+_T = TypeVar("_T")
+
+
+def open_journal(home: str | os.PathLike[str] | None = None, *, all_profiles: bool = False) -> JournalReader:
+    """The journal of a Hermes home: by default, the one that `hermes` would use.
+
+    With `all_profiles`, it also reads the journals of that installation's other profiles.
+    """
+    if home is None:
+        return JournalReader(command_home(), all_profiles=all_profiles)
+    if not (folder := Path(home).expanduser()).is_dir():
+        raise FileNotFoundError(f"{folder} is not a folder. Give a Hermes home, such as ~/.hermes.")
+    return JournalReader(folder, all_profiles=all_profiles)
+
+
+class JournalReader:
+    """A read-only view of a journal, for one thread. Each call sees what has been recorded by then.
+
+    Methods raise BadFilter for a value that is not understood, NoSuchTurn for an id that fits no turn or several,
+    and JournalError where the file cannot be read. A home that has no journal yet reads as an empty one.
+    """
+
+    def __init__(self, home: Path, *, all_profiles: bool = False) -> None:
+        self.home = home
+        #: The homes that are read, by the name of their profile.
+        self.homes = profile_homes(home, every=all_profiles)
+        self._journals = {name: Journal(data_directory(each), read_only=True) for name, each in self.homes.items()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for journal in self._journals.values():
+            journal.close()
+
+    def turns(self, *, sort: str = "newest", limit: int = 0, offset: int = 0, **filters: Unpack[Filters]) -> list[Turn]:
+        """The turns that pass the filters, sorted by newest, oldest, cost, time or tokens. A limit of 0 gives all."""
+        order = one_of(*SORTS)(sort)
+        if limit < 0 or offset < 0:
+            raise BadFilter("A limit or an offset cannot be negative.")
+        # With several journals, any of them may hold all the turns before the page.
+        skipped = offset if len(self._journals) == 1 else 0
+        wanted = limit + offset - skipped if limit else -1
+
+        def read(journal: Journal, where: TurnFilter) -> list[Turn]:
+            return read_turns(journal, list_turns(journal, where, sort=order, limit=wanted, offset=skipped))
+
+        found = [turn for turns in self.each(read, filters).values() for turn in turns]
+        return sorted(found, key=lambda turn: SORTS[order].key(turn.row))[offset - skipped :][: limit or None]
+
+    def turn(self, id: str = "last") -> Turn:
+        """By `last`, or by the start of the turn's id or of its trace's."""
+        with self.locate(id) as (journal, row):
+            return read_turns(journal, [row])[0]
+
+    def trace(self, id: str = "last", *, content: bool = True) -> Trace:
+        """A turn with its spans. Without `content` it is quicker, and leaves out requests, replies and tool results."""
+        with self.locate(id) as (journal, row):
+            return read_trace(journal, row.root_id, content=content)
+
+    def span(self, turn: str, id: str) -> Span:
+        """One span of a turn with all its content, by the start of its id."""
+        prefix = parse_text(id).lower()
+        with self.locate(turn) as (journal, row):
+            reader = SpanReader(journal)
+            fitting = [span.id for span in reader.of_turn(row.root_id) if span.id.startswith(prefix)]
+            if len(fitting) > 1:
+                raise NoSuchTurn(f"{prefix} fits several spans: {', '.join(fitting[:5])}. Give one of them.")
+            if fitting and (span := reader.one(row.root_id, fitting[0])):
+                return span
+        raise NoSuchTurn(
+            f"No span's id starts with {prefix} in this turn. `hermes trace show {row.root_id}` lists them."
+        )
+
+    def session(self, id: str, *, limit: int = 0, offset: int = 0) -> Session:
+        """By any id that the session has had. `limit` and `offset` choose a page of its turns."""
+        if not (first := self.turns(session=id, limit=1)):
+            raise NoSuchTurn(f"The journal has no turn of the session {id}.")
+        return read_session(self._journals[first[0].profile], first[0].session_id, limit=limit, offset=offset)
+
+    def costs(self, by: str = "day", **filters: Unpack[Filters]) -> Costs:
+        """Tokens and money, grouped as by `hermes trace costs --by`. The times and `model` choose calls, not turns."""
+        group = parse_group(by)
+        inner = "provider" if group == "profile" else group
+        return merged(self.each(lambda journal, where: costs(journal, inner, where), filters), group)
+
+    def explain(self, id: str = "last") -> Explanation:
+        """Why a turn was slow, costly or wrong."""
+        from hermes_observability.insights.explain import explain_turn
+
+        with self.locate(id) as (journal, row):
+            return explain_turn(journal, row)
+
+    # What follows is for this package's own commands, and is not part of the public API.
+
+    def each(self, read: Callable[[Journal, TurnFilter], _T], filters: Mapping[str, object]) -> dict[str, _T]:
+        """Call `read` on a snapshot of each journal that exists. The results are keyed by profile."""
+        where, results = parse_filters(filters, self.home), {}
+        for name, journal in self._journals.items():
+            try:
+                with journal.read():
+                    results[name] = read(journal, resolve(journal, where))
+            except JournalError as error:
+                if error.reason != "missing":
+                    raise
+        return results
+
+    @contextmanager
+    def locate(self, id: str) -> Iterator[tuple[Journal, TurnRow]]:
+        """A snapshot of the journal that holds a turn, and the turn's row."""
+        journal = self._journals[self._profile_of(id)]
+        with journal.read():
+            yield journal, find_turn(journal, id)
+
+    def _profile_of(self, id: str) -> str:
+        fitting = self.each(lambda journal, _: fitting_turns(journal, id), {})
+        row = only_turn(id, [row for rows in fitting.values() for row in rows])
+        return next(name for name, rows in fitting.items() if row in rows)
