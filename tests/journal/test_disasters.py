@@ -7,7 +7,6 @@ import sqlite3
 import stat
 import subprocess
 import sys
-import tempfile
 import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -28,7 +27,6 @@ from support.spans import many_spans
 
 ADDING = (*MIGRATIONS, "ALTER TABLE turns ADD COLUMN mood TEXT; CREATE TABLE later (x)")
 BREAKING = (*MIGRATIONS, f"UPDATE format SET needs = {len(MIGRATIONS) + 1}")
-NOBODY = 65534
 
 
 @contextmanager
@@ -56,21 +54,6 @@ def file_size_limit(journal):
         yield "disk_error"
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-
-
-@contextmanager
-def as_ordinary_user(folder):
-    """Root may write anywhere."""
-    root = os.geteuid() == 0
-    if root:
-        for path in (folder, *folder.rglob("*")):
-            os.chown(path, NOBODY, -1)
-        os.seteuid(NOBODY)
-    try:
-        yield
-    finally:
-        if root:
-            os.seteuid(0)
 
 
 def overwrite(path, offset, data):
@@ -118,19 +101,25 @@ def test_losses_noted_beside_the_journal_are_counted_once_also_if_collecting_fai
 
 
 @pytest.mark.parametrize("name", [".", "journal.db", "locks/write"])
-def test_a_read_only_journal_says_so_and_works_once_it_is_writable(name):
+def test_a_read_only_journal_says_so_and_works_once_it_is_writable(tmp_path, name):
+    # Root may write anywhere, so it gives that right up for the child.
+    restricted = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    code = "import sys; from journal.test_disasters import lose_write_access; lose_write_access(*sys.argv[1:])"
+    subprocess.run([*restricted, sys.executable, "-c", code, tmp_path, name], cwd=Path(__file__).parents[1], check=True)
+
+
+def lose_write_access(folder, name):
     spans = many_spans(2)
-    with tempfile.TemporaryDirectory() as folder, Journal(Path(folder)) as journal:
+    with Journal(Path(folder)) as journal:
         Writer(journal).record(spans[:1])
         journal.close()
-        with as_ordinary_user(journal.directory):
-            path, writer = journal.directory / name, Writer(journal)
-            path.chmod(0o500)
-            with failing("read_only"):
-                writer.record(spans[1:])
-            for path in (journal.directory, *journal.directory.rglob("*")):
-                path.chmod(0o700)
+        writer = Writer(journal)
+        (journal.directory / name).chmod(0o500)
+        with failing("read_only"):
             writer.record(spans[1:])
+        for path in (journal.directory, *journal.directory.rglob("*")):
+            path.chmod(0o700)
+        writer.record(spans[1:])
         assert stored(journal) == same(spans) and journal.opening() == 2
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
 
-import yaml
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from hermes_observability._util import yaml_reader
 from hermes_observability.config.files import Refused
 from hermes_observability.host.home import PLUGIN_NAME
 
@@ -53,9 +53,9 @@ def edited(text: str, edit: Edit) -> str:
     if expected == before:
         return bom + text
     for start, end in _extents(text):
-        with suppress(YAMLError, yaml.YAMLError):  # as for an alias whose anchor is outside this extent
+        with suppress(YAMLError, yaml_reader.InvalidYaml):  # as for an alias whose anchor is outside this extent
             result = _spliced(text, start, end, edit)
-            if unshared(yaml.safe_load(result)) == expected:
+            if unshared(yaml_reader.load(result)) == expected:
                 return bom + result
     raise Refused(
         "config.yaml cannot be edited without changing more than was asked. In `plugins`, look for a key that is "
@@ -65,10 +65,11 @@ def edited(text: str, edit: Edit) -> str:
 
 def _parsed(text: str) -> Section:
     try:
-        config = unshared(yaml.safe_load(text))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)  # its own text quotes the line, which may hold a key
-        raise Refused(f"config.yaml is not valid YAML{f' near line {mark.line + 1}' if mark else ''}.") from None
+        config = unshared(yaml_reader.load(text))
+    except yaml_reader.InvalidYaml as error:
+        raise Refused(f"config.yaml is {error}.") from None
+    except RecursionError:
+        raise Refused("config.yaml is not valid YAML: an anchor contains itself.") from None
     if not isinstance(config, dict | None):
         raise Refused("config.yaml is not a mapping of `key: value` lines.")
     return config or {}
@@ -83,9 +84,10 @@ def unshared(value: Any) -> Any:
 
 def _extents(text: str) -> Iterator[tuple[int, int]]:
     """What to write anew: the section alone if that will do, else the whole file."""
-    root = yaml.compose(text, yaml.SafeLoader)
-    if not (isinstance(root, yaml.MappingNode) and root.flow_style):
-        keys = [key for key, _ in root.value] if isinstance(root, yaml.MappingNode) else []
+    root = yaml_reader.compose(text)
+    mapping = root if root is not None and root.id == "mapping" else None
+    if not (mapping and mapping.flow_style):
+        keys = [key for key, _ in mapping.value] if mapping else []
         starts = [key.start_mark.index for key in keys] + [len(text)]
         place = max((number for number, key in enumerate(keys) if key.value == "plugins"), default=None)
         if place is None:

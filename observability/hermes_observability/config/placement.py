@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import yaml
-
+from hermes_observability._util.yaml_reader import Node
 from hermes_observability.config.settings import Settings
 from hermes_observability.config.validation import shown
 from hermes_observability.host.home import PLUGIN_NAME, dig
@@ -27,23 +26,30 @@ def misplaced(config: object) -> Iterator[Problem]:
                 yield Problem(".".join([*_ENTRY[:depth], str(key)]), "It has no effect here.", fix)
 
 
-def overwritten(node: yaml.Node | None, path: Sequence[str] = ()) -> Iterator[Problem]:
+def overwritten(node: Node | None, path: Sequence[str] = ()) -> Iterator[Problem]:
     """Of a key that is written twice YAML keeps the last, as when a `plugins:` block is pasted beside the first."""
-    if not isinstance(node, yaml.MappingNode) or len(path) > 7:
+    if node is None or node.id != "mapping" or len(path) > 7:
         return
-    seen: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+    seen: dict[str, tuple[Node, Node]] = {}
     in_entry = len(path) >= len(_ENTRY)
     for key, value in node.value:
         name = str(key.value)
         if name == "<<" or not (in_entry or name == _ENTRY[len(path)]):
             continue
-        if name in seen and (in_entry or name == PLUGIN_NAME or PLUGIN_NAME in yaml.serialize(seen[name][1])):
+        if name in seen and (in_entry or name == PLUGIN_NAME or _names_us(seen[name][1])):
             lines = f"{seen[name][0].start_mark.line + 1} and {key.start_mark.line + 1}"
             cause = f"`{shown(name)}` is on both lines {lines}, and only the second counts."
             yield Problem("config.yaml", cause, f"Merge the two. {_UNTIL}")
         seen[name] = key, value
     for name, (_, value) in seen.items():
         yield from overwritten(value, (*path, name))
+
+
+def _names_us(node: Node, depth: int = len(_ENTRY)) -> bool:
+    if node.id == "scalar":
+        return PLUGIN_NAME in node.value
+    children = [part for pair in node.value for part in pair] if node.id == "mapping" else node.value
+    return depth > 0 and any(_names_us(child, depth - 1) for child in children)
 
 
 def _is_ours(key: str, value: object, *, in_entry: bool) -> bool:

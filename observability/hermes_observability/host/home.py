@@ -7,10 +7,7 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from yaml import Node
+from typing import Any
 
 PLUGIN_NAME = "hermes-observability"
 
@@ -74,17 +71,14 @@ def config_source(home: Path) -> bytes:
         raise ValueError(f"It cannot be read: {error.strerror}.") from error
 
 
-def parse_config(source: bytes, env: Mapping[str, str]) -> tuple[object, Node | None]:
+def parse_config(source: bytes, env: Mapping[str, str]) -> tuple[object, Any]:
     """config.yaml with `${VAR}` filled in, as Hermes does, and as it was written. Raises ValueError with the cause."""
-    import yaml
+    from hermes_observability._util import yaml_reader
 
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        config, written = yaml.load(source, loader), yaml.compose(source, loader)
-    except yaml.YAMLError as error:
-        # Its own text quotes the line, which may hold a key.
-        mark = getattr(error, "problem_mark", None)
-        raise ValueError("It is not valid YAML" + (f" near line {mark.line + 1}." if mark else ".")) from error
+        config, written = yaml_reader.load(source), yaml_reader.compose(source)
+    except yaml_reader.InvalidYaml as error:
+        raise ValueError(f"It is {error}.") from None
     return _expanded({} if config is None else config, env, depth=12), written
 
 

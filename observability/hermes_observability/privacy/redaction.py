@@ -22,7 +22,8 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\w.+-]++')
 _OPEN_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
 
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|_PASS$")
-_HARMLESS_VARIABLE = re.compile(r"PUBLIC|PUBLISHABLE|^HERMES_SESSION_KEY$|_(?:ENV|FILE|PATH|DIR)$|KEYRING|KEYBOARD")
+_HARMLESS_VARIABLE = re.compile(r"PUBLIC|PUBLISHABLE|^HERMES_SESSION_KEY$|KEYRING|KEYBOARD")
+_REFERENCES = ("_ENV", "_FILE", "_PATH", "_DIR")  # such a variable says where a secret is
 _ORDINARY = re.compile(
     r"(?i)[\d.,_ -]+|true|false|(?:dis|en)abled|required|optional|default|password|changeme|placeholder|not-needed"
     r"|no-key-required|lm-?studio|localhost|undefined|application/[\w.+-]+|https?://[^@?]*"
@@ -39,6 +40,8 @@ def secret_values(env: Mapping[str, str]) -> list[str]:
     values: list[str] = []
     for name in env:
         value = variable(env, name) or ""
+        if name.upper().endswith(_REFERENCES):
+            continue
         if name.upper().endswith("_HEADERS"):
             values += _header_values(value)
         elif _SECRET_VARIABLE.search(name.upper()) and not _HARMLESS_VARIABLE.search(name.upper()):
