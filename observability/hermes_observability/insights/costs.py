@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -122,6 +123,18 @@ def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
         return Costs(total, [(day, added(days[day])) for day in sorted(days)])
     rows.sort(key=_size, reverse=True)
     return Costs(total, [(key or None, spend) for key, spend in rows])
+
+
+def spend_over_time(journal: Journal, edges_ns: Sequence[int]) -> list[dict[str, Spend]]:
+    """By model, for each period between two edges. The inner edges must be whole quarters of an hour."""
+    source, parameters = _source(TurnFilter(since_ns=edges_ns[0], until_ns=edges_ns[-1]), turns=False)
+    inner = [edge // 10**9 for edge in edges_ns[1:-1]]
+    periods: list[dict[str, list[Spend]]] = [{} for _ in edges_ns[1:]]
+    with journal.read() as connection:
+        query = f"SELECT start_s, spend.model, {_SUMS} {source} GROUP BY 1, 2"
+        for start_s, model, *sums in connection.execute(query, parameters):
+            periods[bisect_right(inner, start_s)].setdefault(model, []).append(Spend._make(sums))
+    return [{model: added(spends) for model, spends in period.items()} for period in periods]
 
 
 def most_expensive_sessions(journal: Journal, where: TurnFilter, limit: int) -> Costs:

@@ -64,7 +64,7 @@ class TurnFilter:
     model: str | None = None
     tool: str | None = None
     text: str | None = None  # in the start of the prompt or the answer, in any case
-    active_since_ns: int | None = None  # had not ended by then
+    active_since_ns: int | None = None  # had not ended by then, or made a model call after it
     min_cost: float | None = None
     min_time_ns: int | None = None
     score: str | None = None  # a key of SCORES, or "none"
@@ -110,7 +110,10 @@ _CONDITIONS = {
     "tool": "EXISTS (SELECT 1 FROM tool_use WHERE turn = turns.id AND tool = :tool)",
     "text": """EXISTS (SELECT 1 FROM turn_texts WHERE turn = turns.id
                AND (instr(casefold(prompt), :text) OR instr(casefold(answer), :text)))""",
-    "active_since_ns": "ifnull(turns.end_ns, :active_since_ns) >= :active_since_ns",
+    # A subagent in the background goes on spending after its turn has ended.
+    "active_since_ns": """(ifnull(turns.end_ns, :active_since_ns) >= :active_since_ns
+      OR (turns.end_ns >= :active_since_ns - 86400000000000
+        AND EXISTS (SELECT 1 FROM spend WHERE turn = turns.id AND start_s * 1000000000 >= :active_since_ns)))""",
     "min_cost": "round(turns.cost_usd, 9) >= :min_cost",
     "min_time_ns": "turns.end_ns - turns.start_ns >= :min_time_ns",
     "id": f"({_ID_STARTS} OR turns.session_id = :id)",
@@ -201,6 +204,23 @@ def count_turns(journal: Journal, where: TurnFilter) -> TurnCounts:
     query = f"SELECT count(*), ifnull(sum(tool_calls), 0), min(start_ns) FROM turns WHERE {condition}"
     with journal.read() as connection:
         return TurnCounts(*connection.execute(query, parameters).fetchone())
+
+
+def neighbours(journal: Journal, turn: TurnRow) -> tuple[str | None, str | None]:
+    """The ids of the turns before and after it in its session."""
+    query = """SELECT
+      (SELECT root_id FROM turns WHERE session_id = :id AND start_ns < :at ORDER BY start_ns DESC LIMIT 1),
+      (SELECT root_id FROM turns WHERE session_id = :id AND start_ns > :at ORDER BY start_ns LIMIT 1)"""
+    with journal.read() as connection:
+        earlier, later = connection.execute(query, {"id": turn.session_id, "at": turn.start_ns}).fetchone()
+    return earlier, later
+
+
+def turn_costs(journal: Journal, session_id: str) -> dict[str, float | None]:
+    """The known cost of each turn of a session, by its id, the oldest first."""
+    query = "SELECT root_id, cost_usd FROM turns WHERE session_id = ? ORDER BY start_ns"
+    with journal.read() as connection:
+        return dict(connection.execute(query, (session_id,)).fetchall())
 
 
 def find_turn(journal: Journal, typed: str) -> TurnRow:
