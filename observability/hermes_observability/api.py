@@ -13,7 +13,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
@@ -21,6 +22,7 @@ from hermes_observability.host.home import command_home
 from hermes_observability.host.profiles import profile_homes
 from hermes_observability.insights.costs import Costs, Spend, costs, merged, parse_group
 from hermes_observability.insights.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
+from hermes_observability.insights.search import Hit, checked_terms, search
 from hermes_observability.insights.sessions import Session, read_session
 from hermes_observability.insights.traces import Trace, read_trace
 from hermes_observability.insights.turns import Turn, read_turns
@@ -46,6 +48,7 @@ __all__ = [
     "BadFilter",
     "Costs",
     "Filters",
+    "Hit",
     "JournalError",
     "JournalReader",
     "NoSuchTurn",
@@ -109,6 +112,19 @@ class JournalReader:
 
         found = [turn for turns in self.each(read, filters).values() for turn in turns]
         return sorted(found, key=lambda turn: SORTS[order].key(turn.row))[offset - skipped :][: limit or None]
+
+    def search(self, query: str, *, limit: int = 0, **filters: Unpack[Filters]) -> list[Hit]:
+        """The turns that have every word of the query, newest first. Words in double quotes are a phrase."""
+        checked_terms(query)
+        if limit < 0:
+            raise BadFilter("A limit cannot be negative.")
+
+        def read(journal: Journal, where: TurnFilter) -> list[Hit]:
+            with closing(search(journal, query, where)) as hits:
+                return list(islice(hits, limit or None))
+
+        found = [hit for hits in self.each(read, filters).values() for hit in hits]
+        return sorted(found, key=lambda hit: hit.start.timestamp(), reverse=True)[: limit or None]
 
     def turn(self, id: str = "last") -> Turn:
         """By `last`, or by the start of the turn's id or of its trace's."""

@@ -19,6 +19,7 @@ from hermes_observability._util.version import VERSION
 SUMMARY = "Traces, costs and metrics of your agent"
 COMMANDS = {
     "list": "list recent turns",
+    "search": "find turns by any words in them",
     "show": "show one turn as a waterfall",
     "explain": "say why a turn was slow, costly or wrong",
     "costs": "add up tokens and cost",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from itertools import islice
 
 from hermes_observability._util import forks, gil_yield
 from hermes_observability._util.guard import log, report
@@ -15,6 +16,7 @@ from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.pushes import failing
 from hermes_observability.journal.retention import prune
+from hermes_observability.journal.search_index import SMALL_BACKLOG, backlog, update_index
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.recording.catch_up import catch_up
 
@@ -159,6 +161,7 @@ class MetricsWorker(Worker):
 class MaintenanceWorker(Worker):
     _SECONDS = 30.0
     _PRUNE_SECONDS = 60.0
+    _INDEX_BATCHES = 5  # about a second: a long history is indexed bit by bit
 
     def __init__(self, profile: Profile, spans_finished: Callable[[], None]) -> None:
         super().__init__("keeper", profile)
@@ -177,4 +180,8 @@ class MaintenanceWorker(Worker):
             retention = self.profile.settings.retention
             prune(self.journal, retention.days, retention.megabytes, lambda: self.stopping)
             self._prune_at = time.monotonic() + self._PRUNE_SECONDS
+        if not last and backlog(self.journal) >= SMALL_BACKLOG:
+            for _ in islice(update_index(self.journal), self._INDEX_BATCHES):
+                if self.stopping or self.finishing:
+                    break
         return self._SECONDS

@@ -11,6 +11,7 @@ from hermes_observability.journal.content import sweep
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.journal.search_index import remove_deleted, wipe_removed
 from hermes_observability.model import attributes as attr
 
 _TURNS_A_STEP = 100  # a step holds the write lock
@@ -53,7 +54,7 @@ def prune(journal: Journal, days: float, megabytes: float, stopping: Callable[[]
             while not stopping() and (used := used_bytes(journal)) > target:
                 if not _step(journal, condition, {}, _share(journal, 1 - 0.95 * target / used), reason):
                     break
-    if removed:
+    if wipe_removed(journal, now=False) or removed:
         _tidy(journal)
 
 
@@ -64,6 +65,7 @@ def purge(journal: Journal, where: TurnFilter) -> Purged:
     turns = 0
     while count := _step(journal, condition, parameters, _ANY, "purged"):
         turns += count
+    wipe_removed(journal, now=True)
     _tidy(journal)
     with journal.exclusive() as connection:
         blocked = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
@@ -99,6 +101,7 @@ def _step(journal: Journal, condition: str, parameters: Mapping[str, object], li
                 _strip(connection, turns)
             for session_id in {session_id for _, session_id in chosen}:
                 sweep(connection, session_id)
+            remove_deleted(journal)
         time.sleep(0.005)  # longer than a waiting writer naps
     return len(chosen)
 

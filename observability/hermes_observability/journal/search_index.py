@@ -1,0 +1,191 @@
+"""The index that tells which turns may hold a search's words.
+
+FTS5 holds each turn's distinct words without their positions, which keeps the index small. A Bloom filter of adjacent
+words then rules out most turns that have a phrase's words but not the phrase. A turn that is not indexed yet is always
+a candidate, so a search is right however far the index is behind.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise, repeat
+
+from hermes_observability._util.gil_yield import pause
+from hermes_observability.journal.content import ContentReader
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.journal.searched_text import SearchedText, searched_texts
+from hermes_observability.model.words import PREFIX_CHARS, Term, fold
+
+#: Fewer turns than this are read through faster than it pays to index them.
+SMALL_BACKLOG = 50
+
+_LONGEST_WORD = 32  # a longer one, such as base64, is indexed by its start
+_CHARS_A_STEP = 8_000  # the GIL is held for one step
+_BATCH_SECONDS = 0.2
+_BITS_A_PAIR = 10  # with two bits set, 3% of absent pairs seem present
+_MERGE_PAGES = 200  # a step of merging holds the write lock
+_REMOVALS = "search_removals"  # since the index was last rewritten
+_REWRITTEN_AT = "search_rewritten_at"
+_REWRITE_SECONDS = 3600
+
+_CREATE = """CREATE VIRTUAL TABLE IF NOT EXISTS words
+  USING fts5(text, content='', detail=none, columnsize=0, tokenize=ascii)"""
+_ENDED = """SELECT turn, changes FROM unindexed WHERE turn < ?
+  AND NOT EXISTS (SELECT 1 FROM spans WHERE spans.turn = unindexed.turn AND owner IS NOT NULL)
+  ORDER BY turn DESC LIMIT 500"""
+_GONE = "NOT EXISTS (SELECT 1 FROM turns WHERE id = unindexed.turn)"
+_EMPTIED = "SELECT turn FROM unindexed WHERE emptied LIMIT 200"
+
+
+def candidates(
+    journal: Journal, terms: Sequence[Term], where: TurnFilter
+) -> Iterator[tuple[str, int, list[SearchedText]]]:
+    """The id, start and texts of each turn that fits the filter and may hold every term, newest first."""
+    reader = ContentReader()
+    with journal.read() as connection:
+        for turn in _candidate_rows(connection, terms, where):
+            root_id, start_ns = connection.execute(
+                "SELECT root_id, start_ns FROM turns WHERE id = ?", (turn,)
+            ).fetchone()
+            yield root_id, start_ns, list(searched_texts(connection, reader, turn))
+
+
+def _candidate_rows(connection: sqlite3.Connection, terms: Sequence[Term], where: TurnFilter) -> Iterator[int]:
+    condition, parameters = where.sql()
+    some = "SELECT turn FROM unindexed"
+    if connection.execute("SELECT 1 FROM indexed_turns LIMIT 1").fetchall():
+        some += " UNION ALL SELECT rowid FROM words WHERE words MATCH :words"
+    wanted = [
+        f'"{word[:_LONGEST_WORD]}"' + "*" * (term.is_prefix and number == len(term.words))
+        for term in terms
+        for number, word in enumerate(term.words, 1)
+    ]
+    hashes = {value for term in terms for value in _pair_hashes(term.words)}
+    pairs = "(SELECT pairs FROM indexed_turns WHERE turn = turns.id AND turn NOT IN (SELECT turn FROM unindexed))"
+    # With the `+`, SQLite walks the turns by time, and so can stop at the first hits.
+    query = f"""SELECT turns.id, {pairs if hashes else "NULL"} FROM turns WHERE +turns.id IN ({some}) AND {condition}
+                ORDER BY turns.start_ns DESC"""
+    for turn, bloom in connection.execute(query, {**parameters, "words": " ".join(wanted)}):
+        if bloom is None or all(bloom[bit >> 3] >> (bit & 7) & 1 for bit in _bits(hashes, len(bloom))):
+            yield turn
+
+
+def backlog(journal: Journal) -> int:
+    """How many turns wait to be indexed."""
+    with journal.read() as connection:
+        return int(connection.execute("SELECT count(*) FROM unindexed").fetchone()[0])
+
+
+def update_index(journal: Journal) -> Iterator[int]:
+    """Index the turns that have ended, newest first, giving each batch's size. The caller may stop at any batch."""
+    before, reader = 2**63 - 1, ContentReader()
+    while True:
+        batch, deadline = [], time.monotonic() + _BATCH_SECONDS
+        with journal.read() as connection:
+            for turn, changes in connection.execute(_ENDED, (before,)).fetchall():
+                batch.append((turn, changes, _entry(found.text for found in searched_texts(connection, reader, turn))))
+                if time.monotonic() > deadline:
+                    break
+        if not batch:
+            return
+        with journal.write() as connection:
+            connection.execute(_CREATE)
+            for turn, changes, (text, pairs, packed) in reversed(batch):  # FTS5 flushes whenever a row id goes down
+                # One that has changed or was purged since we read it stays in the queue.
+                if connection.execute("DELETE FROM unindexed WHERE (turn, changes) = (?, ?)", (turn, changes)).rowcount:
+                    _remove(journal, connection, turn)
+                    if text:
+                        connection.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (turn, text))
+                        connection.execute("INSERT INTO indexed_turns VALUES (?, ?, ?)", (turn, pairs, packed))
+        before = batch[-1][0]
+        yield len(batch)
+
+
+def remove_deleted(journal: Journal) -> None:
+    """Take turns that are gone, or have lost their content, out of the index."""
+    while True:
+        with journal.read() as connection:
+            turns = connection.execute(_EMPTIED).fetchall()
+        if not turns:
+            return
+        with journal.write() as connection:
+            for (turn,) in turns:
+                _remove(journal, connection, turn)
+            connection.executemany(f"DELETE FROM unindexed WHERE turn = ? AND {_GONE}", turns)
+            connection.executemany("UPDATE unindexed SET emptied = 0 WHERE turn = ?", turns)
+
+
+def wipe_removed(journal: Journal, *, now: bool) -> bool:
+    """Rewrite the index, until which FTS5 keeps removed words in the file. Unless `now`, at most once an hour.
+
+    Whether it did.
+    """
+    remove_deleted(journal)  # those of an older process too
+    due = now or not 0 <= time.time() - (journal.get_state(_REWRITTEN_AT) or 0) < _REWRITE_SECONDS
+    if not (due and (removals := journal.get_state(_REMOVALS))):
+        return False
+    _rewrite(journal)
+    with journal.write():
+        journal.set_state(_REMOVALS, max(0, journal.get_state(_REMOVALS) - removals))
+        journal.set_state(_REWRITTEN_AT, time.time())
+    return True
+
+
+def _rewrite(journal: Journal) -> None:
+    """FTS5's `optimize`, in steps. A negative size begins to merge all segments into one, and a positive goes on."""
+    for pages in chain([-_MERGE_PAGES], repeat(_MERGE_PAGES)):
+        with journal.write() as connection:
+            before = connection.total_changes
+            connection.execute("INSERT INTO words (words, rank) VALUES ('merge', ?)", (pages,))
+            if connection.total_changes - before < 2:  # FTS5's sign that nothing was left to do
+                return
+        time.sleep(0.005)  # longer than a waiting writer naps
+
+
+def _remove(journal: Journal, connection: sqlite3.Connection, turn: int) -> None:
+    for (packed,) in connection.execute("SELECT words FROM indexed_turns WHERE turn = ?", (turn,)).fetchall():
+        text = zlib.decompress(packed).decode()
+        connection.execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", (turn, text))
+        connection.execute("DELETE FROM indexed_turns WHERE turn = ?", (turn,))
+        journal.set_state(_REMOVALS, (journal.get_state(_REMOVALS) or 0) + 1)
+
+
+def _entry(texts: Iterable[str]) -> tuple[str, bytes, bytes]:
+    """A turn's distinct words, the Bloom filter of its pairs, and the words compressed."""
+    words, hashes = set[str](), set[int]()
+    for text in texts:
+        for some in _words_in_steps(text):
+            words.update(some)
+            hashes.update(_pair_hashes(some))
+            pause()
+    bloom = bytearray(len(hashes) * _BITS_A_PAIR // 8 + 8)
+    for bit in _bits(hashes, len(bloom)):
+        bloom[bit >> 3] |= 1 << (bit & 7)
+    distinct = " ".join({word[:_LONGEST_WORD] for word in words})
+    return distinct, bytes(bloom), zlib.compress(distinct.encode(), 1)
+
+
+def _words_in_steps(text: str) -> Iterator[list[str]]:
+    """Each step begins with the last word of the one before, so that no pair is lost."""
+    carried = ""
+    for start in range(0, len(text), _CHARS_A_STEP):
+        folded = carried + fold(text[start : start + _CHARS_A_STEP])
+        words = folded.split()
+        unfinished = "" if folded.endswith(" ") or not words or start + _CHARS_A_STEP >= len(text) else words.pop()
+        carried = " ".join([*words[-1:], unfinished[:_LONGEST_WORD]])
+        yield words
+
+
+def _pair_hashes(words: Sequence[str]) -> set[int]:
+    """Of the second word only the start counts, since a typed word may be a prefix."""
+    return {zlib.crc32(f"{a[:_LONGEST_WORD]} {b[:PREFIX_CHARS]}".encode()) for a, b in set(pairwise(words))}
+
+
+def _bits(hashes: Iterable[int], size: int) -> Iterator[int]:
+    for value in hashes:
+        yield value % (size * 8)
+        yield (value * 0x9E3779B1 >> 16) % (size * 8)
