@@ -54,11 +54,27 @@ class Redact(Options):
         return [pattern.rstrip("\r\n") for pattern in patterns if pattern.strip()]
 
 
-class Price(Options):
+class _TokenPrices(Options):
     input: float = Field(ge=0, description="Dollars for a million uncached prompt tokens.")
     output: float = Field(ge=0, description="Dollars for a million reply tokens.")
     cache_read: float | None = Field(default=None, ge=0, description="Dollars for a million tokens read from cache.")
     cache_write: float | None = Field(default=None, ge=0, description="Dollars for a million tokens written to cache.")
+    cache_write_1h: float | None = Field(default=None, ge=0, description="The same, for a cache kept for an hour.")
+
+
+class PriceTier(_TokenPrices):
+    """The prices of a whole call whose prompt is long."""
+
+    above: int = Field(gt=0, description="The tier holds for a call with more prompt tokens than this.")
+
+
+class Price(_TokenPrices):
+    """One model's entry in the `prices` setting."""
+
+    per_request: float = Field(default=0, ge=0, description="Dollars for each call, on top of its tokens.")
+    tiers: list[PriceTier] = Field(
+        default=[], description="Prices for long prompts. Each has `above`, a count of prompt tokens, and its prices."
+    )
 
 
 class Retention(Options):
@@ -88,7 +104,7 @@ class Settings(Options):
     environment: str | None = Field(default=None, description="A name such as `production`, put on every span.")
     release: str | None = Field(default=None, description="A version of your own, put on every span.")
     tags: list[str] = Field(default=[], description="Labels put on every span.")
-    prices: dict[str, Price] = Field(default={}, description="Prices by model name. They win over Hermes's table.")
+    prices: dict[str, Price] = Field(default={}, description="Prices by model name. They win over every other source.")
     budget: Budget = Field(default=Budget(), description="Spending limits to warn about. Nothing is ever blocked.")
     agent_tool: bool = Field(default=False, description="Give the agent a read-only tool for its own traces.")
     exit_wait_seconds: float = Field(default=2, ge=0, le=600, description="The longest wait for delivery at exit.")

@@ -6,57 +6,110 @@ that list by the time it reports a call, so we read its cache and never touch th
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from hermes_observability._util.address import address
 from hermes_observability.model.events import Route
 from hermes_observability.model.pricing import Rates
 
 _MOVED = (ImportError, AttributeError, TypeError)  # none of this is public in Hermes
+_KINDS = "input", "output", "cache_read", "cache_write"
+_LISTED_NAMES = (
+    ("prompt",),
+    ("completion",),
+    ("cache_read", "cached_prompt", "input_cache_read"),
+    ("cache_write", "cache_creation", "input_cache_write"),
+)
+#: Their lists are in dollars a token, or Hermes converts them to that.
+_KNOWN_UNIT = ("openrouter.ai", "inference-api.nousresearch.com", "api.deepinfra.com", "api.novita.ai")
+#: Dollars for a million tokens of a model's more expensive kind. Read in the wrong unit, a price falls outside.
+_PLAUSIBLE = 0.1, 300
+_LONG_PROMPT = 200_000
 
 
 def hermes_rates(route: Route) -> Rates:
+    """The endpoint's list, else Hermes's table. `pricing.pricer.Pricer` asks the other sources too."""
+    return listed_rates(route) or table_rates(route) or Rates()
+
+
+def listed_rates(route: Route) -> Rates | None:
+    """From the endpoint's `/models`, if Hermes has fetched that in this process."""
+    pricing = _listed(route).get("pricing")
+    if not isinstance(pricing, Mapping):
+        return None
+    prices = [
+        next((p for name in names if (p := _price(pricing.get(name))) is not None), None) for names in _LISTED_NAMES
+    ]
+    fee, highest = _price(pricing.get("request")) or 0.0, max(prices[0] or 0, prices[1] or 0)
+    if prices[:2] == [None, None] and not fee:
+        return None
+    if not highest or _is_openrouter(route) or route.provider == "nous" or address(route.base_url).host in _KNOWN_UNIT:
+        scale: float | None = 1e6
+    else:  # a list names no unit: most mean a token, some a million
+        scale = next((scale for scale in (1e6, 1) if _PLAUSIBLE[0] <= round(highest * scale, 9) <= _PLAUSIBLE[1]), None)
+    if scale is None:
+        return None
+    prompt, reply, read, write = (None if price is None else round(price * scale, 9) for price in prices)
+    return Rates(prompt, reply, read, write, fee, source="endpoint")
+
+
+def table_rates(route: Route) -> Rates | None:
+    """From the table in Hermes's source."""
     try:
         from agent import usage_pricing
 
         billing = usage_pricing.resolve_billing_route(route.model, provider=route.provider, base_url=route.base_url)
         if billing.billing_mode == "subscription_included":
             return Rates(included=True)
-        entry = None
-        if listed := _listed(billing.provider, billing.base_url, billing.model):
-            entry = usage_pricing._pricing_entry_from_metadata({"m": listed}, "m", source_url="", pricing_version="")
-        entry = entry or usage_pricing._lookup_official_docs_pricing(billing)
-        if entry is None:
-            return Rates()
-        buckets = "input", "output", "cache_read", "cache_write"
-        rates = {name: _price(getattr(entry, f"{name}_cost_per_million")) for name in buckets}
-        return Rates(per_request=_price(entry.request_cost) or 0.0, included=False, **rates)
+        if (entry := usage_pricing._lookup_official_docs_pricing(billing)) is None:
+            return None
+        prompt, reply, read, write = base = [_price(getattr(entry, f"{kind}_cost_per_million")) for kind in _KINDS]
+        rates = Rates(prompt, reply, read, write, _price(entry.request_cost) or 0.0, source="hermes")
     except _MOVED:
-        return Rates()
+        return None
+    if (threshold := getattr(entry, "tier_threshold_tokens", None)) is None:
+        # The table leaves out most long-context prices.
+        return replace(rates, tiers=((_LONG_PROMPT, replace(rates, lower_bound=True)),))
+    above = (_price(getattr(entry, f"{kind}_cost_per_million_above", None)) for kind in _KINDS)
+    prompt, reply, read, write = (low if high is None else high for low, high in zip(base, above, strict=True))
+    return replace(rates, tiers=((threshold, Rates(prompt, reply, read, write, rates.per_request)),))
 
 
 def context_length(route: Route) -> int | None:
     try:
         from agent.model_metadata import get_cached_context_length
 
-        length = _listed(route.provider, route.base_url, route.model).get("context_length")
-        length = length or get_cached_context_length(route.model, route.base_url)
+        length = _listed(route).get("context_length") or get_cached_context_length(route.model, route.base_url)
     except _MOVED:
         return None
     return length if isinstance(length, int) and 0 < length < 2**40 else None
 
 
-def _listed(provider: str, base_url: str, model: str) -> Mapping[str, Any]:
-    from agent import model_metadata
+def _listed(route: Route) -> Mapping[str, Any]:
+    """The model's entry in Hermes's cache of lists. A recorded span has no path, so host and port decide."""
+    metadata = sys.modules.get("agent.model_metadata")  # a process that has not imported it has fetched nothing
+    if _is_openrouter(route):
+        return getattr(metadata, "_model_metadata_cache", {}).get(route.model) or {}
+    host, port, path = address(route.base_url)
+    entries: dict[str, Mapping[str, Any]] = {}
+    for key, models in getattr(metadata, "_endpoint_model_metadata_cache", {}).copy().items():
+        url = key[0] if isinstance(key, tuple) else key  # newer Hermes adds a fingerprint of the API key
+        if address(url)[:2] == (host, port) and route.model in models:
+            entries[url] = models[route.model]
+    exact = entries.get(route.base_url.strip().rstrip("/"))
+    return exact or (next(iter(entries.values())) if len(entries) == 1 and not path else {})
 
-    if provider == "openrouter":
-        models = model_metadata._model_metadata_cache
-    else:
-        models = model_metadata._endpoint_model_metadata_cache.get(base_url.strip().rstrip("/"), {})
-    listed: Mapping[str, Any] = models.get(model) or {}
-    return listed
+
+def _is_openrouter(route: Route) -> bool:
+    return route.provider == "openrouter" or address(route.base_url).host == "openrouter.ai"
 
 
 def _price(amount: Any) -> float | None:
     """OpenRouter lists -1 for a model whose price varies."""
-    return float(amount) if amount is not None and 0 <= amount < 1e9 else None
+    try:
+        return float(amount) if 0 <= float(amount) < 1e9 else None
+    except (TypeError, ValueError):
+        return None

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from hermes_observability._util.jsonable import describe
 from hermes_observability.host import hooks
 from hermes_observability.host.hooks import Arguments
+from hermes_observability.host.usage import reply_billing, reply_usage, stated_charge
 from hermes_observability.model import events
 from hermes_observability.model.events import Event, Request, Response, Route, Source
 from hermes_observability.model.messages import text_of
@@ -121,16 +122,14 @@ def _hooked_request(given: Arguments) -> Request:
 
 def _returned(source: Source, given: Arguments) -> Event:
     raw = given.get("response")
-    usage, choices, identity = _field(raw, "usage"), _field(raw, "choices"), _text(_field(raw, "id"))
+    choices, identity = _field(raw, "choices"), _text(_field(raw, "id"))
     finish = (
         _field(choices[0], "finish_reason") if isinstance(choices, list) and choices else _field(raw, "stop_reason")
     )
     finish = finish or _field(_field(raw, "incomplete_details"), "reason")
-    response = Response(raw, _raw_usage(usage, given), model=_text(_field(raw, "model")), finish_reason=_text(finish))
+    response = Response(raw, _raw_usage(raw, given), model=_text(_field(raw, "model")), finish_reason=_text(finish))
     response.id = "" if identity.startswith(("stream-", "partial-stream")) else identity  # those are Hermes's own
-    response.billed_usd = _amount(_field(usage, "cost"))
-    if response.billed_usd is not None and _field(usage, "is_byok") is True:  # then `cost` is only OpenRouter's fee
-        response.billed_usd += _amount(_field(_field(usage, "cost_details"), "upstream_inference_cost")) or 0
+    response.billed_usd, response.billing = stated_charge(raw), reply_billing(raw)
     return events.ResponseReceived(source, response)
 
 
@@ -274,7 +273,11 @@ def _usage(canonical: object) -> Usage | None:
     return usage if usage.total else None
 
 
-def _raw_usage(usage: object, given: Arguments) -> Usage | None:
+def _raw_usage(reply: object, given: Arguments) -> Usage | None:
+    """Hermes's reading is the fallback, for a format that only it knows."""
+    if own := reply_usage(reply, _text(given.get("api_mode"))):
+        return own
+    usage = _field(reply, "usage")
     try:
         from agent.usage_pricing import normalize_usage
     except ImportError:

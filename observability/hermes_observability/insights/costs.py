@@ -83,7 +83,7 @@ class Spend(NamedTuple):
 
 # A call with no status gave no usage. One that failed was not served; one that was interrupted may be billed.
 _SUMS = """sum(calls), sum(failed_calls),
-  ifnull(sum(calls) FILTER (WHERE cost_status IN ('estimated', 'billed')), 0),
+  ifnull(sum(calls) FILTER (WHERE cost_status IN ('estimated', 'billed', 'lower_bound')), 0),
   ifnull(sum(calls) FILTER (WHERE cost_status = 'included'), 0),
   sum(CASE cost_status WHEN 'unknown' THEN calls WHEN '' THEN calls - failed_calls ELSE 0 END),
   sum(CASE WHEN prompt_tokens = 0 THEN calls - failed_calls ELSE calls_without_usage END),
@@ -206,7 +206,7 @@ def _of_call(call: Span) -> Spend:
     return Spend(
         calls=calls,
         failed_calls=failed,
-        priced_calls=calls * (status in ("estimated", "billed")),
+        priced_calls=calls * (status in ("estimated", "billed", "lower_bound")),
         included_calls=calls * (status == "included"),
         unpriced_calls=calls if status == "unknown" else 0 if status else calls - failed,
         calls_without_usage=0 if usage.prompt else calls - failed,

@@ -100,13 +100,28 @@ OUTPUT_TOKENS = _model("gen_ai.usage.output_tokens", "int", "Reply tokens, reaso
 CACHE_READ_TOKENS = _model("gen_ai.usage.cache_read.input_tokens", "int", "Prompt tokens read from the cache.")
 CACHE_WRITE_TOKENS = _model("gen_ai.usage.cache_creation.input_tokens", "int", "Prompt tokens written to the cache.")
 REASONING_TOKENS = _model("gen_ai.usage.reasoning.output_tokens", "int", "Reply tokens spent on reasoning.")
-COST_STATUS = _model("hermes.cost.status", "string", "`billed`, `estimated`, `included` or `unknown`.")
+CACHE_WRITE_1H_TOKENS = _model("hermes.usage.cache_write_1h_tokens", "int", "Of those written, those kept for an hour.")
+WEB_SEARCHES = _model("hermes.usage.web_searches", "int", "Web searches that the provider ran and bills.")
+USAGE_INCOMPLETE = _model("hermes.usage.incomplete", "boolean", "The provider served more than the usage counts.")
+SERVICE_TIER = _model("hermes.service_tier", "string", "The provider's service tier, such as `priority` or `flex`.")
+REGION = _model("hermes.region", "string", "Where the provider says that it ran the model.")
+COST_STATUS = _model("hermes.cost.status", "string", "`billed`, `estimated`, `lower_bound`, `included` or `unknown`.")
+COST_SOURCE = _model(
+    "hermes.cost.source", "string", "Whose price it is: `user`, `provider`, `endpoint`, `genai-prices` or `hermes`."
+)
 COST = _model("hermes.cost.total_usd", "double", "What the call cost. Absent when included or unknown.")
-COST_INPUT = _model("hermes.cost.input_usd", "double", "The part of an estimate for uncached prompt tokens.")
+LIST_COST = _model("hermes.cost.list_usd", "double", "What a call under a subscription would have cost at list price.")
+STATED_COST = _model("hermes.cost.stated_usd", "double", "The provider's own charge, where your price replaced it.")
+COST_INPUT = _model("hermes.cost.input_usd", "double", "The part of the cost for uncached prompt tokens.")
 COST_OUTPUT = _model("hermes.cost.output_usd", "double", "The part for reply tokens.")
 COST_CACHE_READ = _model("hermes.cost.cache_read_usd", "double", "The part for cache reads.")
 COST_CACHE_WRITE = _model("hermes.cost.cache_write_usd", "double", "The part for cache writes.")
-CACHE_SAVINGS = _model("hermes.cost.cache_savings_usd", "double", "What cache reads saved against the input price.")
+CACHE_SAVINGS = _model(
+    "hermes.cost.cache_savings_usd",
+    "double",
+    "What cache reads saved, less the premium for writes. It can be negative.",
+)
+CACHE_PREMIUM = _model("hermes.cost.cache_premium_usd", "double", "What cache writes cost above the input price.")
 SIDE_TASK = _model("hermes.side_task", "string", "On Hermes's own calls: `title_generation`, `compression` ...")
 CALL_COUNT = _model("hermes.call.count", "int", "On a span from Hermes's ledger: how many calls it stands for.")
 APPROXIMATE = _model("hermes.approximate", "boolean", "On a span from Hermes's ledger: its times are approximate.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hermes_observability.model.pricing import STANDARD, Billing
 from hermes_observability.model.spans import Outcome, Usage
 
 
@@ -44,6 +45,7 @@ class Response:
     model: str = ""
     finish_reason: str = ""
     billed_usd: float | None = None
+    billing: Billing = STANDARD
 
 
 @dataclass(slots=True)

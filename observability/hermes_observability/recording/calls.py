@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache
-from urllib.parse import urlsplit
+from dataclasses import replace
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
@@ -22,8 +21,8 @@ from hermes_observability.model.events import (
 )
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.messages import reply_of
-from hermes_observability.model.pricing import cost_attributes
 from hermes_observability.model.spans import Kind, Message, Outcome
+from hermes_observability.pricing.pricer import route_attributes
 from hermes_observability.recording.content import ContentRecorder
 from hermes_observability.recording.open_spans import Agent, Attempt, Failure, OpenSpan, TurnContext
 from hermes_observability.recording.tools import Tools
@@ -35,6 +34,8 @@ _NUMBERS = {
     "max_completion_tokens": attr.MAX_TOKENS,
     "max_output_tokens": attr.MAX_TOKENS,
 }
+# The SDKs wrap a failure before the reply begins in an error of their own. These come from reading it.
+_BROKEN_STREAM = ("RemoteProtocolError", "ReadError", "ReadTimeout", "IncompleteRead", "APIError")
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "incomplete")
 
 
@@ -62,8 +63,8 @@ class Calls:
     def accepted(self, agent: Agent, event: ReplyAccepted) -> None:
         attempt = agent.attempt or self._unseen(agent, event)
         draft, response, raw = attempt.draft, event.response, attempt.response or Response()
-        response.id, response.billed_usd = raw.id, raw.billed_usd
-        response.usage = response.usage or raw.usage
+        response.id, response.billed_usd, response.billing = raw.id, raw.billed_usd, raw.billing
+        response.usage = raw.usage or response.usage
         end_ns, reply = attempt.end_ns or event.source.at, reply_of(response.reply)
         if event.first_chunk_ns and draft.start_ns <= event.first_chunk_ns <= end_ns:
             draft.note(attr.FIRST_CHUNK, round((event.first_chunk_ns - draft.start_ns) / 1e9, 6))
@@ -138,7 +139,7 @@ class Calls:
         draft.note(attr.REQUEST_MODEL, label(route.model))
         draft.note(attr.PROVIDER, label(route.provider))
         draft.note(attr.API_MODE, label(route.api_mode))
-        draft.note(attr.SERVER_ADDRESS, label(_host(route.base_url)))
+        draft.attributes |= route_attributes(route, label)
         return draft
 
     def _describe_request(
@@ -150,6 +151,7 @@ class Calls:
             if isinstance(value, int | float) and abs(value) < 2**53 and math.isfinite(value):
                 draft.note(name, int(value) if name == attr.MAX_TOKENS else float(value))
         draft.note(attr.REASONING_LEVEL, self._scribe.label(_effort(parameters)))
+        draft.note(attr.SERVICE_TIER, self._scribe.label(_service_tier(parameters)))
         draft.note(attr.MESSAGE_COUNT, len(request.messages) + bool(request.system) or None)
         return self._scribe.put_request(agent, draft, request, history, bare=source.bare)
 
@@ -162,8 +164,9 @@ class Calls:
         draft.note(attr.FINISH_REASONS, [label(response.finish_reason)] if response.finish_reason else None)
         if response.usage:
             draft.attributes |= response.usage.attributes()
-        rates = self._surroundings.rates(route, response.model)
-        draft.attributes |= cost_attributes(response.usage, rates, response.billed_usd)
+        if not response.billing.service_tier:  # Hermes drops it from a streamed reply, so the request's stands
+            response.billing = replace(response.billing, service_tier=str(draft.attributes.get(attr.SERVICE_TIER, "")))
+        draft.attributes |= self._surroundings.cost(route, response, draft.start_ns)
         self._scribe.put_reply(agent, draft, reply, bare=bare)
 
     def _describe_error(
@@ -171,6 +174,8 @@ class Calls:
     ) -> None:
         draft.note(attr.ERROR_TYPE, self._scribe.label(error_type))
         draft.note(attr.STATUS_CODE, status)
+        if status == 200 or (error_type in _BROKEN_STREAM and not status):  # no usage counts what was produced
+            draft.attributes |= {attr.USAGE_INCOMPLETE: True, attr.COST_STATUS: "unknown"}
         self._scribe.put(agent, draft, "error", message, bare=source.bare)
 
 
@@ -180,12 +185,11 @@ def _failure(error_type: str, reason: str = "") -> Outcome:
     return Outcome.TIMEOUT if timed_out else Outcome.ERROR
 
 
-@lru_cache(maxsize=32)
-def _host(base_url: str) -> str:
-    try:
-        return urlsplit(base_url).hostname or ""
-    except ValueError:
-        return ""
+def _service_tier(parameters: Mapping[str, object]) -> str:
+    extra = parameters.get("extra_body")
+    places = parameters, extra if isinstance(extra, dict) else {}
+    tiers = (place.get(name) for name in ("speed", "service_tier") for place in places)
+    return next((tier.lower() for tier in tiers if isinstance(tier, str) and tier != "auto"), "")
 
 
 def _effort(parameters: Mapping[str, object]) -> str:

@@ -12,16 +12,14 @@ from collections.abc import Callable, Collection
 from dataclasses import astuple, replace
 
 from hermes_observability.config.profile import Profile
-from hermes_observability.host.prices import hermes_rates
 from hermes_observability.host.state import LedgerRow, ledger_rows
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id
-from hermes_observability.model.pricing import cost_attributes
 from hermes_observability.model.spans import AttributeValue, Content, Kind, Outcome, Span, Usage
-from hermes_observability.recording.turn_context import own_rates
+from hermes_observability.pricing.pricer import Pricer, route_attributes
 
 _READ_UNTIL = "ledger_read_until"
 _CLOCK_SLACK_SECONDS = 3600
@@ -92,10 +90,15 @@ class Ledger:
     def _span(self, root: Span, row: LedgerRow, before: Mark) -> Span:
         calls, estimated, billed, *tokens = (max(0, now - then) for now, then in zip(_mark(row), before, strict=True))
         usage, model = Usage(*map(int, tokens)), self._label(row.route.model)
-        rates = own_rates(self._profile, row.route.model) or hermes_rates(row.route)
-        cost = cost_attributes(usage if usage.total else None, rates, round(billed, 12) or None, int(calls))
-        if cost[attr.COST_STATUS] == "unknown" and estimated:
-            cost = {attr.COST_STATUS: "estimated", attr.COST: round(estimated, 12)}
+        at = int(row.last_seen * 1e9) if row.last_seen else time.time_ns()
+        cost = Pricer(self._profile).cost(
+            row.route,
+            usage if usage.total else None,
+            at_ns=at,
+            calls=int(calls),
+            billed_usd=round(billed, 12) or None,
+            hermes_usd=estimated,
+        )
         own: dict[str, AttributeValue] = {
             attr.SIDE_TASK: self._label(row.task),
             attr.REQUEST_MODEL: model,
@@ -106,8 +109,7 @@ class Ledger:
         }
         attributes = {name: value for name, value in root.attributes.items() if name in attr.SHARED}
         attributes |= {name: value for name, value in own.items() if value} | cost
-        attributes |= usage.attributes() if usage.total else {}
-        at = int(row.last_seen * 1e9) if row.last_seen else time.time_ns()
+        attributes |= route_attributes(row.route, self._label) | (usage.attributes() if usage.total else {})
         return replace(
             root,
             span_id=span_id(row.session, _key(row), before[0]),

@@ -7,7 +7,7 @@ from typing import Protocol, cast
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Response, Route, Source, TurnStarted
-from hermes_observability.model.pricing import Rates
+from hermes_observability.model.pricing import Rates, cost_attributes
 from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Message, Outcome, Span
 
 
@@ -21,6 +21,10 @@ class TurnContext(Protocol):
         """The trace and span that this turn joins."""
 
     def rates(self, route: Route, response_model: str) -> Rates: ...
+
+    def cost(self, route: Route, response: Response, at_ns: int) -> dict[str, AttributeValue]:
+        """The cost attributes of a call that began then."""
+        return cost_attributes(response.usage, self.rates(route, response.model), response.billed_usd)
 
     def context_length(self, route: Route) -> int | None: ...
 

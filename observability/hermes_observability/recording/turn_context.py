@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 from hermes_observability.config.profile import Profile
@@ -11,29 +12,21 @@ from hermes_observability.config.user_ids import Identities
 from hermes_observability.host import prices, state
 from hermes_observability.host.home import dig
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.events import Route, TurnStarted
+from hermes_observability.model.events import Response, Route, TurnStarted
 from hermes_observability.model.ids import parse_traceparent
 from hermes_observability.model.pricing import Rates
 from hermes_observability.model.spans import AttributeValue
+from hermes_observability.pricing.pricer import Pricer
+from hermes_observability.pricing.pricer import own_rates as own_rates
 
 _CONTEXT_SECONDS = 600
-
-
-def own_rates(profile: Profile, *models: str) -> Rates | None:
-    """From the `prices` setting. Cached tokens without a price of their own cost what other prompt tokens do."""
-    table = {name.lower(): price for name, price in profile.settings.prices.items()}
-    names = [name.lower() for model in models for name in (model, model.rpartition("/")[2])]
-    price = next((table[name] for name in names if name in table), None)
-    if price is None:
-        return None
-    read, write = (price.input if rate is None else rate for rate in (price.cache_read, price.cache_write))
-    return Rates(price.input, price.output, read, write)
 
 
 class HomeTurnContext:
     def __init__(self, profile: Profile, label: Callable[[str], str]) -> None:
         self._profile, self._label = profile, label
-        self._identities = Identities(profile)
+        self._identities, self._pricer = Identities(profile), Pricer(profile)
+        self._pricer.prepare()
         self._first_session = lru_cache(maxsize=256)(lambda session: state.first_session(profile.home, session))
         self._context_length = lru_cache(maxsize=32)(lambda route, _period: prices.context_length(route))
 
@@ -64,7 +57,14 @@ class HomeTurnContext:
         return parse_traceparent(self._profile.env.get("TRACEPARENT", "")) if joins else None
 
     def rates(self, route: Route, response_model: str) -> Rates:
-        return own_rates(self._profile, route.model, response_model) or prices.hermes_rates(route)
+        return self._pricer.rates(route, answered=response_model)
+
+    def cost(self, route: Route, response: Response, at_ns: int) -> dict[str, AttributeValue]:
+        stated, billing = response.billed_usd, response.billing
+        billing = replace(billing, service_tier=self._label(billing.service_tier), region=self._label(billing.region))
+        return self._pricer.cost(
+            route, response.usage, at_ns=at_ns, answered=response.model, billed_usd=stated, billing=billing
+        )
 
     def context_length(self, route: Route) -> int | None:
         model = dig(self._profile.config, "model")

@@ -1,0 +1,1 @@
+"""Finds the price of a model call among the sources of prices, and applies new prices to recorded calls."""
