@@ -15,6 +15,8 @@ _PACKAGE = "hermes_observability."
 
 #: Released module -> today's.
 MODULES = {
+    "cli.accounts": "insights.health.destinations",
+    "cli.survey": "insights.health.summary",
     "core.assembly": "recording",
     "core.assembly.assembler": "recording.assembler",
     "core.assembly.calls": "recording.calls",
@@ -107,10 +109,16 @@ MODULES = {
 
 #: Released module -> released name -> today's name: in the same module, or as `module:name`.
 NAMES: dict[str, dict[str, str]] = {
+    "cli.accounts": {"Account": "DestinationHealth", "accounts": "match_outboxes"},
+    "cli.survey": {"Survey": "Health", "survey": "read_health"},
     "core.assembly.drafts": {"Draft": "OpenSpan", "Surroundings": "TurnContext"},
     "core.assembly.roster": {"Roster": "OpenTurns"},
     "core.assembly.scribe": {"Scribe": "ContentRecorder"},
     "health.proposal": {"Wishes": "SetupOptions"},
+    "health.storage": {
+        name: f"insights.health.destinations:{name}"
+        for name in ("BACKLOG", "check_backlog", "check_outbox", "check_pushes", "outboxes_in_use")
+    },
     "health.watch": {"Memory": "WatchState"},
     "insights.costs": {"dearest_sessions": "most_expensive_sessions"},
     "journal.outbox": {"Standing": "OutboxState"},

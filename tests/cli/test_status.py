@@ -38,7 +38,7 @@ def test_the_books_balance(home, sink):
     assert min(sent, waiting, left_out) > 0
     assert books["lag_seconds"] >= 300
     ran = home.run("status")
-    assert ran.code == 0
+    assert ran.code == 1  # for a day after the loss
     assert f"300 = {sent} delivered + {waiting} waiting + {left_out} sampled out + {lost} lost" in ran.out
     assert f"{lost} spans that the backend refused" in ran.out
 

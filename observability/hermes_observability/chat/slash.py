@@ -10,9 +10,11 @@ from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import duration, money
 from hermes_observability.chat import Live
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, of_message, of_terminal
+from hermes_observability.config.profile import Profile
 from hermes_observability.insights.cost_text import caveats, sentence
 from hermes_observability.insights.costs import costs, unpriced_models
 from hermes_observability.insights.explain import explain_turn
+from hermes_observability.insights.health.summary import read_health
 from hermes_observability.insights.scores import VALUES, record_score
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
@@ -63,7 +65,7 @@ def _reply(conversation: Conversation, action: str, comment: str, *, in_terminal
         if not (turns := conversation.turns(journal)):
             return NO_TURN
         if action == "last":
-            return _last(journal, turns[0], in_terminal=in_terminal)
+            return "\n".join([_last(journal, turns[0], in_terminal=in_terminal), *_trouble(profile, in_terminal)])
         if action == "cost":
             return _cost(journal, conversation, turns[0])
     with Journal(profile.directory) as journal:
@@ -78,6 +80,14 @@ def _last(journal: Journal, turn: Turn, *, in_terminal: bool) -> str:
     links = [printable(f"{name}: {link}") for name, link in trace_links(journal, turn).items()]
     more = links or [f"In full: hermes trace show {turn.root_id}"]
     return "\n".join([f"Turn {turn.root_id} ({turn.outcome or 'running'}, {age} ago)", *lines, *more])
+
+
+def _trouble(profile: Profile, in_terminal: bool) -> list[str]:
+    """Causes hold paths and addresses, which are not for the others in a chat."""
+    if not (failures := read_health(profile).failures):
+        return []
+    cause = f" {printable(f'{failures[0].name}: {failures[0].detail}')}" if in_terminal else ""
+    return [f"Tracing has a problem.{cause} `hermes trace status` says how to fix it."]
 
 
 def _cost(journal: Journal, conversation: Conversation, last: Turn) -> str:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from hermes_observability._util.guard import log
 from hermes_observability._util.units import counted, duration, number
-from hermes_observability.cli.accounts import Account, accounts
 from hermes_observability.cli.screen import Line, local_time, remark
 from hermes_observability.delivery.drain import Lane, Limits, Push, wait_for
 from hermes_observability.delivery.shipper import Step
+from hermes_observability.insights.health.destinations import DestinationHealth, match_outboxes
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.model.destination import DestinationSpec, Verdict
@@ -23,7 +23,7 @@ _PROGRESS_EVERY = 2.0
 
 @dataclass(frozen=True)
 class Delivery:
-    account: Account
+    account: DestinationHealth
     sent: int = 0
     dropped: int = 0
     trouble: str | None = None  # why spans wait, or what else went wrong
@@ -74,12 +74,14 @@ def deliver(
         _delivery(account, before.get(account.books.id), lane, started_ns, pushes=push is not None)
         if (lane := lanes.get(account.name) if account.spec else None)
         else Delivery(account)
-        for account in accounts(known, delivery_stats(journal))
+        for account in match_outboxes(known, delivery_stats(journal))
         if account.spec in chosen or account.state == "stranded"
     ]
 
 
-def _delivery(account: Account, before: DeliveryStats | None, lane: Lane, started_ns: int, *, pushes: bool) -> Delivery:
+def _delivery(
+    account: DestinationHealth, before: DeliveryStats | None, lane: Lane, started_ns: int, *, pushes: bool
+) -> Delivery:
     now = account.books
     sent = now.delivered - (before.delivered if before else 0)
     dropped = sum(now.lost.values()) - (sum(before.lost.values()) if before else 0)

@@ -1,4 +1,4 @@
-"""All the checks, in the order in which one failure explains the next."""
+"""All of `doctor`'s checks: those of the health model, and those that ask Hermes or a destination."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ from dataclasses import replace
 from hermes_observability.config.profile import Profile
 from hermes_observability.doctor.probes import probe
 from hermes_observability.doctor.round_trip import send_test
-from hermes_observability.insights.health import activity, configuration, installation, storage
+from hermes_observability.insights.health import installation
 from hermes_observability.insights.health.checks import Check, Status, masker, ok, unknown
-from hermes_observability.insights.health.packages import check_packages
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.errors import JournalError
+from hermes_observability.insights.health.summary import read_health
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.watch.job import check_watch
 
@@ -25,37 +23,16 @@ def examine(profile: Profile, *, read_only: bool = False, test_wait: float | Non
 
 
 def _checks(profile: Profile, read_only: bool, test_wait: float | None) -> Iterator[Check]:
-    yield installation.check_enabled(profile)
+    enabled, *others = read_health(profile, thorough=True).checks
+    yield enabled
     yield installation.check_loaded(profile, read_only=read_only)
     yield from installation.check_hermes()
-    yield from check_packages({spec.type for spec in profile.destinations if spec.signals})
-    yield from configuration.check_settings(profile)
-    yield from configuration.check_keys(profile)
-    yield from configuration.check_other_tracers(profile)
-    yield from _from_journal(profile)
+    yield from others
     if not profile.destinations:
         yield ok("destinations", "There is none, so traces stay in the journal.", "`hermes trace setup` adds one.")
     for spec in profile.destinations:
         yield from _destination(spec, read_only, test_wait)
     yield check_watch(profile.home)
-
-
-def _from_journal(profile: Profile) -> Iterator[Check]:
-    with Journal(profile.directory, read_only=True) as journal:
-        yield storage.check_journal(journal, thorough=True)
-        try:
-            yield activity.check_last_hook(profile, journal)
-            yield from activity.check_running(profile, journal)
-            yield from storage.check_backlog(profile, journal)
-            yield from storage.check_pushes(profile, journal, grace=0)
-            yield from storage.check_losses(journal)
-        except JournalError as error:
-            if error.reason == "missing":
-                yield activity.check_last_hook(profile, None)
-            else:
-                yield unknown(storage.BACKLOG, "Hooks, backlog and losses are not known: the journal cannot be read.")
-        except OSError as error:
-            yield unknown(activity.RUNNING, f"{error.filename} cannot be opened: {error.strerror}.")
 
 
 def _destination(spec: DestinationSpec, read_only: bool, test_wait: float | None) -> Iterator[Check]:

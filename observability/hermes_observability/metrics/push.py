@@ -10,6 +10,7 @@ from hermes_observability._moved import serve_moved_names
 from hermes_observability._util.forks import imports
 from hermes_observability._util.guard import report
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.diagnostics import activity_mark
 from hermes_observability.journal.errors import JournalError, explained
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.pushes import PATIENCE_SECONDS, PushStatus, push_key, push_status
@@ -57,7 +58,7 @@ def _push(journal: Journal, spec: DestinationSpec, profile: str) -> Result:
             raise missing_package(error) from error
         transport = Transport(spec.options, ["metrics"])
     with closing(transport):
-        before, activity, snapshot = push_status(journal, spec), _activity(journal), take_snapshot(journal, profile)
+        before, activity, snapshot = push_status(journal, spec), activity_mark(journal), take_snapshot(journal, profile)
         newest = max(total.serial for total in snapshot.totals)
         history = not before.announced and snapshot.at_ns - snapshot.start_ns > YOUNG_SECONDS * 1e9
         payload = encode(snapshot, spec.options.resource, newest if history else before.announced)
@@ -89,13 +90,11 @@ def _due(journal: Journal, spec: DestinationSpec) -> bool:
     age = (time.time_ns() - (status.attempt_ns or 0)) / 1e9
     if 0 <= age < max(_BUSY_SECONDS, status.hold_seconds):
         return False
-    return not 0 <= age < _QUIET_SECONDS or status.verdict != Verdict.DELIVERED or status.activity != _activity(journal)
-
-
-def _activity(journal: Journal) -> str:
-    query = "SELECT (SELECT total(count) FROM totals) || ' ' || (SELECT total(delivered) FROM outboxes)"
-    with journal.read() as connection:
-        return str(connection.execute(query).fetchall()[0][0])
+    return (
+        not 0 <= age < _QUIET_SECONDS
+        or status.verdict != Verdict.DELIVERED
+        or status.activity != activity_mark(journal)
+    )
 
 
 def _acquire(journal: Journal, lock: FileLock, patience: float) -> bool:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import socket
-import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from hermes_observability.insights.health.destinations import DestinationHealth, outbox_health
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.diagnostics import database_bytes, latest_resource, stored_losses
 from hermes_observability.journal.losses import JOURNAL, noted_losses
-from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.journal.totals import Total
 from hermes_observability.model import metrics as m
 
@@ -35,44 +34,45 @@ class Snapshot:
 
 
 def take_snapshot(journal: Journal, profile: str) -> Snapshot:
+    outboxes = outbox_health(journal)
     with journal.read() as connection:
-        began, kept, resource = journal.get_state("totals"), totals.read(connection), _resource(connection)
+        began, kept, resource = journal.get_state("totals"), totals.read(connection), _resource(journal)
         at_ns = time.time_ns()
-        own = [total for each in delivery_stats(journal) for total in _of_outbox(each, at_ns)]
+        own = [total for each in outboxes for total in _of_outbox(each, at_ns)]
         own.append(Total(m.JOURNAL_START, {}, 0, began["start_s"]))
-        own += _of_journal(connection, journal, at_ns)
+        own += _of_journal(journal, at_ns)
     gaps = [Total(m.CRON_GAP, run.labels, 0, run.gap) for run in kept if run.metric is m.CRON_LAST_RUN and run.gap]
     identity = {m.HOST.name: resource["host.name"], m.PROFILE.name: profile, m.JOURNAL.name: began["id"]}
     resource["service.instance.id"] = began["id"]
     return Snapshot(began["start_s"] * 10**9, at_ns, identity, resource, [*kept, *gaps, *own])
 
 
-def _resource(connection: sqlite3.Connection) -> dict[str, str]:
-    rows = connection.execute("SELECT resource FROM processes ORDER BY started_ns DESC LIMIT 1").fetchall()
-    said = json.loads(rows[0][0]) if rows else {}
+def _resource(journal: Journal) -> dict[str, str]:
+    said = latest_resource(journal)
     usual = {"service.name": "hermes-agent", "host.name": socket.gethostname()}
     return usual | {name: str(said[name]) for name in _STEADY_RESOURCE if name in said}
 
 
-def _of_outbox(outbox: DeliveryStats, at_ns: int) -> Iterator[Total]:
+def _of_outbox(health: DestinationHealth, at_ns: int) -> Iterator[Total]:
+    outbox = health.books
     labels = {m.DESTINATION.name: outbox.name, m.OUTBOX.name: str(outbox.id)}
     values = {
         m.DELIVERED: outbox.delivered,
         m.SAMPLED_OUT: outbox.sampled_out,
         m.BACKLOG: outbox.waiting,
         m.LAG: max(at_ns - (outbox.oldest_ns or at_ns), 0) / 1e9,
-        m.FAILING: int(outbox.failing_since_ns is not None and outbox.waiting > 0),
+        m.FAILING: int(health.failing),
     }
     yield from (Total(metric, labels, 0, value) for metric, value in values.items())
     yield from (Total(m.LOSSES, {**labels, m.LOSS.name: loss}, 0, count) for loss, count in outbox.lost.items())
 
 
-def _of_journal(connection: sqlite3.Connection, journal: Journal, at_ns: int) -> Iterator[Total]:
+def _of_journal(journal: Journal, at_ns: int) -> Iterator[Total]:
     labels = {m.DESTINATION.name: "journal", m.OUTBOX.name: str(JOURNAL)}
-    for loss, count in connection.execute("SELECT reason, count FROM losses WHERE outbox = ?", (JOURNAL,)).fetchall():
-        yield Total(m.LOSSES, {**labels, m.LOSS.name: loss}, 0, count)
+    for loss in stored_losses(journal):
+        if loss.outbox == JOURNAL:
+            yield Total(m.LOSSES, {**labels, m.LOSS.name: loss.reason}, 0, loss.total)
     # Apart from the counter, which would fall for a moment as the notes move into the journal.
     yield Total(m.PENDING_LOSSES, {}, 0, noted_losses(journal.directory).total())
-    size = connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchall()
-    yield Total(m.JOURNAL_SIZE, {}, 0, size[0][0])
+    yield Total(m.JOURNAL_SIZE, {}, 0, database_bytes(journal))
     yield Total(m.READ_AT, {}, 0, at_ns / 1e9)

@@ -1,21 +1,31 @@
-"""The health of each destination. Good means that something arrived, and that nothing waits or was lost."""
+"""The health model as badges. Green means that something arrived, and that nothing waits or was lost."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from hermes_observability._util.units import counted, duration
 from hermes_observability.config.profile import Profile
-from hermes_observability.host.home import PLUGIN_NAME
+from hermes_observability.insights.health.checks import Status, age
+from hermes_observability.insights.health.destinations import DestinationHealth
+from hermes_observability.insights.health.summary import read_health
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.losses import REASONS, recording_losses
-from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
-from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.journal.losses import REASONS
+from hermes_observability.model.problems import Problem
 from hermes_observability.viewer.rendering import when
 
-_PATIENCE_NS = 60 * 10**9
+_STATES = {
+    "ok": "Up to date",
+    "unknown": "Last attempt failed",
+    "unused": "Nothing sent yet",
+    "stranded": "Not in use here",
+    "former": "Not in use here",
+    "metrics only": "Takes no traces",
+}
 
 
 class Health(NamedTuple):
+    """One line of the overview's list of destinations and problems."""
+
     name: str
     type: str
     tone: Literal["good", "idle", "warn", "bad"]
@@ -24,68 +34,44 @@ class Health(NamedTuple):
 
 
 def health(journal: Journal, profile: Profile, now_ns: int) -> list[Health]:
-    outboxes, found = delivery_stats(journal), []
-    if lost := recording_losses(journal):
-        found.append(Health("Recording", "journal", "warn", "Some was lost", _losses(lost)))
-    for spec in profile.destinations:
-        outbox = next((outbox for outbox in outboxes if outbox.belongs_to(spec)), None)
-        if outbox and (outbox.waiting or "traces" in spec.signals):
-            found.append(_of_outbox(outbox, spec, now_ns))
-        else:
-            state = "Nothing sent yet" if "traces" in spec.signals else "Takes no traces" if spec.signals else "Off"
-            found.append(Health(spec.name, spec.type, "idle", state, ()))
-    # These may be in use all the same, through the variables of another shell or a service.
-    others = [outbox for outbox in outboxes if not any(map(outbox.belongs_to, profile.destinations))]
-    found += [_of_outbox(outbox, None, now_ns) for outbox in others if outbox.recorded]
-    return [*setup_problems(profile), *found]
+    """It reads the journal anew: whether an attempt is still under way cannot be told from a snapshot."""
+    found = read_health(profile)
+    lost = [Health("Recording", "journal", "warn", "Some was lost", _losses(found.recording_losses))]
+    return [
+        *map(_of_problem, found.problems),
+        *(lost if found.recording_losses else ()),
+        *map(_of_destination, found.destinations),
+    ]
 
 
 def setup_problems(profile: Profile) -> list[Health]:
-    found = [
-        Health(
-            problem.subject,
-            "",
-            "idle" if problem.notice else "bad",
-            "Note" if problem.notice else "Needs fixing",
-            [f"{problem.cause} {problem.fix}"],
-        )
-        for problem in profile.problems
-    ]
-    if PLUGIN_NAME not in profile.plugins:
-        fix = f"Run `hermes plugins enable {PLUGIN_NAME}`, then restart Hermes."
-        found.insert(0, Health("Recording", "", "bad", "Not enabled", [fix]))
-    return found
+    return list(map(_of_problem, read_health(profile).problems))
 
 
-def _of_outbox(outbox: DeliveryStats, spec: DestinationSpec | None, now_ns: int) -> Health:
-    last = f", the last on {when(outbox.delivered_ns)}" if outbox.delivered_ns else ""
-    notes = [f"{counted(outbox.delivered, 'span')} delivered{last}.", *_losses(outbox.lost)]
-    age = now_ns - (outbox.oldest_ns or now_ns)
-    if outbox.waiting:
-        notes.append(f"{counted(outbox.waiting, 'span')} waiting, the oldest for {duration(max(age, 0) / 1e9)}.")
-    named = outbox.name, outbox.type
-    if outbox.failing_since_ns and (spec or outbox.waiting):
-        return Health(*named, "bad", "Failing", [f"{outbox.error_cause or ''} {outbox.error_fix or ''}", *notes])
-    if outbox.waiting and not (spec and "traces" in spec.signals):
-        fix = "The settings here send no traces to it. `hermes trace status` says what to do."
-        return Health(*named, "warn", "Not in use here", [*notes, fix])
-    if age > _PATIENCE_NS:
-        return Health(*named, "warn", "Behind", [*notes, "`hermes trace ship` sends them now."])
-    if outbox.lost:
+def _of_problem(problem: Problem) -> Health:
+    notes = [f"{problem.cause} {problem.fix}"]
+    if problem.notice:
+        return Health(problem.subject, "", "idle", "Note", notes)
+    return Health(problem.subject, "", "bad", "Needs fixing", notes)
+
+
+def _of_destination(destination: DestinationHealth) -> Health:
+    books, notes = destination.books, []
+    if books.recorded:
+        last = f", the last on {when(books.delivered_ns)}" if books.delivered_ns else ""
+        notes += [f"{counted(books.delivered, 'span')} delivered{last}.", *_losses(books.lost)]
+    if books.oldest_ns:
+        notes.append(f"{counted(books.waiting, 'span')} waiting, the oldest for {duration(age(books.oldest_ns))}.")
+    named, state = (destination.name, books.type), _STATES.get(destination.label, destination.label.capitalize())
+    if failures := [check for check in destination.checks() if check.status is Status.FAILED]:
+        causes = [] if destination.label == "behind" else [check.detail for check in failures]
+        return Health(*named, "bad", state, [*causes, *notes, *(check.fix for check in failures)])
+    if books.lost:
         return Health(*named, "warn", "Some were lost", notes)
-    if outbox.waiting:
-        return Health(*named, "idle", "Waiting", notes)
-    if not spec:
-        return Health(*named, "idle", "Not in use here", notes)
-    return (
-        Health(*named, "good", "Up to date", notes)
-        if outbox.delivered
-        else Health(*named, "idle", "Nothing sent yet", ())
-    )
+    good = destination.state == "ok" and destination.status is Status.OK
+    return Health(*named, "good" if good else "idle", state, notes)
 
 
 def _losses(lost: Mapping[str, int]) -> list[str]:
-    return [
-        f"{REASONS.get(reason, reason)[0].upper()}{REASONS.get(reason, reason)[1:]}: {count:,}."
-        for reason, count in lost.items()
-    ]
+    reasons = [(REASONS.get(reason, reason), count) for reason, count in lost.items()]
+    return [f"{reason[0].upper()}{reason[1:]}: {count:,}." for reason, count in reasons]

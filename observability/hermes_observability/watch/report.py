@@ -19,10 +19,10 @@ from hermes_observability._util.units import counted
 from hermes_observability.config.files import Refused, replace_file
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.host.inspection import CronJob, Unanswered, cron_jobs
-from hermes_observability.insights.health import activity, configuration, installation, storage
+from hermes_observability.insights.health import installation, storage
 from hermes_observability.insights.health.checks import Check, Status, failed, masker, ok, unknown
-from hermes_observability.insights.health.packages import check_packages
 from hermes_observability.insights.health.spending import check_budget
+from hermes_observability.insights.health.summary import read_health
 from hermes_observability.insights.maskings import maskings
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
@@ -31,8 +31,6 @@ from hermes_observability.recording.catch_up import catch_up
 from hermes_observability.watch.job import is_watch
 
 STATE_FILE = "watch.json"
-_GRACE = 300  # seconds for a backend to come back before anybody is told
-_PATIENCE = 3600  # seconds for what a short run left behind to go with the next
 _LOOK_BACK_NS = 86_400 * 10**9  # a span can reach the journal long after its end, as when its process died
 _MOST_REPEATED = 30
 
@@ -92,9 +90,7 @@ def _recall(path: Path) -> WatchState:
 
 def _look(profile: Profile, memory: WatchState, *, repair: bool) -> list[str]:
     """Brings `memory` up to date."""
-    sight = _Observation([installation.check_enabled(profile), *installation.check_hermes()])
-    sight.checks += check_packages({spec.type for spec in profile.destinations if spec.signals})
-    sight.checks += configuration.check_settings(profile) + configuration.check_other_tracers(profile)
+    sight = _Observation(list(installation.check_hermes()))
     _look_at_journal(profile, memory, sight, repair)
     try:
         jobs = cron_jobs(profile.home)
@@ -111,28 +107,20 @@ def _look(profile: Profile, memory: WatchState, *, repair: bool) -> list[str]:
 
 
 def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, repair: bool) -> None:
+    trouble = None
     with Journal(profile.directory, read_only=True) as journal:
-        sight.checks.append(health := storage.check_journal(journal, thorough=False))
         try:
-            if repair and health.status is Status.OK:
+            if repair and storage.check_journal(journal, thorough=False).status is Status.OK:
                 with Journal(profile.directory) as writable:
                     catch_up(profile, writable)
-            sight.checks.append(activity.check_last_hook(profile, journal))
-            outboxes = storage.outboxes_in_use(journal)
-            sight.checks += [storage.check_outbox(each, grace=_GRACE, patience=_PATIENCE) for each in outboxes]
-            sight.checks += [
-                *storage.check_pushes(profile, journal, grace=_GRACE),
-                *configuration.check_keys_in_use(profile, activity.current_processes(journal)),
-                *storage.check_losses(journal),
-                *check_budget(profile.settings.budget, journal, date.today()),
-            ]
+            sight.checks += check_budget(profile.settings.budget, journal, date.today())
             sight.news += _new_secrets(journal, memory)
         except JournalError as error:
-            sight.complete = False
-            if error.reason == "missing":
-                sight.checks += [activity.check_last_hook(profile, None), *configuration.check_keys_in_use(profile, ())]
-            elif health.status is not Status.FAILED:
-                sight.checks.append(failed(storage.JOURNAL, error.problem.cause, error.problem.fix, error.reason))
+            sight.complete, trouble = False, error
+    health = read_health(profile, unattended=True)
+    sight.checks[:0] = health.checks
+    if trouble and trouble.reason != "missing" and all(check.name != storage.JOURNAL for check in health.failures):
+        sight.checks.append(failed(storage.JOURNAL, trouble.problem.cause, trouble.problem.fix, trouble.reason))
 
 
 def _new_secrets(journal: Journal, memory: WatchState) -> Iterator[str]:

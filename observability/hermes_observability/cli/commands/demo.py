@@ -14,7 +14,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hermes_observability._util.install import install_command
-from hermes_observability.cli.accounts import breaks_delivery
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.delivery import Delivery, deliver
 from hermes_observability.cli.main import UsageError
@@ -23,6 +22,7 @@ from hermes_observability.cli.trace_page import trace_page
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.delivery.drain import Limits
 from hermes_observability.demo.turn import DemoRun, run_demo
+from hermes_observability.insights.health.destinations import breaks_delivery
 from hermes_observability.insights.traces import Trace, read_trace
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import bind, enqueue, history

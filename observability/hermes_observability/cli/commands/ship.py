@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from hermes_observability.cli.accounts import breaks_delivery
 from hermes_observability.cli.arguments import add_json, moment
 from hermes_observability.cli.backlog import move_backlog, queue_history
 from hermes_observability.cli.delivery import Delivery, deliver
@@ -15,6 +14,7 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, emit, emit_json
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.delivery.drain import PATIENCE, Limits, Push
+from hermes_observability.insights.health.destinations import breaks_delivery
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import bind

@@ -4,16 +4,15 @@ import argparse
 from collections.abc import Iterator, Mapping
 
 from hermes_observability._util.units import counted, duration, number
-from hermes_observability.cli.accounts import Account
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.screen import Line, ago, emit, emit_json, seconds_since
-from hermes_observability.cli.survey import Survey, survey
 from hermes_observability.config.profile import load_profile
-from hermes_observability.host.home import PLUGIN_NAME
+from hermes_observability.insights.health.checks import Status
+from hermes_observability.insights.health.destinations import DestinationHealth, Push
+from hermes_observability.insights.health.summary import Health, read_health
 from hermes_observability.journal.losses import REASONS
-from hermes_observability.journal.pushes import PushStatus
 
-_STYLES = {"ok": "green", "waiting": "yellow", "failing": "red", "stranded": "red"}
+_STYLES = {"ok": "green", "waiting": "yellow", "unknown": "yellow"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = survey(load_profile(args.home))
+    found = read_health(load_profile(args.home))
     if args.json:
         emit_json(found.json())
     else:
@@ -33,15 +32,16 @@ def _row(label: str, text: str, style: str = "") -> Line:
     return [(f"  {label:10}", "dim"), (text, style)]
 
 
-def _lines(found: Survey) -> Iterator[Line]:
+def _lines(found: Health) -> Iterator[Line]:
     yield from _recording(found)
-    for account in found.accounts:
+    for destination in found.destinations:
+        books, label = destination.books, destination.label
+        state = label, "red" if destination.status is Status.FAILED else _STYLES.get(label, "dim")
         yield []
-        state = (account.state, _STYLES.get(account.state, "dim"))
-        yield [(account.name, "bold"), "  ", state, (f"  {account.books.type} at {account.books.address}", "dim")]
-        yield from _books(account)
-        if push := found.push(account):
-            yield from _metrics(*push)
+        yield [(destination.name, "bold"), "  ", state, (f"  {books.type} at {books.address}", "dim")]
+        yield from _spans(destination)
+        if destination.push:
+            yield from _metrics(destination.push)
     if not found.profile.destinations:
         yield from ([], ["No destination is set, so traces stay here. `hermes trace setup` connects one."])
     for problem in found.problems:
@@ -50,10 +50,8 @@ def _lines(found: Survey) -> Iterator[Line]:
         yield from [[f"  {problem.fix}"]] if problem.fix else ()
 
 
-def _recording(found: Survey) -> Iterator[Line]:
+def _recording(found: Health) -> Iterator[Line]:
     yield [("Recording", "bold"), "  ", ("enabled", "green") if found.enabled else ("not enabled", "red")]
-    if not found.enabled:
-        yield _row("Fix", f"hermes plugins enable {PLUGIN_NAME}")
     yield _row("Last hook", ago(found.last_hook_ns) if found.last_hook_ns else "none seen yet")
     limits = found.profile.settings.retention
     held = f"{counted(found.turns, 'turn')}, " if found.turns is not None else ""
@@ -68,8 +66,8 @@ def _recording(found: Survey) -> Iterator[Line]:
         yield _row("Set aside", f"a corrupt journal, which is neither read nor sent: {path}", "yellow")
 
 
-def _books(account: Account) -> Iterator[Line]:
-    books = account.books
+def _spans(destination: DestinationHealth) -> Iterator[Line]:
+    books = destination.books
     if books.recorded:
         parts = {"delivered": books.delivered, "waiting": books.waiting, "sampled out": books.sampled_out}
         sums = " + ".join(f"{number(n)} {word}" for word, n in (parts | {"lost": sum(books.lost.values())}).items())
@@ -77,16 +75,16 @@ def _books(account: Account) -> Iterator[Line]:
         yield _row("Last sent", ago(books.delivered_ns) if books.delivered_ns else "never")
     yield from _losses(books.lost)
     if books.oldest_ns:
-        hint = "; `hermes trace ship` sends them now" if account.state == "waiting" else ""
+        hint = "; `hermes trace ship` sends them now" if destination.state == "waiting" else ""
         yield _row("Lag", duration(seconds_since(books.oldest_ns)) + hint)
     if books.in_doubt:
         yield _row("In doubt", f"{number(books.in_doubt)} of the waiting were sent, with no answer")
-    if account.state == "stranded":
-        yield from map(_row, ("Fix", ""), account.why_stranded())
-    elif account.state == "failing" and not books.failing_since_ns:
+    if destination.state == "stranded":
+        yield from map(_row, ("Fix", ""), destination.why_stranded())
+    elif destination.state == "failing" and not books.failing_since_ns:
         yield _row("Error", f"An attempt made {ago(books.attempt_ns or 0)} was never answered.", "red")
         yield _row("Fix", "Check that the backend is up, then run `hermes trace ship`.")
-    elif books.failing_since_ns and account.in_use:
+    elif books.failing_since_ns and destination.in_use:
         yield _row("Failing", f"for {duration(seconds_since(books.failing_since_ns))}, last {ago(books.error_ns or 0)}")
         yield _row("Error", books.error_cause or "", "red")
         yield _row("Fix", books.error_fix or "Run `hermes trace ship`, which tries at once.")
@@ -99,7 +97,8 @@ def _losses(losses: Mapping[str, int]) -> Iterator[Line]:
         yield _row("" if position else "Lost", f"{number(count)} {REASONS.get(reason, reason)}", "yellow")
 
 
-def _metrics(status: PushStatus, fails: bool) -> Iterator[Line]:
+def _metrics(push: Push) -> Iterator[Line]:
+    status, fails = push
     last = f"last pushed {ago(status.delivered_ns)}" if status.delivered_ns else "never pushed"
     yield _row("Metrics", f"failing; {last}" if fails else last, "red" if fails else "")
     if fails or status.cause:

@@ -9,13 +9,12 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.host.inspection import Unanswered, hermes_version, last_replies
 from hermes_observability.insights.health.checks import Check, ago, failed, ok, unknown
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.diagnostics import covers
 from hermes_observability.journal.processes import Process, alive, recent_processes
 
 LAST_HOOK, RUNNING = "last hook", "running"
 _SLACK_NS = 30 * 10**9  # between Hermes storing a reply and the journal noting its hook
 _RESTART = "Restart Hermes, the gateway too, and talk to it once."
-_COVERED = """SELECT EXISTS (SELECT 1 FROM turns WHERE start_ns <= :at + :slack AND ifnull(end_ns, :at) >= :at - :slack)
-  OR :at < ifnull((SELECT min(start_ns) FROM turns), :at + 1)"""
 
 
 def check_last_hook(profile: Profile, journal: Journal | None) -> Check:
@@ -34,7 +33,7 @@ def check_last_hook(profile: Profile, journal: Journal | None) -> Check:
         return failed(LAST_HOOK, cause, f"Fix what else `hermes-trace doctor` finds. {_RESTART}")
     if last is None or journal is None:
         return unknown(LAST_HOOK, seen, _RESTART)
-    if missed := {surface: moment for surface, moment in replies.items() if not _covered(journal, moment)}:
+    if missed := {surface: moment for surface, moment in replies.items() if not covers(journal, moment, _SLACK_NS)}:
         cause = f"{seen} But the journal has no turn for Hermes's last answer {_listed(missed)}."
         return unknown(LAST_HOOK, cause, "Unless it was purged, that surface runs without the plugin: restart it.")
     return ok(LAST_HOOK, f"{seen} It was in process {last.pid} on {last.host}.")
@@ -67,11 +66,6 @@ def check_running(profile: Profile, journal: Journal) -> Iterator[Check]:
             yield unknown(RUNNING, f"{who} has problems of its own: {' '.join(own)}", "Fix them, and restart it.")
         else:
             yield ok(RUNNING, f"{who} runs version {VERSION} from {details.get('copy')}.")
-
-
-def _covered(journal: Journal, moment_ns: int) -> bool:
-    with journal.read() as connection:
-        return bool(connection.execute(_COVERED, {"at": moment_ns, "slack": _SLACK_NS}).fetchone()[0])
 
 
 def _listed(replies: Mapping[str, int]) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Status(StrEnum):
+    """The verdict of a check."""
+
     OK = "OK"
     FAILED = "FAILED"
     UNKNOWN = "UNKNOWN"
@@ -23,12 +25,29 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Check:
+    """One thing that was checked, with its verdict and what to do about it."""
+
     name: str
     status: Status
     detail: str
     fix: str = ""
     #: Tells one failure from another of the same name, and stays the same while it lasts. The watch reports each once.
     mark: str = ""
+    problem: Problem | None = None  # the one that it reports, if that came from elsewhere
+
+    def as_problem(self) -> Problem | None:
+        """None unless it failed or carries a notice."""
+        if self.status is not Status.FAILED:
+            return self.problem
+        return replace(self.problem, notice=False) if self.problem else Problem(self.name, self.detail, self.fix)
+
+    def json(self) -> dict[str, object]:
+        return {"name": self.name, "status": self.status, "detail": self.detail, "fix": self.fix or None}
+
+
+def worst(checks: Iterable[Check]) -> Status:
+    found = {check.status for check in checks}
+    return next((status for status in (Status.FAILED, Status.UNKNOWN) if status in found), Status.OK)
 
 
 def ok(name: str, detail: str, fix: str = "") -> Check:
@@ -45,7 +64,9 @@ def unknown(name: str, cause: str, fix: str = "") -> Check:
 
 def from_problem(name: str, problem: Problem) -> Check:
     detail = problem.cause if problem.subject == name else f"{problem.subject}: {problem.cause}"
-    return ok(name, detail, problem.fix) if problem.notice else failed(name, detail, problem.fix, problem.subject)
+    if problem.notice:
+        return Check(name, Status.OK, detail, problem.fix, problem=problem)
+    return Check(name, Status.FAILED, detail, problem.fix, problem.subject, problem)
 
 
 def masker(profile: Profile) -> Callable[[str], str]:

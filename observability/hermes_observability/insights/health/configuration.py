@@ -14,7 +14,7 @@ from hermes_observability.config.env_file import hidden_by_bom
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.settings import variable
 from hermes_observability.config.validation import shown
-from hermes_observability.insights.health.checks import Check, failed, from_problem, ok, unknown
+from hermes_observability.insights.health.checks import Check, Status, from_problem, ok, unknown
 from hermes_observability.journal.processes import Process
 from hermes_observability.langfuse.config import BASE_URL, PUBLIC_KEY, SECRET_KEY
 from hermes_observability.model.problems import Problem
@@ -59,7 +59,7 @@ def possible_rivals(profile: Profile) -> list[str]:
 def check_other_tracers(profile: Profile) -> list[Check]:
     name = "other tracers"
     certain = [
-        failed(name, f"{problem.subject}: {problem.cause}", problem.fix, rival)
+        Check(name, Status.FAILED, f"{problem.subject}: {problem.cause}", problem.fix, rival, problem)
         for problem in profile.problems
         if (rival := _rival_in(profile, problem))
     ]

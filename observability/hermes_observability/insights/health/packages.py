@@ -31,18 +31,19 @@ def wanted_for(type: str) -> list[str]:
     return list(group) if faults([type]) else []
 
 
-def faults(types: Collection[str]) -> dict[str, str]:
-    """By requirement, what keeps these types of destination from sending."""
+def faults(types: Collection[str], *, importing: bool = True) -> dict[str, str]:
+    """By requirement, what keeps these types of destination from sending. Without `importing`, by versions alone."""
     found = {}
     for requirement in (*EXPORT_PACKAGES, *RELAY_PACKAGES):
         users, module = _NEEDS.get(_name(requirement), ((), ""))
+        module = module if importing else ""
         if set(users) & set(types) and (fault := _version_fault(requirement) or _import_fault(module)):
             found[requirement] = f"{_name(requirement)} {fault}."
     return found
 
 
-def check_packages(types: Collection[str]) -> Iterator[Check]:
-    broken = faults(types)
+def check_packages(types: Collection[str], *, importing: bool = True) -> Iterator[Check]:
+    broken = faults(types, importing=importing)
     for group in (EXPORT_PACKAGES, RELAY_PACKAGES):
         if causes := " ".join(broken[requirement] for requirement in group if requirement in broken):
             yield failed(NAME, f"{causes} Spans are kept meanwhile.", f"Run: {install_command(group)}", causes)
