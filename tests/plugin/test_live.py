@@ -3,67 +3,31 @@
 import gc
 import os
 import sqlite3
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import pytest
 from agent import secret_scope
 from hermes_constants import reset_hermes_home_override, set_hermes_home_override
 
 from hermes_observability._util import gil_yield
 from hermes_observability.delivery.workers import ExportWorker
-from hermes_observability.host import hooks
-from hermes_observability.host.home import current_home
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import noted_losses, recording_losses
 from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
-from hermes_observability.plugin.live import Live
 from hermes_observability.recording.event_queue import EventQueue
 from hermes_observability.recording.open_spans import Agent
 from support.backends import Hang, Status
 from support.hook_calls import Bench, Turn
 from support.langfuse_standin import LangfuseStandIn
+from support.live_plugin import our_threads
 from support.otlp_sink import OtlpSink
 from support.replay import configure, outline, recorded
 from support.sandbox import wait_until
 
 PATIENT = {"exit_wait_seconds": 120}
-
-
-class Plugin:
-    def __init__(self):
-        self.live, self.home = Live(), current_home()
-
-    def fire(self, hook, arguments):
-        assert hooks.callback(hook, self.live.accept)(**arguments) is None
-
-    def turn(self, session="session", **options):
-        return Turn(self.fire, session, **options)
-
-    def spans(self, home=None):
-        assert self.live.flush(120)
-        return recorded(home or self.home)
-
-    def read(self, query):
-        assert self.live.flush(120)
-        with Journal(data_directory(self.home), read_only=True) as journal:
-            return query(journal)
-
-
-def our_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("hermes-observability")]
-
-
-@pytest.fixture
-def plugin():
-    plugin = Plugin()
-    yield plugin
-    plugin.live.shut_down()
-    wait_until(lambda: not our_threads(), "our threads to end")
 
 
 def set_env(monkeypatch, env):

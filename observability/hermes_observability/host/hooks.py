@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from hermes_observability._util.guard import report
+from hermes_observability._util.prefix import common_prefix
 from hermes_observability.host.context import asker_key
 from hermes_observability.host.home import secret_scope
 
@@ -41,6 +42,7 @@ _TEXTS = ("user_message", "assistant_response", "result", "child_goal", "child_s
 _CONTENT = (*_TEXTS, "args", "request", "request_messages", "system_prompt", "response", "error", "error_message")
 _CALL_BYTES = 1500
 _MESSAGE_BYTES = 300  # Hermes makes a new dict for each message of each request; the text is shared
+_POINTER_BYTES = 8
 
 
 def known_hooks() -> frozenset[str]:
@@ -117,6 +119,18 @@ def snapshot(hook: str, arguments: Arguments) -> int:
         if name in arguments and isinstance(text := arguments[name], str | bytes):
             size += len(text)
     return size
+
+
+def share_history(arguments: Arguments, histories: dict[object, list[object]]) -> int:
+    """Make a request use the messages that its session's last one has too. About how many bytes that frees."""
+    request, session = arguments["request"], arguments.get("session_id")
+    messages = request.get("messages", request.get("input")) if isinstance(request, dict) else None
+    if not isinstance(messages, list) or not messages:
+        return 0
+    earlier, histories[session] = histories.get(session, []), messages
+    shared = common_prefix(earlier, messages)
+    messages[:shared] = earlier[:shared]
+    return (_MESSAGE_BYTES - _POINTER_BYTES) * shared
 
 
 def strip(arguments: Arguments) -> int:

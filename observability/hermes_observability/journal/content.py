@@ -6,26 +6,33 @@ import hashlib
 import json
 import sqlite3
 import zlib
+from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
+from hermes_observability._util.content_deadline import ContentDeadline
 from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability.journal.database import dumps
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import Content, Json, Message, Span
+from hermes_observability.model.request_messages import RequestMessages
+from hermes_observability.model.spans import Content, Json, Kind, Message, Span
 
 _INLINE_CHARS = 120
 _COMPRESS_FROM = 300
 _HASH_STEP = 2047  # hashlib lets go of the GIL for more
-_SESSIONS_KEPT = 48
+_SESSIONS_KEPT = 5000
+_RUNNING_KEPT = 48
 _KEYS_KEPT = 10_000
 _READ_CACHE_BYTES = 6_000_000
 
 #: What reading raises where the stored content is damaged.
 DAMAGED = (LookupError, ValueError, zlib.error)
+
+_MISSING = """SELECT json_group_array(pair.value) FROM json_each(?) AS pair WHERE NOT EXISTS (
+  SELECT 1 FROM content WHERE session = json_extract(pair.value, '$[0]') AND key = json_extract(pair.value, '$[1]'))"""
 
 Row = tuple[int, int, int | None, int | None, str | bytes]
 
@@ -46,51 +53,92 @@ class _Stored:
     """What this writer has stored for one agent of a session."""
 
     session: int
-    keys: set[int] = field(default_factory=set)
-    messages: Sequence[Message] = ()
-    chain: list[int] = field(default_factory=list)
+    chain: array[int] = field(default_factory=lambda: array("q"))  # the keys of the last request's messages
+    serials: Sequence[int] = ()  # of those messages
     tools: tuple[object, Json] = (None, None)
+    # These are kept only while its turn runs.
+    keys: set[int] = field(default_factory=set)
+    messages: Sequence[Message] = ()  # where they came without serials
+
+    def rest(self) -> None:
+        self.keys, self.messages = set(), ()
 
 
 class ContentWriter:
-    """Turns spans' content into references, and collects the `rows` that they need."""
+    """Turns spans' content into references, and collects the `rows` that they need. It may raise OutOfTime."""
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: ContentDeadline | None = None) -> None:
         self.rows: list[Row] = []
-        self._stored: OrderedDict[tuple[str, str | None], _Stored] = OrderedDict()
+        self._deadline = deadline or ContentDeadline()
+        self._stored: OrderedDict[tuple[str | None, ...], _Stored] = OrderedDict()
+        self._running: OrderedDict[tuple[str | None, ...], _Stored] = OrderedDict()
+        self._reused: set[tuple[int, int]] = set()
 
     def references(self, span: Span) -> str | None:
         if not span.content:
             return None
         stored, fields = self._for(span), dict[str, Json]()
         for name, value in span.content.items():
+            self._deadline.check(value)
             if name == "messages":
-                fields[name] = self._request(stored, span.content["messages"])
+                # A side call's request is no part of the conversation.
+                chained = _Stored(stored.session, keys=stored.keys) if attr.SIDE_TASK in span.attributes else stored
+                fields[name] = self._request(chained, span.content["messages"])
             elif name == "reply":
                 fields[name] = self._message(stored, span.content["reply"], None)
             elif name == "tools":
                 if stored.tools[0] is not value:
                     stored.tools = value, self._value(stored, value)
+                elif isinstance(stored.tools[1], int):
+                    self._reused.add((stored.session, stored.tools[1]))
                 fields[name] = stored.tools[1]
             else:
                 fields[name] = self._value(stored, value)
+        if span.end_ns is not None and span.kind in (Kind.TURN, Kind.SUBAGENT):
+            stored.rest()
         return dumps(fields)
+
+    def take_rows(self) -> list[Row]:
+        rows, self.rows, self._reused = self.rows, [], set()
+        return rows
+
+    def forget_swept(self, connection: sqlite3.Connection) -> bool:
+        """Forget the sessions that have lost a row which the references since `take_rows` need. Whether any had."""
+        needed = self._reused - {row[:2] for row in self.rows}
+        missing = json.loads(connection.execute(_MISSING, (dumps([*needed]),)).fetchall()[0][0]) if needed else []
+        if swept := {session for session, _ in missing}:
+            self._stored = OrderedDict(item for item in self._stored.items() if item[1].session not in swept)
+            self.rows = [row for row in self.rows if row[0] not in swept]
+        return bool(swept)
 
     def _for(self, span: Span) -> _Stored:
         agent = span.session_id, span.text(attr.SUBAGENT_ID)
         stored = self._stored.pop(agent, None) or _Stored(session_key(span.session_id))
-        self._stored[agent] = stored
+        self._running.pop(agent, None)
+        self._stored[agent] = self._running[agent] = stored
         if len(self._stored) > _SESSIONS_KEPT:
             self._stored.popitem(last=False)
+        if len(self._running) > _RUNNING_KEPT:
+            self._running.popitem(last=False)[1].rest()
         if len(stored.keys) > _KEYS_KEPT:
             stored.keys.clear()
         return stored
 
     def _request(self, stored: _Stored, messages: Sequence[Message]) -> Json:
-        del stored.chain[common_prefix(stored.messages, messages) :]
-        for message in messages[len(stored.chain) :]:
+        if isinstance(messages, RequestMessages):
+            kept = common_prefix(stored.serials, messages.serials)
+            new = messages.since(kept)
+            stored.serials, stored.messages = messages.serials if kept + len(new) == len(messages) else (), ()
+        else:
+            kept = common_prefix(stored.messages, messages)
+            new = list(messages[kept:])
+            stored.serials, stored.messages = (), messages
+        del stored.chain[kept:]
+        if stored.chain:  # a sweep that spares a message spares all before it
+            self._reused.add((stored.session, stored.chain[-1]))
+        for message in new:
+            self._deadline.check()
             stored.chain.append(self._message(stored, message, stored.chain[-1] if stored.chain else None))
-        stored.messages = messages
         return stored.chain[-1] if stored.chain else [[]]
 
     def _message(self, stored: _Stored, message: Message, previous: int | None) -> int:
@@ -107,7 +155,9 @@ class ContentWriter:
     def _row(self, stored: _Stored, text: str, previous: int | None = None, body: int | None = None) -> int:
         data = text.encode()
         key = _hash(f"{previous} {body} ".encode() + data)
-        if key not in stored.keys:
+        if key in stored.keys:
+            self._reused.add((stored.session, key))
+        else:
             stored.keys.add(key)
             packed = zlib.compress(data, 1) if len(data) >= _COMPRESS_FROM else text
             self.rows.append((stored.session, key, previous, body, packed))

@@ -1,10 +1,13 @@
 """What had to be dropped, by reason."""
 
+import hashlib
 import os
 import sqlite3
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from hermes_observability.journal.database import Journal
@@ -18,12 +21,14 @@ REASONS = {
     "expired": "spans still unsent at `retention.days`",
     "size_cap": "spans still unsent when the journal reached `retention.megabytes`",
     "purged": "spans purged before they were sent",
-    "events_dropped": "hook calls dropped because the queue in memory was full",
+    "events_dropped": "hook calls dropped because the queue in memory was full, or still unread at exit",
     "events_unreadable": "hook calls that could not be understood",
     "content_pressure": "hook calls or spans kept without their content, because the queue in memory was full",
+    "content_at_exit": "spans kept without their larger content, because exit could not wait for it",
     "content_unreadable": "fields left out because they could not be read or redacted",
     "content_size_cap": "unsent spans that lost their content at `retention.megabytes`",
     "unwritten": "spans that never reached the journal, because it could not be written",
+    "writer_failed": "failures of the recording thread, each of which may have cost a hook call",
 }
 
 
@@ -36,10 +41,22 @@ def count_loss(connection: sqlite3.Connection, outbox: int, reason: str, count: 
         )
 
 
-def leave_note(directory: Path, losses: Mapping[str, int]) -> None:
-    """For when the journal cannot be written. The count is in the name, since an empty file fits on a full disk."""
+def leave_note(directory: Path, losses: Mapping[str, int]) -> list[Path]:
+    """Count losses in files, for when the journal cannot be written. Gives the files.
+
+    The count is in the name, since an empty file fits on a full disk. Where the home cannot be written at all, the
+    files go into the system's temporary folder.
+    """
+    notes = []
     for reason, count in losses.items():
-        (directory / f"lost.{reason}.{count}.{os.urandom(4).hex()}").touch(mode=0o600)
+        name = f"lost.{reason}.{count}.{os.urandom(4).hex()}"
+        try:
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (note := directory / name).touch(mode=0o600)
+        except OSError:
+            (note := _spare_folder(directory, make=True) / name).touch(mode=0o600)
+        notes.append(note)
+    return notes
 
 
 def collect_notes(journal: Journal) -> None:
@@ -71,5 +88,19 @@ def recording_losses(journal: Journal) -> dict[str, int]:
 
 
 def _notes(directory: Path) -> list[tuple[Path, str, int]]:
-    named = [(path, path.name.split(".")) for path in directory.glob("lost.*.*.*")]
+    folders = [directory]
+    with suppress(OSError):
+        folders.append(_spare_folder(directory))
+    named = [(path, path.name.split(".")) for folder in folders for path in folder.glob("lost.*.*.*")]
     return [(path, parts[1], int(parts[2])) for path, parts in named if parts[2].isdecimal()]
+
+
+def _spare_folder(directory: Path, *, make: bool = False) -> Path:
+    """Raises OSError if it is missing, or another user's."""
+    key = hashlib.sha256(os.fsencode(directory.resolve())).hexdigest()[:16]
+    folder = Path(tempfile.gettempdir()) / f"hermes-observability-{key}"
+    if make:
+        folder.mkdir(mode=0o700, exist_ok=True)
+    if hasattr(os, "getuid") and folder.lstat().st_uid != os.getuid():
+        raise PermissionError(f"{folder} belongs to another user")
+    return folder

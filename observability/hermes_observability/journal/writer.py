@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from hermes_observability._util.content_deadline import ContentDeadline
 from hermes_observability._util.gil_yield import pause
 from hermes_observability.journal.content import ContentWriter
 from hermes_observability.journal.database import Journal, dumps, insert
@@ -38,12 +39,16 @@ class _Encoded:
 
 
 class Writer:
-    """`process` is the id of a registered process (see processes.py). Only one with an id can leave spans open."""
+    """Stores spans. Only a writer with `process`, the id of a registered process, can leave spans open.
 
-    def __init__(self, journal: Journal, process: str | None = None) -> None:
-        self.journal, self._process = journal, process
-        self._content, self._totals = ContentWriter(), Totals()
+    Once `deadline` has passed, spans with much content raise OutOfTime, and nothing is stored.
+    """
+
+    def __init__(self, journal: Journal, process: str | None = None, deadline: ContentDeadline | None = None) -> None:
+        self.journal, self._process, self._deadline = journal, process, deadline
+        self._content, self._totals = ContentWriter(deadline), Totals()
         self._epoch: tuple[int, ...] | None = None
+        self._swept = False  # whether any content was deleted while this writer lived
         self._ids: dict[tuple[str, str, str], int] = {}
 
     def record(self, spans: Sequence[Span], outboxes: Mapping[int, DestinationSpec] | None = None) -> None:
@@ -55,8 +60,7 @@ class Writer:
         try:
             encoded = self._encode(latest)
             with self.journal.write() as connection:
-                if self._epoch not in (None, self.journal.epoch):
-                    self.let_go()
+                if self._forget_what_is_gone(connection):
                     encoded = self._encode(latest)
                 self._store(connection, encoded, outboxes or {})
                 self._epoch = self.journal.epoch
@@ -66,7 +70,18 @@ class Writer:
 
     def let_go(self) -> None:
         """Forget what is stored, and the histories held to compare with."""
-        self._content, self._totals, self._epoch, self._ids = ContentWriter(), Totals(), None, {}
+        self._content, self._totals, self._epoch, self._ids = ContentWriter(self._deadline), Totals(), None, {}
+
+    def _forget_what_is_gone(self, connection: sqlite3.Connection) -> bool:
+        """Whether the spans just encoded refer to content that is no longer stored."""
+        if self._epoch is None:
+            return False
+        if self._epoch[:2] != self.journal.epoch[:2]:  # another file, or a rollback
+            self.let_go()
+            return True
+        # Retention sweeps every minute. To forget all sessions for it would cost each its whole history again.
+        self._swept |= self._epoch != self.journal.epoch
+        return self._swept and self._content.forget_swept(connection)
 
     def _encode(self, spans: Sequence[Span]) -> list[_Encoded]:
         encoded = []
@@ -94,10 +109,9 @@ class Writer:
             insert(connection, _TURNS, f"({','.join('?' * 13)})", [self._turn(span, current) for span in new.values()])
         sessions |= {root: span.session_id for root, span in new.items()}
         if any(item.span.session_id != sessions[item.span.root_id] for item in encoded):
-            self._content = ContentWriter()  # content is read and purged by its turn's session
+            self._content = ContentWriter(self._deadline)  # content is read and purged by its turn's session
             fresh = self._encode([_in_session(span, sessions[span.root_id]) for span in spans])
-        rows, self._content.rows = self._content.rows, []
-        insert(connection, "INSERT OR IGNORE INTO content VALUES {}", "(?,?,?,?,?)", rows)
+        insert(connection, "INSERT OR IGNORE INTO content VALUES {}", "(?,?,?,?,?)", self._content.take_rows())
         insert(connection, _SPANS, f"({_TURN}{',?' * 10})", [item.row for item in fresh])
         texts = [_texts(span) for span in spans if span.kind is Kind.TURN and span.content]
         insert(connection, "REPLACE INTO turn_texts VALUES {}", f"({_TURN},?,?)", texts)

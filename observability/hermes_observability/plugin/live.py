@@ -36,6 +36,8 @@ class Live:
         runtime = self._by_id.get(arguments.get("turn_id") or "") or self._find(hook, arguments)
         if runtime is not None and not runtime.stopping:
             runtime.inbox.put(hook, at, arguments)
+            if not runtime.started:
+                runtime.start()
         if not self._exits.armed and runtime is not None:
             self._exits.arm()
 

@@ -1,33 +1,21 @@
-"""Puts content on drafts: redacted, then cut. What cannot be redacted is dropped."""
+"""Puts content on open spans: redacted, then cut. What cannot be redacted is dropped."""
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
-from hermes_observability._util.gil_yield import pause
+from hermes_observability._util.content_deadline import ContentDeadline, OutOfTime
 from hermes_observability._util.guard import report
-from hermes_observability._util.prefix import common_prefix
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Request
-from hermes_observability.model.messages import join_assistant, system_message, to_messages, tool_definitions
+from hermes_observability.model.messages import tool_definitions
 from hermes_observability.model.spans import Json, Message
 from hermes_observability.privacy.values import Cleaned, Cleaner
+from hermes_observability.recording.histories import Histories
 from hermes_observability.recording.open_spans import Agent, OpenSpan
-
-_HISTORIES_KEPT = 48
-
-
-@dataclass(slots=True)
-class _History:
-    """An agent's last request, so that each message is redacted once."""
-
-    raw: list[object] = field(default_factory=list)
-    ends: list[int] = field(default_factory=list)  # for each raw item, where its messages end
-    messages: list[Message] = field(default_factory=list)
-    first_cut: int | None = None
-    fragments: bool = False  # whether one assistant message comes as several items
 
 
 @dataclass(slots=True)
@@ -38,28 +26,37 @@ class _Toolset:
 
 
 class ContentRecorder:
-    def __init__(self, cleaner: Cleaner, *, keep_content: bool, losses: Counter[str]) -> None:
+    """Redacts prompts, requests, replies and results for one set of settings, and counts what it has to leave out."""
+
+    def __init__(
+        self, cleaner: Cleaner, *, keep_content: bool, losses: Counter[str], deadline: ContentDeadline | None = None
+    ) -> None:
         self._cleaner, self._keep, self._losses = cleaner, keep_content, losses
-        self._histories: OrderedDict[str, _History] = OrderedDict()
+        self._deadline = deadline or ContentDeadline()
+        self._histories = Histories(cleaner, self._deadline)
         self._toolsets: list[_Toolset] = []
 
     def label(self, text: str) -> str:
         return text and self._cleaner.label(text)
 
     def let_go(self) -> None:
-        self._histories.clear()
+        self._histories.release(running_too=True)
+
+    def release_ended(self) -> None:
+        """Free the text and the images of the turns that have ended."""
+        self._histories.release()
 
     def put(self, agent: Agent, draft: OpenSpan, name: str, value: object, *, bare: bool = False) -> None:
         if bare:
             self._dropped(draft, "pressure")
         elif value is not None and value != "":
-            self._put(agent, draft, name, lambda: self._cleaner.clean(value))
+            self._put(agent, draft, name, value, self._cleaner.clean)
 
     def put_reply(self, agent: Agent, draft: OpenSpan, reply: Message | None, *, bare: bool = False) -> None:
         if bare:
             self._dropped(draft, "pressure")
         elif reply is not None:
-            self._put(agent, draft, "reply", lambda: self._news(agent, self._cleaner.clean_message(reply)))
+            self._put(agent, draft, "reply", reply, lambda _: self._news(agent, self._cleaner.clean_message(reply)))
 
     def put_request(
         self, agent: Agent, draft: OpenSpan, request: Request, history: str, *, bare: bool
@@ -70,14 +67,19 @@ class ContentRecorder:
             draft.content["tools"] = toolset.definitions
         self.put(agent, draft, "parameters", request.parameters or None, bare=bare)
         if not bare and request.messages:
-            self._put(agent, draft, "messages", lambda: self._news(agent, self._messages(history, request)))
+            messages = partial(self._histories.messages, agent, history)
+            self._put(agent, draft, "messages", request, lambda _: self._news(agent, messages(request)))
         return toolset.names
 
-    def _put(self, agent: Agent, draft: OpenSpan, name: str, clean: Callable[[], Cleaned]) -> None:
+    def _put(self, agent: Agent, draft: OpenSpan, name: str, value: object, clean: Callable[[object], Cleaned]) -> None:
         if not self._keep:
             return
         try:
-            cleaned = clean()
+            self._deadline.check(value)
+            cleaned = clean(value)
+        except OutOfTime:
+            self._late(draft)
+            return
         except Exception:
             self._unreadable(draft)
             return
@@ -92,40 +94,6 @@ class ContentRecorder:
         """Messages repeat prompts, arguments and results, whose own spans have noted what was masked in them."""
         return cleaned._replace(masked=[kind for kind in cleaned.masked if kind not in agent.trace.masked])
 
-    def _messages(self, key: str, request: Request) -> Cleaned:
-        history = self._histories.pop(key, None) or _History()  # and it stays out if this fails half-way
-        items = [_System(request.system), *request.messages] if request.system else request.messages
-        kept = common_prefix(history.raw, items)
-        del history.raw[kept:], history.ends[kept:], history.messages[history.ends[-1] if kept else 0 :]
-        if history.first_cut is not None and history.first_cut >= len(history.messages):
-            history.first_cut = None
-        in_system: list[str] = []
-        since_reply: list[str] = []
-        for item in items[kept:]:
-            item = dict(item) if isinstance(item, dict) else item  # Hermes changes messages in place
-            for message in _converted(item):
-                masked = self._append(history, message)
-                if message["role"] == "assistant":
-                    since_reply.clear()  # what came before was noted when it was new
-                else:
-                    (in_system if message["role"] == "system" else since_reply).extend(masked)
-            history.raw.append(item)
-            history.ends.append(len(history.messages))
-            history.fragments |= isinstance(item, dict) and "role" not in item
-            pause()
-        self._histories[key] = history
-        if len(self._histories) > _HISTORIES_KEPT:
-            self._histories.popitem(last=False)
-        messages = join_assistant(history.messages) if history.fragments else list(history.messages)
-        return Cleaned(messages, in_system + since_reply, history.first_cut is not None)
-
-    def _append(self, history: _History, message: Message) -> list[str]:
-        cleaned = self._cleaner.clean_message(message)
-        if cleaned.cut and history.first_cut is None:
-            history.first_cut = len(history.messages)
-        history.messages.append(cleaned.value)
-        return cleaned.masked
-
     def _toolset(self, draft: OpenSpan, raw: object) -> _Toolset:
         if not raw:
             return _Toolset()
@@ -134,13 +102,28 @@ class ContentRecorder:
             if toolset is None:
                 definitions = tool_definitions(raw)
                 names = frozenset(str(tool.get("function", {}).get("name")) for tool in definitions)
-                cleaned = [self._cleaner.clean(tool).value for tool in definitions] if self._keep else []
+                cleaned = self._definitions(draft, definitions) if self._keep else []
                 toolset = _Toolset(list(raw) if isinstance(raw, list) else raw, names, cleaned)
                 self._toolsets = [toolset, *self._toolsets[:7]]
         except Exception:
             self._unreadable(draft)
             return _Toolset()
         return toolset
+
+    def _definitions(self, draft: OpenSpan, definitions: Sequence[Json]) -> list[Json]:
+        cleaned = []
+        try:
+            for tool in definitions:
+                self._deadline.check()
+                cleaned.append(self._cleaner.clean(tool).value)
+        except OutOfTime:
+            self._late(draft)
+            return []
+        return cleaned
+
+    def _late(self, draft: OpenSpan) -> None:
+        self._losses["content_at_exit"] += draft.attributes.get(attr.DROPPED) != "exit"
+        self._dropped(draft, "exit")
 
     def _unreadable(self, draft: OpenSpan) -> None:
         report("redacting content")
@@ -150,16 +133,3 @@ class ContentRecorder:
     def _dropped(self, draft: OpenSpan, reason: str) -> None:
         if self._keep:
             draft.attributes[attr.DROPPED] = reason
-
-
-@dataclass(frozen=True, slots=True)
-class _System:
-    """A system prompt that the format keeps apart from the messages."""
-
-    prompt: object
-
-
-def _converted(item: object) -> list[Message]:
-    if isinstance(item, _System):
-        return [message] if (message := system_message(item.prompt)) else []
-    return to_messages(item)

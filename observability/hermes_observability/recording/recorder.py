@@ -6,8 +6,11 @@ import socket
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
+from hermes_observability._util.content_deadline import ContentDeadline, OutOfTime, is_small
 from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.guard import log, report
 from hermes_observability._util.version import VERSION
@@ -20,9 +23,10 @@ from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
-from hermes_observability.model.spans import Json, Origin, Span
+from hermes_observability.model.spans import Content, Json, Origin, Span
 from hermes_observability.otlp.environment import resource_from_environment
 from hermes_observability.recording.assembler import Assembler
 from hermes_observability.recording.content import ContentRecorder
@@ -34,9 +38,15 @@ _BEAT_NS = 5 * 10**9
 
 
 class Recorder:
-    """For one thread. `details` are what the plugin says of itself, for `doctor`."""
+    """Turns hook calls into spans and commits them, on one thread. `details` describe the plugin, for `doctor`."""
 
-    def __init__(self, home: Path, scope: Mapping[str, str] | None, details: Mapping[str, Json]) -> None:
+    def __init__(
+        self,
+        home: Path,
+        scope: Mapping[str, str] | None,
+        details: Mapping[str, Json],
+        deadline: ContentDeadline | None = None,
+    ) -> None:
         self.journal = Journal(data_directory(home), patience=2)
         #: Spans that are assembled, and not yet in the journal.
         self.pending: list[Span] = []
@@ -45,7 +55,8 @@ class Recorder:
         self.opening = 0  # of the journal, in which `outboxes` hold
         self._home, self._details, self._translator = home, details, Translator()
         self._presence = ProcessLock(self.journal)
-        self._writer = Writer(self.journal, self._presence.id)
+        self._deadline = deadline or ContentDeadline()
+        self._writer = Writer(self.journal, self._presence.id, self._deadline)
         self._side_calls = SideCalls(self.journal, hooked="post_auxiliary_call" in details.get("hooks", ()))
         self._said: set[Problem] = set()
         self._secrets: set[str] = set()  # a key that is replaced stays in the conversations that have it
@@ -70,8 +81,8 @@ class Recorder:
                 report(f"reading {hook}")
                 self.losses["events_unreadable"] += 1
             self._active_ns = at
+            self.pending += self._assembler.take()
             pause()
-        self.pending += self._assembler.take()
 
     def tick(self, now_ns: int) -> None:
         """Call it only when no call is waiting, or a turn would seem quiet that is not."""
@@ -94,21 +105,21 @@ class Recorder:
             self._record(spans)
             self.pending = []
             self._side_calls.note(spans)
+            self._scribe.release_ended()
         if self.losses:
             with self.journal.write() as connection:
                 for reason, count in self.losses.items():
                     count_loss(connection, JOURNAL, reason, count)
             self.losses.clear()
         self._side_calls.work(self.profile, self._scribe.label, final=final)
-        if self._active_ns - self._beat_ns > (0 if final else _BEAT_NS):
+        if abs(self._active_ns - self._beat_ns) > (0 if final else _BEAT_NS):
             self._presence.beat(self._active_ns)
             self._beat_ns = self._active_ns
         return spans
 
     def let_go(self) -> None:
-        """Free the histories that are kept to compare the next request with."""
+        """Free the requests that running turns keep, to compare the next one with."""
         self._scribe.let_go()
-        self._writer.let_go()
 
     def close(self) -> None:
         self.journal.close()
@@ -119,6 +130,10 @@ class Recorder:
             self._writer.record(spans, self.outboxes)
         except JournalError:
             raise
+        except OutOfTime:
+            latest = list({(span.root_id, span.span_id): span for span in spans}.values())
+            spans[:] = map(self._lightened, latest)
+            self._record(spans)
         except Exception:
             if len(spans) == 1:
                 report("writing a span")
@@ -126,6 +141,14 @@ class Recorder:
             else:  # so that a fault of ours costs one span, and not all that follow
                 self._record(spans[: len(spans) // 2])
                 self._record(spans[len(spans) // 2 :])
+
+    def _lightened(self, span: Span) -> Span:
+        """The span without the content that exit has no time for."""
+        small = {name: value for name, value in span.content.items() if is_small(value)}
+        if len(small) == len(span.content):
+            return span
+        self.losses["content_at_exit"] += span.text(attr.DROPPED) != "exit"
+        return replace(span, content=cast(Content, small), attributes={**span.attributes, attr.DROPPED: "exit"})
 
     def _refresh(self, scope: Mapping[str, str] | None) -> None:
         """A gateway runs for weeks. Changed settings and keys hold from the next turn."""
@@ -145,7 +168,7 @@ class Recorder:
         keep_content = self.profile.settings.capture == "full"
         self._secrets |= self.profile.secrets
         self._scribe = ContentRecorder(
-            self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses
+            self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses, deadline=self._deadline
         )
         return self._scribe, HomeTurnContext(self.profile, self._scribe.label)
 
