@@ -31,7 +31,7 @@ def test_prints_the_turn_sends_it_and_tells_the_truth_about_each_destination(hom
         "retry wait",
         "subagent",
     )
-    for text in (*steps, f"{SERVED:,}", f"{langfuse.url}/trace/{langfuse.spans[0].trace_id}"):
+    for text in (*steps, f"{SERVED:,}", langfuse.link(langfuse.spans[0].trace_id)):
         assert text in ran.out
     count = len(langfuse.spans)
     assert f"langfuse: sent {count} spans, nothing waiting" in ran.out

@@ -90,7 +90,10 @@ def test_links_to_langfuse_only_for_a_turn_that_was_queued_for_it(home, langfuse
     home.configure(langfuse.env())
     assert "Link" not in home.run("show").out
     home.record(sample_turn("after", ago(50)))
-    assert row(home.run("show"), "Link") == f"Link    {langfuse.url}/trace/{hex_id('after', 32)}"
+    assert home.run("ship").code == 0
+    home.record(sample_turn("latest", ago(20)))  # another process, which has not yet asked Langfuse anything
+    assert row(home.run("show"), "Link") == f"Link    {langfuse.link(hex_id('latest', 32))}"
+    assert "Link" not in home.run("show", hex_id(("before", "root"))).out
 
 
 def test_a_span_is_printed_in_full(home):

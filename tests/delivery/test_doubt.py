@@ -56,8 +56,9 @@ def test_while_the_look_up_fails_nothing_is_sent_twice(place, backend, open_line
     assert place.copies() == expected(place, spans)
 
 
-def test_without_the_look_up_route_the_batch_goes_again(place, backend, line):
-    backend.can_read = False
+@pytest.mark.parametrize("version", [(3, 150), (3, 225)], ids=str)
+def test_without_the_look_up_route_the_batch_goes_again(place, backend, line, version):
+    backend.version = version
     spans = lose_reply(backend, line)
     assert line.drain().delivered == 6
     assert place.copies() == expected(place, spans, 2)

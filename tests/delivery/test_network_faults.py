@@ -145,7 +145,7 @@ def test_sending_goes_on_by_itself_after_retry_after(backend, line):
     line.record(turns())
     backend.script(Status(503, retry_after=0.3))
     line.drain()
-    first, second = backend.requests
+    first, second = backend.requests[:2]
     assert second.at - first.at >= 0.3
 
 

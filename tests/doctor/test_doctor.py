@@ -62,7 +62,7 @@ def test_a_working_home_passes_every_check(home, langfuse):
     found = verdicts(home, "--send-test")
     assert [verdict for verdict in found.values() if not verdict.startswith("OK")] == []
     assert 'the project "Sample project"' in found["destination langfuse"]
-    assert_says(found["test trace langfuse"], "OK", f"{langfuse.url}/trace/{langfuse.spans[-1].trace_id}", "read back")
+    assert_says(found["test trace langfuse"], "OK", langfuse.link(langfuse.spans[-1].trace_id), "read back")
 
 
 def test_a_new_home_is_unknown_rather_than_green(home):

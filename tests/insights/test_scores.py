@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 from hermes_observability.demo.home import plugin_settings
 from hermes_observability.journal.queries import SpanReader, find_turn
@@ -21,7 +22,7 @@ def test_a_score_hangs_under_its_turn_and_changes_nothing_in_it(journal, trace):
     first, second = scores(journal)
     assert (first.parent_id, first.trace_id, first.session_id) == (turn.root_id, turn.trace_id, turn.session_id)
     assert [(s.number(attr.SCORE_VALUE), s.content) for s in (first, second)] == [(0, {"input": "wrong file"}), (1, {})]
-    assert (find_turn(journal, "last"), trace("explain")) == (turn, explained)
+    assert (find_turn(journal, "last"), trace("explain")) == (replace(turn, score=1), explained)
 
 
 def test_a_secret_in_a_comment_is_masked(home, journal, trace):

@@ -20,7 +20,7 @@ def test_two_keys_of_any_shape_are_enough():
     result = found()
     (spec,) = result.specs
     assert (spec.name, spec.address, spec.project, spec.view) == ("langfuse", config.CLOUD, "public", View())
-    assert spec.link == "https://cloud.langfuse.com/trace/{trace_id}" and not result.problems
+    assert spec.address == "https://cloud.langfuse.com" and not result.problems
     assert "canary-value" in spec.secrets and "canary" not in repr(spec) + repr(spec.options)
     assert config.from_environment({}) == config.Found()
 

@@ -2,6 +2,7 @@ import logging
 from contextlib import closing
 from dataclasses import replace
 
+import httpx
 import pytest
 
 from hermes_observability.langfuse import api, config
@@ -160,3 +161,21 @@ def test_a_trace_is_read_back(backend, destination):
     assert sum(row.total_tokens or 0 for row in rows) == TURN_TOKENS
     backend.can_read = False
     assert api.read_trace(spec_for(backend), TURN[0].trace_id) is None
+
+
+@pytest.mark.parametrize("version", [(3, 150), (3, 225), (4, 16)], ids=str)
+def test_on_each_version_the_keys_open_and_a_joined_turn_has_a_page(backend, destination, version):
+    backend.version, joined = version, replace(TURN[-1], parent_id="a" * 16)
+    assert api.check_keys(spec_for(backend)) == api.Project("project-1", "Sample project")
+    destination.send([joined])
+    link = destination.trace_link().format(trace_id=joined.trace_id)
+    assert httpx.get(link, trust_env=False).status_code == 200
+    assert (api.read_trace(spec_for(backend), joined.trace_id) is None) == (version < (4,))
+
+
+def test_the_link_is_asked_for_once_across_processes(backend, destination, tmp_path):
+    backend.script(Status(429))
+    assert destination.trace_link() is None
+    with closing(spec_for(backend).connect(tmp_path)) as other:
+        assert destination.trace_link() == other.trace_link() == backend.link("{trace_id}")
+    assert len(backend.requests) == 2

@@ -26,7 +26,7 @@ def test_every_name_is_one_that_the_sdk_knows():
     joined = make_span(kind=Kind.TURN, parent_id="a" * 16, attributes=known)
     names = {name for span in sent(*TURN, joined) for name in span.attributes}
     names.remove("gen_ai.tool.name")  # the server's mapping knows it, and the SDK has no use for it
-    assert len(names) == 18 and names <= set(vars(LangfuseOtelSpanAttributes).values())
+    assert len(names) == 19 and names <= set(vars(LangfuseOtelSpanAttributes).values())
 
 
 def test_names_and_types():
@@ -127,3 +127,8 @@ def test_the_environment_fits_the_pattern_and_that_of_the_destination_wins():
 
 def test_spans_without_content_have_no_input_or_output():
     assert not any({lf.INPUT, lf.OUTPUT} & s.attributes.keys() for s in sent(*(replace(s, content={}) for s in TURN)))
+
+
+def test_a_subscription_call_costs_nothing_rather_than_its_list_price():
+    (call,) = sent(model_span(usage=Usage(10, 5), attributes={attr.COST_STATUS: "included"}))
+    assert call.json(lf.COST) == {"total": 0}

@@ -42,7 +42,7 @@ def for_the_sdk(span):
         resource=Resource({"service.name": "hermes-agent", **span.origin.resource}),
         attributes=GenAiMapping()(span).attributes,
         kind=SpanKind.CLIENT if span.kind is Kind.MODEL else SpanKind.INTERNAL,
-        status=Status(StatusCode.ERROR, error_description(span)) if span.outcome.failed else Status(),
+        status=Status(StatusCode.ERROR, error_description(span)) if span.outcome.failed else Status(StatusCode.OK),
         start_time=span.start_ns,
         end_time=span.end_ns,
         instrumentation_scope=InstrumentationScope("hermes-observability", VERSION),
@@ -68,7 +68,8 @@ def test_any_attributes_and_sizes_equal_those_of_the_sdk(attributes, size):
 
 
 def test_every_added_attribute_is_in_the_catalogue_and_every_listed_one_is_sent():
-    added = {name for span in sent(*TURN) for name in span.attributes} - {each.name for each in attr.CATALOGUE}
+    rarer = model_span(attributes={attr.PROVIDER: "xai"}), make_span(attributes={attr.SCORE_TURN_START: 1})
+    added = {name for span in sent(*TURN, *rarer) for name in span.attributes} - {each.name for each in attr.CATALOGUE}
     assert added == {each.name for each in CATALOGUE}
 
 

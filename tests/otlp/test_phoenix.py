@@ -4,16 +4,21 @@ import json
 import time
 from contextlib import closing
 
+import httpx
 import pytest
 
 from hermes_observability.demo import turn as demo
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import Verdict
+from hermes_observability.model.spans import Usage
 from hermes_observability.otlp import config
+from support.commands import Home, ago
 from support.langfuse_standin import LangfuseStandIn
 from support.replay import recorded
+from support.sandbox import wait_until
 from support.scenarios import SCENARIOS
 from support.servers import Phoenix
-from support.spans import TURN_TOKENS, hex_id, sample_turn
+from support.spans import TURN_TOKENS, hex_id, model_span, sample_turn
 
 pytestmark = pytest.mark.slow
 
@@ -109,3 +114,33 @@ def test_a_real_one_shot_run_reaches_phoenix_and_langfuse_before_it_ends(phoenix
     calls = [span["attributes"] for span in spans if span["span_kind"] == "LLM"]
     assert {call["llm.input_messages.0.message.role"] for call in calls} == {"system"}
     assert sum(demo.PROMPT in json.dumps(call) for call in calls) == 5
+
+
+def test_costs_status_latency_and_link_as_phoenix_has_them(phoenix):
+    home, turn = Home(), sample_turn("priced", ago(3600))
+    prices = {attr.COST_INPUT: 0.04, attr.COST_OUTPUT: 0.012}  # of 1,200 and 30 tokens
+    raised = {attr.COST: 0.9, attr.COST_INPUT: 0.5, attr.COST_OUTPUT: 0.4}  # the model's prices have changed
+    calls = [
+        model_span("first", Usage(1200, 30), attributes={attr.COST: 0.052, **prices}, **in_turn(turn, 1)),
+        model_span("second", Usage(1000, 100), attributes=raised, **in_turn(turn, 2)),
+    ]
+    home.configure(destinations={"phoenix": {"type": "otlp", "endpoint": phoenix.url, "project": "priced"}})
+    home.record([*calls, turn[-1]])
+    assert home.run("score", "last", "bad").code == home.run("ship").code == 0
+    spans = phoenix.wait_for_spans(4, project="priced")
+    assert {span["status_code"] for span in spans} == {"OK"}
+
+    def trace():
+        query = "query ($id: String!) { getTraceByOtelId(traceId: $id) { latencyMs costSummary { total { cost } } } }"
+        body = {"query": query, "variables": {"id": turn[0].trace_id}}
+        reply = httpx.post(f"{phoenix.url}/graphql", json=body, timeout=60, trust_env=False)
+        return reply.json()["data"]["getTraceByOtelId"]
+
+    wait_until(lambda: (trace()["costSummary"]["total"]["cost"] or 0) > 0.95, "Phoenix's costs")
+    assert trace() == {"latencyMs": 7000, "costSummary": {"total": {"cost": pytest.approx(0.952, rel=1e-4)}}}
+    link = home.run("show", "--json").json["links"]["phoenix"]
+    assert link == f"{phoenix.url}/redirects/traces/{turn[0].trace_id}"
+
+
+def in_turn(turn, at):
+    return {"turn": "priced", "start_ns": turn[-1].start_ns, "at": at}

@@ -250,3 +250,20 @@ def test_the_audit_log_is_not_put_into_a_file_that_holds_something_else(home):
 def test_settings_in_the_wrong_place_are_named(home, sink):
     (home.path / "config.yaml").write_text("capture: metadata\n")
     assert "Still to fix: capture: It has no effect here" in home.run("setup", "otlp", "--address", sink.url).out
+
+
+@pytest.mark.parametrize(
+    ("backend", "flags", "history", "limit"),
+    [
+        ("grafana-cloud", ["--instance-id=1"], "new", 2048),
+        ("signoz", [], "new", None),
+        ("honeycomb", [], "whole", 64_000),
+        ("tempo", None, "whole", 2048),
+        ("jaeger", None, "whole", None),
+    ],
+)
+def test_a_preset_follows_its_backends_billing_and_limits(home, sink, backend, flags, history, limit):
+    key = [] if flags is None else [*flags, "--key-env=GIVEN"]
+    assert home.run("setup", backend, "--address", sink.url, *key).code == 0
+    (spec,) = load_profile(home.path).destinations
+    assert (spec.view.history, spec.options.max_attribute_bytes) == (history, limit)

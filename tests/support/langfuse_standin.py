@@ -5,6 +5,7 @@ Like the real one, it keeps a span that is sent twice as two rows, and adds up b
 
 import base64
 import json
+import re
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -19,9 +20,9 @@ _O = "langfuse.observation."
 
 
 class LangfuseStandIn(HttpBackend):
-    def __init__(self, *, project="Sample project", ingestion_delay=0.0, can_read=True, **options):
+    def __init__(self, *, project="Sample project", ingestion_delay=0.0, can_read=True, version=(4, 16), **options):
         super().__init__(**options)
-        self.project = project
+        self.project, self.version = project, version
         self.public_key, self.secret_key = "-".join(["pk", "lf", "standin"]), "-".join(["sk", "lf", "standin", "0" * 8])
         self.ingestion_delay = ingestion_delay  # seconds before a stored span can be read
         self.can_read = can_read  # False: a server before v4, whose observations route is 404
@@ -39,6 +40,14 @@ class LangfuseStandIn(HttpBackend):
     def env(self):
         return {**self.keys(), "HERMES_LANGFUSE_BASE_URL": self.url}
 
+    def link(self, trace_id):
+        return f"{self.url}/project/project-1/traces/{trace_id}"
+
+    def traces(self):
+        """The ids of the traces that it lists: those with a root, or with a span that is marked to count as one."""
+        mark = "langfuse.internal." + ("is_app_root" if self.version >= (4,) else "as_root")
+        return {span.trace_id for span in self.spans if not span.parent_id or span.attributes.get(mark)}
+
     def total_tokens(self):
         return sum(_total(span.json(_O + "usage_details") or {}) for span in self.spans)
 
@@ -52,6 +61,8 @@ class LangfuseStandIn(HttpBackend):
             ("GET", OBSERVATIONS): self.can_read and self._observations,
             ("GET", "/api/public/projects"): self._projects,
         }.get((request.method, request.path))
+        if page := re.fullmatch("/project/project-1/traces/([0-9a-f]{32})", request.path):
+            return Response(200 if page[1] in self.traces() else 404, b"<!DOCTYPE html>", {"content-type": "text/html"})
         if not route:
             return Response(404, b"<!DOCTYPE html><h1>404</h1>", {"content-type": "text/html"})
         login = base64.b64encode(f"{self.public_key}:{self.secret_key}".encode()).decode()
@@ -87,10 +98,12 @@ class LangfuseStandIn(HttpBackend):
         return json_response(207, result)
 
     def _projects(self, request):
-        project = {"id": "project-1", "name": self.project, "organization": {"id": "o", "name": "O"}, "metadata": {}}
-        return json_response(200, {"data": [project]})
+        newer = {"organization": {"id": "o", "name": "O"}} if self.version >= (4,) else {}
+        return json_response(200, {"data": [{"id": "project-1", "name": self.project, "metadata": {}, **newer}]})
 
     def _observations(self, request):
+        if self.version < (4,):
+            return json_response(501 if (3, 143) <= self.version <= (3, 158) else 404, {"message": "Not available"})
         query, settled = request.query, time.monotonic() - self.ingestion_delay
         if int(query.get("limit", 50)) > 1000 or ("filter" in query and not self.can_filter):
             raise ValueError("query")

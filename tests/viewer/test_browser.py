@@ -13,6 +13,7 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome
 from support.big_journal import add_long_turn, fill
 from support.commands import Home, ago
+from support.langfuse_standin import LangfuseStandIn
 from support.replay import recorded, replay_into
 from support.spans import make_span, model_span, sample_turn
 
@@ -347,10 +348,11 @@ def test_an_exported_session_works_alone(page, tmp_path):
 
 def test_a_trace_links_to_langfuse(page, serving):
     home, spans = Home(), sample_turn()
-    keys = {"HERMES_LANGFUSE_PUBLIC_KEY": "pk-lf-" + "a" * 12, "HERMES_LANGFUSE_SECRET_KEY": "sk-lf-" + "b" * 12}
-    home.configure({**keys, "HERMES_LANGFUSE_BASE_URL": "http://localhost:3000"})
-    home.record(spans)
+    with LangfuseStandIn() as langfuse:
+        home.configure(langfuse.env())
+        home.record(spans)
+        home.run("ship")
     with serving(home.path) as viewer:
         page.goto(viewer.link("/trace/last"))
         link = page.get_by_role("link", name="Open in Langfuse")
-        expect(link).to_have_attribute("href", f"http://localhost:3000/trace/{spans[0].trace_id}")
+        expect(link).to_have_attribute("href", langfuse.link(spans[0].trace_id))

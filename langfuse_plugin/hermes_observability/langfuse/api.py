@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 import httpx
 
-from hermes_observability.langfuse.target import OBSERVATIONS, Target
+from hermes_observability.langfuse.project import Project as Project
+from hermes_observability.langfuse.project import ask_project
+from hermes_observability.langfuse.target import NO_SUCH_ROUTE, OBSERVATIONS, Target
 from hermes_observability.model.destination import DestinationSpec, Result, Unavailable, Verdict
 from hermes_observability.net.connection import missing_package
+from hermes_observability.net.http import HttpClient
+from hermes_observability.net.replies import failure
 
 if TYPE_CHECKING:
     from langfuse.api import LangfuseAPI
@@ -20,13 +24,9 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Project:
-    id: str
-    name: str
-
-
-@dataclass(frozen=True, slots=True)
 class Observation:
+    """A span as Langfuse has it."""
+
     id: str
     parent_id: str | None
     type: str
@@ -37,12 +37,13 @@ class Observation:
 
 def check_keys(spec: DestinationSpec) -> Project | Result:
     """The project that the keys open, or why they open none."""
-
-    def ask(api: LangfuseAPI) -> Project:
-        project = api.projects.get(request_options={"max_retries": 0}).data[0]
-        return Project(project.id, project.name)
-
-    return _call(spec, ask)
+    try:
+        client = HttpClient(_target(spec).usable_connection())
+    except Unavailable as error:
+        return error.result
+    with closing(client):
+        project = ask_project(client, spec.address)
+    return _without_doubt(project) if isinstance(project, Result) else project
 
 
 def read_trace(spec: DestinationSpec, trace_id: str) -> list[Observation] | Result | None:
@@ -84,19 +85,15 @@ class _OwnTransport(httpx.BaseTransport):
     """Puts the client on the connection that ships spans, so that a check passes only if shipping can."""
 
     def __init__(self, target: Target) -> None:
-        from hermes_observability.net.http import HttpClient
-
         self._client = HttpClient(target.usable_connection())
         self._url = target.connection.url
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        from hermes_observability.net.replies import failure
-
         path = request.url.path
         reply = self._client.exchange(request.method, path, query=dict(request.url.params))
         if isinstance(reply, Result):
             raise _Failed(reply)
-        if reply.status == 404 and path == OBSERVATIONS:
+        if reply.status in NO_SUCH_ROUTE and path == OBSERVATIONS:
             raise _NoReadRoute
         if failed := failure(reply, self._url + path):
             raise _Failed(failed)
@@ -106,14 +103,23 @@ class _OwnTransport(httpx.BaseTransport):
         self._client.close()
 
 
-def _call(spec: DestinationSpec, ask: Callable[[LangfuseAPI], T]) -> T | Result:
+def _target(spec: DestinationSpec) -> Target:
     if not isinstance(spec.options, Target):
         raise TypeError(f"{spec.name} is not a Langfuse destination")
+    return spec.options
+
+
+def _without_doubt(result: Result) -> Result:
+    """These requests can all be repeated safely."""
+    return replace(result, verdict=Verdict.RETRY) if result.verdict is Verdict.IN_DOUBT else result
+
+
+def _call(spec: DestinationSpec, ask: Callable[[LangfuseAPI], T]) -> T | Result:
     try:
         from langfuse.api import LangfuseAPI
         from langfuse.api.core import ApiError
 
-        transport = _OwnTransport(spec.options)
+        transport = _OwnTransport(_target(spec))
     except ImportError as error:
         return missing_package(error).result
     except Unavailable as error:
@@ -123,7 +129,6 @@ def _call(spec: DestinationSpec, ask: Callable[[LangfuseAPI], T]) -> T | Result:
             # The transport supplies the address and the keys.
             return ask(LangfuseAPI(base_url="http://langfuse.invalid", httpx_client=client))
         except _Failed as error:
-            in_doubt = error.result.verdict is Verdict.IN_DOUBT
-            return replace(error.result, verdict=Verdict.RETRY) if in_doubt else error.result
+            return _without_doubt(error.result)
         except (ApiError, ValueError, IndexError):
             return Result(Verdict.BLOCKED, f"{spec.address} did not answer as Langfuse does.", "Check the address.")

@@ -113,7 +113,6 @@ def _spec(name: str, options: Options, resolver: Resolver) -> DestinationSpec:
         view=options.view(),
         sample_rate=options.sample_rate,
         signals=frozenset({"traces"} if options.enabled else ()),
-        link=f"{connection.url}/trace/{{trace_id}}",
         secrets=tuple(value for value in (secret, *connection.secrets()) if len(value) >= 8),
         options=target,
     )
@@ -172,6 +171,6 @@ def _connect(target: Target, state: Path) -> Destination:
     try:
         from hermes_observability.langfuse.destination import LangfuseDestination
 
-        return LangfuseDestination(target)
+        return LangfuseDestination(target, state)
     except ImportError as error:
         raise missing_package(error) from error

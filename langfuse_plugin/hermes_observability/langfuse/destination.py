@@ -6,11 +6,14 @@ import json
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
+from hermes_observability._util.file_permissions import open_private
 from hermes_observability.langfuse.mapping import LangfuseMapping, timestamp
+from hermes_observability.langfuse.project import ask_project
 from hermes_observability.langfuse.scores import score_event, score_result
-from hermes_observability.langfuse.target import INGESTION, OBSERVATIONS, TRACES, Target
+from hermes_observability.langfuse.target import INGESTION, NO_SUCH_ROUTE, OBSERVATIONS, TRACES, Target
 from hermes_observability.model.destination import DELIVERED, Destination, Result, Verdict
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.net.http import HttpClient
@@ -25,9 +28,12 @@ _TRACES_A_QUERY = 150  # keeps the URL under the 8 kB that proxies commonly allo
 
 
 class LangfuseDestination(Destination):
+    """Sends spans and scores to one Langfuse project."""
+
     can_confirm = True
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, state: Path | None = None) -> None:
+        self._saved_link = state / "trace-link" if state else None
         self._client = HttpClient(target.usable_connection())
         self._url = target.connection.url
         self._mapping = LangfuseMapping(target.environment, target.release)
@@ -55,6 +61,20 @@ class LangfuseDestination(Destination):
                 return found
             present |= found
         return {span.span_id for span in observations if (span.trace_id, span.span_id) in present}
+
+    def trace_link(self) -> str | None:
+        """Kept on disk, so that a one-shot run does not spend its last moments asking."""
+        saved = self._saved_link
+        if saved and saved.is_file() and (link := saved.read_text(encoding="utf-8")):
+            return link
+        project = ask_project(self._client, self._url)
+        if isinstance(project, Result):
+            return None
+        if saved:
+            saved.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(saved, "w", encoding="utf-8", opener=open_private) as file:
+                file.write(project.trace_link(self._url))
+        return project.trace_link(self._url)
 
     def close(self) -> None:
         self._client.close()
@@ -91,7 +111,7 @@ class LangfuseDestination(Destination):
         query, found = _query(spans), set[tuple[str, str]]()
         while True:
             reply = self._client.exchange("GET", OBSERVATIONS, query=query)
-            if isinstance(reply, Reply) and reply.status == 404:
+            if isinstance(reply, Reply) and reply.status in NO_SUCH_ROUTE:
                 return None
             if isinstance(reply, Reply) and reply.status in (400, 414) and "filter" in query:
                 del query["filter"]  # the time range alone gives the same answer, in more pages

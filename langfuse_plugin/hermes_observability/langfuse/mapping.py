@@ -8,7 +8,14 @@ from datetime import UTC, datetime, timedelta
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import AttributeValue, Json, Kind, Message, Outcome, Span
-from hermes_observability.otlp.attributes import OUTCOME, SPAN_KIND, Mapped, error_description
+from hermes_observability.otlp.attributes import (
+    LANGFUSE_USAGE,
+    OUTCOME,
+    SPAN_KIND,
+    Mapped,
+    error_description,
+    usage_buckets,
+)
 from hermes_observability.otlp.jsontext import JsonCache, array, as_text, dumps
 
 TRACE_NAME = "langfuse.trace.name"
@@ -16,6 +23,7 @@ TRACE_TAGS = "langfuse.trace.tags"
 ENVIRONMENT = "langfuse.environment"
 RELEASE = "langfuse.release"
 IS_APP_ROOT = "langfuse.internal.is_app_root"
+AS_ROOT = "langfuse.internal.as_root"  # the same, for Langfuse 3
 TYPE = "langfuse.observation.type"
 METADATA = "langfuse.observation.metadata"
 LEVEL = "langfuse.observation.level"
@@ -24,7 +32,7 @@ INPUT = "langfuse.observation.input"
 OUTPUT = "langfuse.observation.output"
 MODEL = "langfuse.observation.model.name"
 PARAMETERS = "langfuse.observation.model.parameters"
-USAGE = "langfuse.observation.usage_details"
+USAGE = LANGFUSE_USAGE
 COST = "langfuse.observation.cost_details"
 FIRST_TOKEN = "langfuse.observation.completion_start_time"
 
@@ -54,6 +62,8 @@ _MAX_LABEL = 200
 
 
 class LangfuseMapping:
+    """Gives a span's name and attributes as Langfuse reads them."""
+
     def __init__(self, environment: str | None = None, release: str | None = None) -> None:
         self._environment = environment
         self._release = release
@@ -73,7 +83,7 @@ class LangfuseMapping:
             METADATA: _metadata(span),
         }
         if span.kind is Kind.TURN and span.parent_id:
-            wire[IS_APP_ROOT] = True
+            wire[IS_APP_ROOT] = wire[AS_ROOT] = True
         if span.outcome and span.outcome is not Outcome.OK:
             wire[LEVEL] = "ERROR" if span.outcome.failed else "WARNING"
             wire[STATUS_MESSAGE] = error_description(span)
@@ -154,18 +164,13 @@ def _usage(span: Span) -> dict[str, int] | None:
         return None if span.outcome is Outcome.OK else {"input": 0, "output": 0}
     # Most of Langfuse's prices lack reasoning tokens, so they are split out only beside a cost of our own.
     reasoning = 0 if span.cost_usd is None else min(usage.reasoning, usage.output)
-    parts = {
-        "input_cached_tokens": usage.cache_read,
-        "input_cache_creation": usage.cache_write,
-        "output_reasoning_tokens": reasoning,
-    }
-    main = {"input": max(usage.input, 0), "output": usage.output - reasoning, "total": usage.total}
-    return main | {name: count for name, count in parts.items() if count}
+    split = {"output": usage.output - reasoning, "output_reasoning_tokens": reasoning} if reasoning else {}
+    return usage_buckets(usage) | split
 
 
 def _cost(span: Span) -> dict[str, float] | None:
-    if span.cost_usd is None:
-        return None
+    if span.cost_usd is None:  # Langfuse would put list prices on a subscription's call
+        return {"total": 0} if span.text(attr.COST_STATUS) == "included" else None
     return {key: dollars for key, name in _COSTS.items() if (dollars := span.number(name)) is not None}
 
 

@@ -11,6 +11,9 @@ from hermes_observability.net.connection import Connection
 TRACES = "/api/public/otel/v1/traces"
 INGESTION = "/api/public/ingestion"
 OBSERVATIONS = "/api/public/v2/observations"
+PROJECTS = "/api/public/projects"
+#: How a server before Langfuse 4 answers at OBSERVATIONS; 501 is from 3.143 to 3.158.
+NO_SUCH_ROUTE = (404, 501)
 
 
 @dataclass(frozen=True, slots=True)

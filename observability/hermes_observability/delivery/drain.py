@@ -48,7 +48,7 @@ class Lane:
         self._push = push if "metrics" in spec.signals else None
         self._started_ns, self._progress_at, self._pushed_at = time.time_ns(), time.monotonic(), -math.inf
         self._shipper: Shipper | None = None
-        self._settled = self._delivered = 0
+        self._progress = self._delivered = 0
         self._stop = threading.Event()
         # A daemon, because a send that hangs cannot be interrupted. Its spans are then in doubt, as after a kill.
         self.thread = threading.Thread(target=self._run, name=f"ship-{spec.name}", daemon=True)
@@ -62,8 +62,8 @@ class Lane:
         self._stop.set()
 
     def time_left(self) -> float:
-        if self._shipper and self._shipper.settled != self._settled:
-            self._settled, self._progress_at = self._shipper.settled, time.monotonic()
+        if self._shipper and self._shipper.progress != self._progress:
+            self._progress, self._progress_at = self._shipper.progress, time.monotonic()
         return min(self._limits.deadline, self._progress_at + self._limits.patience) - time.monotonic()
 
     def _run(self) -> None:

@@ -29,6 +29,7 @@ _UNANSWERED = Result(Verdict.IN_DOUBT, "An attempt was still unanswered when its
 _PASSING = (Verdict.RETRY, Verdict.IN_DOUBT)
 _MOST_SPANS = 1000
 _SLOW_LINK_BYTES = 100_000
+_ASK_FOR_LINK_AGAIN = 600.0
 
 
 class Step(Enum):
@@ -61,6 +62,13 @@ class Shipper:
         self._not_before = 0.0
         self._held_until = 0.0
         self._last_request = 0.0
+        self._link_due = float("inf") if spec.link else 0.0
+
+    @property
+    def progress(self) -> int:
+        """Grows whenever delivery gets on, also within one long attempt."""
+        destination = self._destination
+        return self.settled + (destination.progress if destination else 0)
 
     @property
     def due_in(self) -> float:
@@ -143,7 +151,20 @@ class Shipper:
             self._ask(destination, at_once, sending.took_some, bool(failure))
         if failure:
             return self._failed(failure)
-        return Step.SENT if self.settled > before else Step.IDLE
+        if self.settled == before:
+            return Step.IDLE
+        self._learn_link(destination)
+        return Step.SENT
+
+    def _learn_link(self, destination: Destination) -> None:
+        if time.monotonic() < self._link_due or self._stopping():
+            return
+        link, self._link_due = None, time.monotonic() + _ASK_FOR_LINK_AGAIN
+        with guarded(f"asking {self.spec.name} for the link to a trace"):
+            link = destination.trace_link()
+        if link is not None:
+            self.outbox.note_link(link)
+            self._link_due = float("inf")
 
     def _ask(self, destination: Destination, at_once: bool, takes_spans: bool, failing: bool) -> None:
         if self._stopping():

@@ -39,10 +39,11 @@ def send_test(spec: DestinationSpec, wait: float) -> Check:
                 if (result := step()).verdict is not Verdict.DELIVERED or result.refused:
                     return refusal(name, result)
             listing = _await(partial(_listing, spec, destination, spans), spans, wait)
+            link = spec.link or destination.trace_link() or ""
     except Unavailable as error:
         return refusal(name, error.result)
     trace_id = spans[0].trace_id
-    trace = spec.link.replace("{trace_id}", trace_id) or f"The trace {trace_id}"
+    trace = link.replace("{trace_id}", trace_id) or f"The trace {trace_id}"
     if listing is None:
         return unknown(name, f"{trace} was accepted, but cannot be read back from here.", "Look for it there.")
     if isinstance(listing, Result):
@@ -97,11 +98,10 @@ def _from_phoenix(spec: DestinationSpec, resolved: Resolved, span: Span) -> List
     """OTLP has no way to read. Only an address that looks like Phoenix's is asked in Phoenix's own terms."""
     from hermes_observability.net.http import HttpClient
 
-    connection = resolved.connections["traces"]
-    if connection.grpc or not (resolved.resource or spec.address.endswith(":6006")):
+    if resolved.phoenix is None:
         return None
     since = datetime.fromtimestamp(span.start_ns / 1e9 - 1, UTC).isoformat()
-    with closing(HttpClient(replace(connection, url=spec.address))) as client:
+    with closing(HttpClient(resolved.phoenix)) as client:
         if isinstance(client.request("GET", "/v1/projects", query={"limit": "1"}), Result):
             return None
         path = f"/v1/projects/{quote(spec.project or 'default', safe='')}/spans"

@@ -50,6 +50,7 @@ def record_score(journal: Journal, turn: Turn, verdict: str, comment: str, clean
         raise NoSuchTurn(f"Turn {turn.root_id} has just been removed from the journal.")
     attributes = {name: value for name, value in known[0].attributes.items() if name in attr.SHARED}
     attributes |= {attr.SCORE_NAME: NAME, attr.SCORE_VALUE: VALUES[verdict]}
+    attributes[attr.SCORE_TURN_START] = turn.start_ns // 10**6 + 1
     content, comment = Content(), comment.strip()
     if comment and cleaner:
         cleaned = cleaner.clean(comment)

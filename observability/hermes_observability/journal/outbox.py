@@ -175,6 +175,10 @@ class Outbox:
         with self._write() as connection:
             connection.execute("UPDATE outboxes SET unflushed = ? WHERE id = ?", (2 if failed else 0, self.id))
 
+    def note_link(self, link: str) -> None:
+        with self._write() as connection:
+            connection.execute("UPDATE outboxes SET link = ?1 WHERE id = ?2 AND link != ?1", (link, self.id))
+
     standing, strike_off = state, acknowledge  # released names
 
     @contextmanager

@@ -16,11 +16,12 @@ def identity(spec: DestinationSpec) -> tuple[str, str, str]:
 
 
 def outbox_of(connection: sqlite3.Connection, spec: DestinationSpec, process: str | None) -> int:
-    """Made if need be."""
+    """Made if need be. Where the settings give no link, the one that the destination gave stays."""
     connection.execute(
         """INSERT INTO outboxes (type, address, project, name, link, process) VALUES (?, ?, ?, ?, ?, ?)
            ON CONFLICT (type, address, project)
-           DO UPDATE SET name = excluded.name, link = excluded.link, process = ifnull(excluded.process, process)""",
+           DO UPDATE SET name = excluded.name, link = ifnull(nullif(excluded.link, ''), link),
+             process = ifnull(excluded.process, process)""",
         (*identity(spec), spec.name, spec.link, process),
     )
     query = "SELECT id FROM outboxes WHERE type = ? AND address = ? AND project = ?"

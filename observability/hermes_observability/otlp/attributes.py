@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.attributes import Attribute
-from hermes_observability.model.spans import Attributes, AttributeValue, Json, Kind, Message, Span
+from hermes_observability.model.spans import Attributes, AttributeValue, Json, Kind, Message, Span, Usage
 from hermes_observability.otlp.jsontext import JsonCache, array, as_text, dumps
 
 CATALOGUE: list[Attribute] = []
@@ -32,6 +32,13 @@ AGENT_NAME = _derived("gen_ai.agent.name", "On turns `hermes`, on subagents `sub
 OPENINFERENCE_KIND = _derived("openinference.span.kind", "`AGENT`, `LLM`, `TOOL`, `GUARDRAIL`, `CHAIN` or `EVALUATOR`.")
 REASONING_COUNT = _derived("llm.token_count.completion_details.reasoning", "Reasoning tokens, for Phoenix.", "int")
 CACHE_WRITE_COUNT = _derived("llm.token_count.prompt_details.cache_write", "Cache writes, for Phoenix.", "int")
+CACHE_WRITE = _derived("gen_ai.usage.cache_write.input_tokens", "The newer name of `cache_creation`.", "int")
+LANGFUSE_USAGE = _derived(
+    "langfuse.observation.usage_details", "Beside cache writes: the usage again, or Langfuse would count them twice."
+)
+COST = _derived("llm.cost.total", "The same as `hermes.cost.total_usd`, under OpenInference's name.", "double")
+HERMES_PROVIDER = _derived("hermes.provider", "Hermes's name for the provider, where the conventions have another.")
+SCORE_TIME = _derived("hermes.score.time_ms", "When a score was given. Its span stands at its turn's start.", "int")
 SYSTEM_INSTRUCTIONS = _content("gen_ai.system_instructions", "A model call's system prompt, as JSON parts.")
 INPUT_MESSAGES = _content("gen_ai.input.messages", "The rest of its request's messages, as JSON.")
 OUTPUT_MESSAGES = _content("gen_ai.output.messages", "Its reply, as JSON.")
@@ -50,10 +57,26 @@ _BY_KIND: dict[Kind, Attributes] = {
     Kind.MODEL: {OPENINFERENCE_KIND: "LLM", OPERATION: "chat"},
     Kind.TOOL: {OPENINFERENCE_KIND: "TOOL", OPERATION: "execute_tool"},
     Kind.APPROVAL: {OPENINFERENCE_KIND: "GUARDRAIL"},
-    Kind.RETRY_WAIT: {OPENINFERENCE_KIND: "CHAIN"},
     Kind.SCORE: {OPENINFERENCE_KIND: "EVALUATOR"},
 }
-_COPIES = {attr.REASONING_TOKENS: REASONING_COUNT, attr.CACHE_WRITE_TOKENS: CACHE_WRITE_COUNT}
+_COPIES = {
+    REASONING_COUNT: attr.REASONING_TOKENS,
+    CACHE_WRITE_COUNT: attr.CACHE_WRITE_TOKENS,
+    CACHE_WRITE: attr.CACHE_WRITE_TOKENS,
+    COST: attr.COST,
+}
+#: Hermes's names for providers that the GenAI conventions know by another.
+_PROVIDERS = {
+    "azure-foundry": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "openai-api": "openai",
+    "openai-codex": "openai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+    "xai-oauth": "x_ai",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,26 +85,49 @@ class Mapped:
 
     name: str
     attributes: Attributes
+    at_ns: int | None = None  # the time of a span with no length, in place of its own
+
+    def times(self, span: Span) -> tuple[int, int]:
+        return (self.at_ns, self.at_ns) if self.at_ns else (span.start_ns, span.end_ns or span.start_ns)
+
+
+def usage_buckets(usage: Usage) -> dict[str, int]:
+    """Under Langfuse's names, with no token in two of them."""
+    cached = {"input_cached_tokens": usage.cache_read, "input_cache_creation": usage.cache_write}
+    main = {"input": max(usage.input, 0), "output": usage.output, "total": usage.total}
+    return main | {name: count for name, count in cached.items() if count}
 
 
 def error_description(span: Span) -> str:
     return span.content.get("error") or span.text(attr.ERROR_TYPE) or str(span.outcome or "")
 
 
+def instruction_count(messages: Sequence[Message]) -> int:
+    """How many messages at the start of a request are its system prompt."""
+    return next((index for index, message in enumerate(messages) if message["role"] != "system"), len(messages))
+
+
+def span_kind(span: Span) -> str:
+    """The name of OpenTelemetry's kind of span."""
+    return "CLIENT" if span.kind is Kind.MODEL else (span.text(attr.CUSTOM_KIND) or "internal").upper()
+
+
 class GenAiMapping:
+    """Gives a span's name and attributes for any OpenTelemetry backend."""
+
     def __init__(self) -> None:
         self._message: JsonCache[Message] = JsonCache(_message)
         self._instruction: JsonCache[Message] = JsonCache(lambda message: _text(message.get("content") or ""))
         self._tools: JsonCache[Sequence[Json]] = JsonCache(lambda tools: [_tool(tool) for tool in tools], 300_000)
 
     def __call__(self, span: Span) -> Mapped:
-        wire = {**span.attributes, **_BY_KIND[span.kind], SPAN_KIND: span.kind.value}
+        wire = {**span.attributes, **_BY_KIND.get(span.kind, {OPENINFERENCE_KIND: "CHAIN"}), SPAN_KIND: span.kind.value}
         if span.outcome:
             wire[OUTCOME] = span.outcome.value
         if session := span.session_id:
             wire[CONVERSATION_ID] = session
         if span.kind is Kind.MODEL:
-            wire.update({copy: wire[name] for name, copy in _COPIES.items() if name in wire})
+            _add_aliases(span, wire)
             self._add_request(span, wire)
             _add_reply(span, wire)
         elif span.kind is Kind.TOOL:
@@ -89,11 +135,14 @@ class GenAiMapping:
         else:
             _add_value(wire, INPUT, INPUT_TYPE, span.content.get("input"))
             _add_value(wire, OUTPUT, OUTPUT_TYPE, span.content.get("output"))
+        if turn_start := span.count(attr.SCORE_TURN_START):
+            # Backends measure a trace from its first span to its last, and a score can come days later.
+            return Mapped(span.name, wire | {SCORE_TIME: span.start_ns // 10**6}, turn_start * 10**6)
         return Mapped(span.name, wire)
 
     def _add_request(self, span: Span, wire: dict[str, AttributeValue]) -> None:
         messages = span.content.get("messages") or ()
-        first = next((index for index, message in enumerate(messages) if message["role"] != "system"), len(messages))
+        first = instruction_count(messages)
         if first:
             wire[SYSTEM_INSTRUCTIONS] = array(map(self._instruction, messages[:first]))
         if first < len(messages):
@@ -103,6 +152,14 @@ class GenAiMapping:
             wire[TOOL_DEFINITIONS] = self._tools(tools)
         if parameters := span.content.get("parameters"):
             wire[PARAMETERS] = dumps(dict(parameters))
+
+
+def _add_aliases(span: Span, wire: dict[str, AttributeValue]) -> None:
+    wire.update({copy: wire[name] for copy, name in _COPIES.items() if name in wire})
+    if (usage := span.usage) and usage.cache_write:
+        wire[LANGFUSE_USAGE] = dumps(usage_buckets(usage))
+    if (provider := span.text(attr.PROVIDER)) in _PROVIDERS:
+        wire[attr.PROVIDER], wire[HERMES_PROVIDER] = _PROVIDERS[provider], provider
 
 
 def _add_reply(span: Span, wire: dict[str, AttributeValue]) -> None:

@@ -15,7 +15,7 @@ from hermes_observability.config.settings import truthy, variable
 from hermes_observability.config.validation import validate
 from hermes_observability.model.destination import Destination, DestinationSpec, Found, View
 from hermes_observability.model.problems import Problem
-from hermes_observability.net.connection import SIGNALS, Signal, missing_package, signal_path
+from hermes_observability.net.connection import SIGNALS, Connection, Signal, missing_package, signal_path
 from hermes_observability.otlp import environment
 from hermes_observability.otlp.environment import resource_from_environment as resource_from_environment
 from hermes_observability.otlp.options import SAFE, NetworkOptions, Resolver
@@ -24,6 +24,11 @@ from hermes_observability.otlp.transport import Resolved
 TYPE = "otlp"
 _PHOENIX_PROJECT = "openinference.project.name"
 _TENANT_HEADERS = ("x-project-name", "x-scope-orgid", "x-mlflow-experiment-id")
+
+ATTRIBUTE_LIMIT = (
+    "The longest value that the backend keeps whole. Longer ones are cut so that JSON stays valid. "
+    "By default OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT or its SPAN form."
+)
 
 
 class Options(NetworkOptions):
@@ -36,6 +41,15 @@ class Options(NetworkOptions):
     project: str | None = Field(
         default=None, description="The Phoenix project. It also tells apart two destinations at one address."
     )
+    phoenix_url: str | None = Field(
+        default=None,
+        description="Phoenix's web address, for links and prices. By default an HTTP `endpoint` that has a `project` "
+        "or port 6006.",
+    )
+    phoenix_prices: bool = Field(
+        default=True, description="Add a model's prices to Phoenix's table where it would get a call's cost wrong."
+    )
+    max_attribute_bytes: int | None = Field(default=None, ge=100, description=ATTRIBUTE_LIMIT)
     link: str = Field(default="", description="The URL of a trace in the backend's pages, with `{trace_id}` in it.")
 
     @field_validator("signals", mode="before")
@@ -65,7 +79,13 @@ def from_settings(name: str, raw: Mapping[str, object], env: Mapping[str, str]) 
         for signal in SIGNALS
         if signal in (options.signals or SIGNALS)
     }
-    resolved = Resolved(connections, {_PHOENIX_PROJECT: options.project} if options.project else {}, resolver.obstacle)
+    phoenix = _maybe_phoenix(connections, options.project)
+    if options.phoenix_url:
+        pages = resolver.address(f"{where}.phoenix_url", options.phoenix_url)
+        phoenix = resolver.connection(options, pages, pages.path, headers if pages.host == address.host else {})
+    resource = {_PHOENIX_PROJECT: options.project} if options.project else {}
+    limit = options.max_attribute_bytes or environment.value_limit(resolver)
+    resolved = Resolved(connections, resource, resolver.obstacle, limit, phoenix, options.phoenix_prices)
     spec = replace(_spec(name, resolved, options.view(), options.sample_rate), link=options.link)
     if not (options.enabled and options.signals):
         return Found([replace(spec, signals=frozenset())], problems)
@@ -79,7 +99,10 @@ def from_environment(env: Mapping[str, str]) -> Found:
     connections = {signal: found for signal in SIGNALS if (found := environment.connection(resolver, signal))}
     if not connections:
         return Found()
-    resolved = Resolved(connections, obstacle=resolver.obstacle)
+    # Variables may be meant for another program, so they are no leave to change Phoenix's prices.
+    resolved = Resolved(
+        connections, {}, resolver.obstacle, environment.value_limit(resolver), _maybe_phoenix(connections, None)
+    )
     spec = _spec(TYPE, resolved, View(environment.capture(env)), environment.sample_rate(resolver))
     if "traces" in connections and not variable(env, environment.CAPTURE_CONTENT):
         cause = "OTEL_* variables may be meant for another program, so no prompts or results are sent."
@@ -100,7 +123,7 @@ def _spec(name: str, resolved: Resolved, view: View, sample_rate: float) -> Dest
     return DestinationSpec(
         name=name,
         type=TYPE,
-        address=first.url.removesuffix("/v1/traces").removesuffix("/v1/metrics"),
+        address=_base(first),
         project=resolved.resource.get(_PHOENIX_PROJECT, tenant),
         connect=partial(_connect, resolved),
         view=view,
@@ -109,6 +132,22 @@ def _spec(name: str, resolved: Resolved, view: View, sample_rate: float) -> Dest
         secrets=tuple(dict.fromkeys(secret for each in resolved.connections.values() for secret in each.secrets())),
         options=resolved,
     )
+
+
+def _base(connection: Connection) -> str:
+    return connection.url.rstrip("/").removesuffix("/v1/traces").removesuffix("/v1/metrics")
+
+
+def _maybe_phoenix(connections: Mapping[Signal, Connection], project: str | None) -> Connection | None:
+    """Only an address that looks like Phoenix's is asked anything in Phoenix's own terms."""
+    traces = connections.get("traces")
+    if (
+        traces
+        and not traces.grpc
+        and (project or "x-project-name" in traces.headers or _base(traces).endswith(":6006"))
+    ):
+        return replace(traces, url=_base(traces))
+    return None
 
 
 def _port_notice(subject: str, resolved: Resolved) -> list[Problem]:

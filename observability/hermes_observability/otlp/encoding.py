@@ -16,8 +16,8 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.version import VERSION
 from hermes_observability.model.destination import Result, Verdict
-from hermes_observability.model.spans import Attributes, Json, Kind, Span
-from hermes_observability.otlp.attributes import GenAiMapping, Mapped, error_description
+from hermes_observability.model.spans import Attributes, Json, Kind, Outcome, Span
+from hermes_observability.otlp.attributes import GenAiMapping, Mapped, error_description, span_kind
 
 SCOPE = "hermes-observability"
 DEFAULT_RESOURCE: Attributes = {"service.name": "hermes-agent"}
@@ -64,21 +64,23 @@ def otlp_json(spans: Sequence[Span]) -> dict[str, Json]:
 
 
 def _span(span: Span, mapped: Mapped) -> bytes:
-    holder = trace_pb2.ScopeSpans()
+    holder, (start_ns, end_ns) = trace_pb2.ScopeSpans(), mapped.times(span)
     message = holder.spans.add(
         trace_id=_id(span.trace_id, 16),
         span_id=_id(span.span_id, 8),
         parent_span_id=_id(span.parent_id, 8) if span.parent_id else b"",
         name=mapped.name,
-        kind=trace_pb2.Span.SPAN_KIND_CLIENT if span.kind is Kind.MODEL else trace_pb2.Span.SPAN_KIND_INTERNAL,
-        start_time_unix_nano=span.start_ns,
-        end_time_unix_nano=span.end_ns or span.start_ns,
+        kind=f"SPAN_KIND_{span_kind(span)}",
+        start_time_unix_nano=start_ns,
+        end_time_unix_nano=end_ns,
         flags=_REMOTE_PARENT if span.kind is Kind.TURN and span.parent_id else _KNOWS_PARENT,
     )
     message.status.SetInParent()
     if span.outcome and span.outcome.failed:
         message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
         message.status.message = error_description(span)
+    elif span.outcome is Outcome.OK:
+        message.status.code = trace_pb2.Status.STATUS_CODE_OK
     _fill(message.attributes, mapped.attributes)
     return holder.SerializeToString()
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from hermes_observability.config.settings import truthy, variable
 from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Capture
-from hermes_observability.net.connection import DEFAULT_TIMEOUT, Connection, Signal, signal_path
+from hermes_observability.net.connection import DEFAULT_TIMEOUT, Connection, Signal, signal_path, unquoted
 from hermes_observability.otlp.options import NetworkOptions, Resolver
 
 CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -30,6 +30,17 @@ def capture(env: Mapping[str, str]) -> Capture:
     """These variables are often set for other programs, so content needs a word of its own."""
     value = (variable(env, CAPTURE_CONTENT) or "").lower()
     return "full" if value in ("true", "span_only", "span_and_event") else "metadata"
+
+
+def value_limit(resolver: Resolver) -> int | None:
+    """The most characters in an attribute's value. So many bytes keep within it."""
+    names = "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+    for name in names:
+        if (text := variable(resolver.env, name)) and re.fullmatch("[0-9]{1,10}", text):
+            return int(text)
+        if text:
+            resolver.problems.append(Problem(name, "This is not a whole number.", "Write digits alone, such as 4096."))
+    return None
 
 
 def sample_rate(resolver: Resolver) -> float:
@@ -59,7 +70,9 @@ def connection(resolver: Resolver, signal: Signal) -> Connection | None:
     typed = value("ENDPOINT") or f"localhost:{4317 if grpc else 4318}"
     address = resolver.address(name("ENDPOINT"), typed, truthy(value("INSECURE")) if value("INSECURE") else None)
     grpc = grpc or address.grpc
-    exact = address.path if name("ENDPOINT") != f"{_PREFIX}_ENDPOINT" else ""
+    # The specification has a signal's own endpoint used as it stands, be its path empty or closed by a slash.
+    closed = not address.path or re.split("[?#]", unquoted(typed))[0].endswith("/")
+    exact = address.path + "/" * closed if name("ENDPOINT") != f"{_PREFIX}_ENDPOINT" else ""
     options = NetworkOptions(
         type="otlp",
         timeout=_timeout(resolver, name("TIMEOUT")),

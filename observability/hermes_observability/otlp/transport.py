@@ -18,6 +18,9 @@ class Resolved:
     connections: Mapping[Signal, Connection]
     resource: Mapping[str, str] = field(default_factory=dict)  # laid over each span's own
     obstacle: Problem | None = None  # why it cannot be opened
+    max_attribute_bytes: int | None = None
+    phoenix: Connection | None = None  # to the web address of what may be Phoenix
+    phoenix_prices: bool = False
 
 
 class _Client(Protocol):

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class Preset:
+    """What `setup` asks for a backend, and the settings that it starts with."""
+
     title: str
     type: str = "otlp"
     address: str = ""  # the default; without one it is asked for
@@ -21,6 +23,8 @@ class Preset:
 
 
 _HEADERS = "Headers, as name=value,name=value"
+_TEMPO = {"max_attribute_bytes": 2048}  # its default, past which it cuts a value
+_BILLED_BY_BYTE = {"history": "new"}
 
 PRESETS: Mapping[str, Preset] = {
     "langfuse": Preset(
@@ -50,10 +54,10 @@ PRESETS: Mapping[str, Preset] = {
         key="Access policy token",
         header="authorization=Basic {}",
         key_needed=True,
-        entry={"signals": ["traces", "metrics"]},
+        entry={"signals": ["traces", "metrics"], **_TEMPO, **_BILLED_BY_BYTE},
         hint="The stack's OpenTelemetry card has the address, which ends in /otlp, and the instance id.",
     ),
-    "tempo": Preset("Grafana Tempo", address="http://localhost:4318", key=_HEADERS),
+    "tempo": Preset("Grafana Tempo", address="http://localhost:4318", key=_HEADERS, entry=_TEMPO),
     "jaeger": Preset("Jaeger", address="http://localhost:4318", key=_HEADERS),
     "honeycomb": Preset(
         "Honeycomb",
@@ -61,12 +65,13 @@ PRESETS: Mapping[str, Preset] = {
         key="API key",
         header="x-honeycomb-team={}",
         key_needed=True,
+        entry={"max_attribute_bytes": 64_000},
     ),
     "signoz": Preset(
         "SigNoz",
         key="Ingestion key",
         header="signoz-ingestion-key={}",
-        entry={"signals": ["traces", "metrics"]},
+        entry={"signals": ["traces", "metrics"], **_BILLED_BY_BYTE},
         hint="Cloud is at https://ingest.REGION.signoz.cloud. Self-hosted, it is on port 4318 and needs no key.",
     ),
     "otlp": Preset("Any other OTLP backend", address="http://localhost:4318", key=_HEADERS, tried=True),

@@ -1,0 +1,35 @@
+"""The project that a pair of keys opens."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from hermes_observability.langfuse.target import PROJECTS
+from hermes_observability.model.destination import Result, Verdict
+from hermes_observability.net.http import HttpClient
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """A Langfuse project."""
+
+    id: str
+    name: str
+
+    def trace_link(self, base_url: str) -> str:
+        """Langfuse 4 no longer finds a trace by its id alone."""
+        return f"{base_url}/project/{quote(self.id, safe='')}/traces/{{trace_id}}"
+
+
+def ask_project(client: HttpClient, base_url: str) -> Project | Result:
+    """Not through Langfuse's own client, which insists on fields that older servers leave out."""
+    reply = client.request("GET", PROJECTS, query={})
+    if isinstance(reply, Result):
+        return reply
+    try:
+        project = json.loads(reply.body)["data"][0]
+        return Project(str(project["id"]), str(project["name"]))
+    except (ValueError, LookupError, TypeError):
+        return Result(Verdict.BLOCKED, f"{base_url} did not answer as Langfuse does.", "Check the address.")
