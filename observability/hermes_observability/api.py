@@ -14,14 +14,18 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from hermes_observability.host.home import command_home
 from hermes_observability.host.profiles import profile_homes
+from hermes_observability.host.timezone import home_calendar
 from hermes_observability.insights.costs import Costs, Spend, costs, merged, parse_group
 from hermes_observability.insights.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
+from hermes_observability.insights.period import with_default_period
 from hermes_observability.insights.search import Hit, checked_terms, search
 from hermes_observability.insights.sessions import Session, read_session
 from hermes_observability.insights.traces import Trace, read_trace
@@ -42,6 +46,7 @@ from hermes_observability.journal.queries import (
 from hermes_observability.model.spans import Span
 
 if TYPE_CHECKING:
+    from hermes_observability.insights.context.report import Context
     from hermes_observability.insights.explain import Explanation
 
 __all__ = [
@@ -168,6 +173,32 @@ class JournalReader:
 
         with self.locate(id) as (journal, row):
             return explain_turn(journal, row)
+
+    def context(
+        self,
+        turn: str | None = None,
+        *,
+        read_all: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+        **filters: Unpack[Filters],
+    ) -> Context:
+        """Where the prompt tokens of a turn, or of the filtered turns, went, and what to change.
+
+        Without a time or a session it covers the last 7 days. Of many turns it reads a sample, unless `read_all`.
+        `progress` is called with the turns read so far and the number to read.
+        """
+        from hermes_observability.insights.context import reading, report
+
+        if turn is not None:
+            if any(value is not None for value in filters.values()):
+                raise BadFilter("Give either a turn's id or filters.")
+            with self.locate(turn) as (journal, row):
+                return reading.turn_context(journal, row)
+        read = partial(reading.period_context, read_all=read_all, progress=progress)
+        period = with_default_period(filters, self.home)
+        where, calendar = parse_filters(period, self.home), home_calendar(self.home)
+        since, until = (None if ns is None else calendar.at(ns) for ns in (where.since_ns, where.until_ns))
+        return replace(report.merged(list(self.each(read, period).values())), since=since, until=until)
 
     # What follows is for this package's own commands, and is not part of the public API.
 

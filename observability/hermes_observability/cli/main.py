@@ -22,6 +22,7 @@ COMMANDS = {
     "search": "find turns by any words in them",
     "show": "show one turn as a waterfall",
     "explain": "say why a turn was slow, costly or wrong",
+    "context": "show where prompt tokens went, and what to change",
     "costs": "add up tokens and cost",
     "view": "open the traces in a browser",
     "score": "mark a turn as good or bad",

@@ -8,26 +8,27 @@ from itertools import pairwise
 
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability._util.units import duration, money
+from hermes_observability.insights.cache import CACHE_LIFE_SECONDS as CACHE_LIFE_SECONDS
+from hermes_observability.insights.cache import Cause, cached_tokens, lost_tokens, miss_cause, seconds_between
 from hermes_observability.insights.findings import Evidence, Finding, finding, listed, model_name, times, tool_name
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Span, Usage
 
 CONTEXT_SHARE = 0.8
 GROWTH_TOKENS = 20_000
-CACHE_LIFE_SECONDS = 300  # the shortest among the large providers
 
 _ROLES = {"system": "the system prompt", "user": "a user message", "assistant": "a reply", "tool": "a tool result"}
 
 
 def cache_misses(turn: Evidence) -> Iterator[Finding]:
     pairs = _successive(turn, across_turns=True)
-    misses = [(before, after) for before, after in pairs if _lost(_usage(turn, before), _usage(turn, after))]
+    misses = [(before, after) for before, after in pairs if lost_tokens(_usage(turn, before), _usage(turn, after))]
     if not misses:
         return
     before, after = misses[0]
     usage = _usage(turn, after)
     text = f"The prompt cache stopped hitting at {turn.call_name(after)}: it served {usage.cache_read:,} of "
-    text += f"{usage.prompt:,} prompt tokens, where {_cached(_usage(turn, before)):,} had been cached"
+    text += f"{usage.prompt:,} prompt tokens, where {cached_tokens(_usage(turn, before)):,} had been cached"
     if extra := _price_of_miss(turn, before, after):
         text += f", at an extra cost of about {money(extra)}"
     text += f". {_why_missed(turn, before, after)}"
@@ -93,40 +94,32 @@ def _usage(turn: Evidence, call: Span) -> Usage:
     return turn.usages.get(call.span_id) or call.usage or Usage()
 
 
-def _cached(usage: Usage) -> int:
-    return usage.cache_read + usage.cache_write
-
-
-def _lost(before: Usage, after: Usage) -> int:
-    """Tokens that the cache held and did not serve. Caches work in blocks, so a small dip is none."""
-    expected, served = min(_cached(before), after.prompt), after.cache_read
-    return expected - served if served < expected / 2 else 0
-
-
 def _price_of_miss(turn: Evidence, before: Span, after: Span) -> float | None:
     read, saved = _usage(turn, before).cache_read, before.number(attr.CACHE_SAVINGS)
     if not read or not saved or model_name(before) != model_name(after):
         return None
-    return _lost(_usage(turn, before), _usage(turn, after)) * saved / read
+    return lost_tokens(_usage(turn, before), _usage(turn, after)) * saved / read
 
 
 def _why_missed(turn: Evidence, before: Span, after: Span) -> str:
-    if model_name(before) != model_name(after):
-        return f"The model changed from {model_name(before)} to {model_name(after)}."
-    old, new = turn.field(before, "messages"), turn.field(after, "messages")
-    old_tools, new_tools = turn.field(before, "tools"), turn.field(after, "tools")
-    if old_tools and new_tools and old_tools != new_tools:
-        return f"The tools changed: {_tool_change(old_tools, new_tools)}."
-    if old and new and (same := common_prefix(old, new)) < min(len(old), len(new)):
-        return _message_change(turn, same + 1, old[same], new[same])
-    if (gap := (after.start_ns - (before.end_ns or before.start_ns)) / 1e9) >= CACHE_LIFE_SECONDS:
-        return f"{duration(gap)} had passed since the call before, so the cache had probably expired."
-    if old and new:
-        return "No earlier message differs as recorded, so the cause is probably the provider's."
+    match miss_cause(before, after, turn.field):
+        case Cause.MODEL:
+            return f"The model changed from {model_name(before)} to {model_name(after)}."
+        case Cause.TOOLS:
+            return f"The tools changed: {tool_change(turn.field(before, 'tools'), turn.field(after, 'tools'))}."
+        case Cause.SYSTEM_PROMPT | Cause.HISTORY:
+            old, new = turn.field(before, "messages"), turn.field(after, "messages")
+            same = common_prefix(old, new)
+            return _message_change(turn, same + 1, old[same], new[same])
+        case Cause.EXPIRY:
+            gap = duration(seconds_between(before, after))
+            return f"{gap} had passed since the call before, so the cache had probably expired."
+        case Cause.PROVIDER:
+            return "No earlier message differs as recorded, so the cause is probably the provider's."
     return "The requests were not captured, so what changed is unknown."
 
 
-def _tool_change(old: Sequence[Json], new: Sequence[Json]) -> str:
+def tool_change(old: Sequence[Json], new: Sequence[Json]) -> str:
     def by_name(tools: Sequence[Json]) -> dict[str, Json]:
         return {tool["function"]["name"]: tool for tool in tools if isinstance(tool, dict) and "function" in tool}
 

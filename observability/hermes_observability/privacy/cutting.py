@@ -18,6 +18,12 @@ def marker(length: int) -> str:
     return f"[cut from {length} characters]"
 
 
+def original_length(text: str) -> int:
+    """The length that a text had before it was cut, or its own."""
+    earlier = _MARKER.search(text) if "[cut from " in text else None
+    return max(len(text), int(earlier[1]) if earlier else 0)
+
+
 def cut_text(text: str, limit: int, length: int | None = None) -> str:
     """At most `limit` characters, the marker included. `length` is the original's, if this is not the original."""
     if len(text) <= limit:

@@ -1,0 +1,61 @@
+"""What can be known of requests that were not recorded: their system prompt, and the tools that are sent today."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from functools import lru_cache
+from pathlib import Path
+
+from hermes_observability._util.guard import log
+from hermes_observability.host.home import config_source
+from hermes_observability.host.state import _query
+from hermes_observability.model.spans import Json
+
+_TIMEOUT_SECONDS = 60
+# In a process of its own, because Hermes binds its tools and plugins to one home when it imports them.
+_ASK = """
+import json, sys
+from hermes_cli.config import load_config
+from hermes_cli.tools_config import _get_platform_tools
+from model_tools import get_tool_definitions
+config = load_config()
+lists = {name: sorted(_get_platform_tools(config, name)) for name in sys.argv[1:]}
+print("\\n" + json.dumps({name: get_tool_definitions(toolsets, quiet_mode=True) for name, toolsets in lists.items()}))
+"""
+_SYSTEM_PROMPTS = (
+    "SELECT system_prompt FROM sessions WHERE id = ? AND system_prompt IS NOT NULL",
+    "SELECT prompt FROM sessions JOIN system_prompts ON hash = system_prompt_hash WHERE id = ?",  # in newer Hermes
+)
+
+
+def system_prompt(home: Path, session: str) -> str:
+    """As Hermes last stored it for a session. It is not masked, so it may be measured but never shown or kept."""
+    return next((str(rows[0][0]) for query in _SYSTEM_PROMPTS if (rows := _query(home, query, [session]))), "")
+
+
+def offered_tools(home: Path, platforms: tuple[str, ...]) -> dict[str, list[Json]]:
+    """By platform, without the tools of MCP servers, which are not started. Empty if Hermes cannot tell.
+
+    The first call for a config.yaml takes about as long as Hermes needs to start.
+    """
+    try:
+        return _ask(home, platforms, config_source(home))
+    except (OSError, ValueError, IndexError, subprocess.SubprocessError) as error:
+        log.debug("Hermes did not list its tools: %r", error)
+        return {}
+
+
+@lru_cache(maxsize=8)
+def _ask(home: Path, platforms: tuple[str, ...], _config: bytes) -> dict[str, list[Json]]:
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", _ASK, *platforms],
+        env={**os.environ, "HERMES_HOME": str(home), "HERMES_DISABLE_LAZY_INSTALLS": "1"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=_TIMEOUT_SECONDS,
+        check=True,
+    )
+    return dict(json.loads(done.stdout.splitlines()[-1]))

@@ -1,0 +1,1 @@
+"""Where prompt tokens and dollars went, and what to change."""

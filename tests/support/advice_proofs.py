@@ -1,0 +1,186 @@
+"""Follows each kind of advice on real Hermes, runs the same work again, and measures the saving at the model.
+
+Each proof yields (what, predicted, measured). The tests and the benchmark `context` run them.
+"""
+
+import subprocess
+from unittest.mock import patch
+
+import yaml
+
+from hermes_observability.api import open_journal
+from hermes_observability.demo.script import MODEL_NAME, call, say
+from support.metered_model import MeteredModel, word_pieces
+from support.sandbox import PLUGINS, Sandbox
+
+TASK = "Find the slow requests."
+CLAUDE = "claude-scripted"
+LARGE = {"input": 3, "output": 15, "cache_read": 0.3, "cache_write": 3.75}
+PRICES = {MODEL_NAME: LARGE, CLAUDE: LARGE, "small-model": {"input": 0.25, "output": 1.25}}
+LOG = "".join(f"10:{n % 60:02}:{n * 7 % 60:02} GET /orders/{n * 37} took {n * 13 % 900} ms\n" for n in range(1000))
+NOTES = "".join(f"Note {n}: the cache of the order service is warmed when a deploy has finished.\n" for n in range(400))
+MONTH = 30  # a journal that is younger than a day counts as one day's work
+
+
+def advice(box, kind, words="", **filters):
+    with open_journal(box.home) as journal:
+        found = journal.context(**filters).advice
+    (only,) = [each for each in found if each.kind == kind and words in each.title]
+    return only
+
+
+def follow(box, advice, *, by):
+    """By running its command, or by merging its `config` as it is printed."""
+    if by == "command":
+        subprocess.run(advice.command, shell=True, env=box.env, cwd=box.project, check=True, capture_output=True)
+        box.config = yaml.safe_load((box.home / "config.yaml").read_text())
+    else:
+        assert yaml.safe_load(advice.config_yaml) == advice.config
+        box.configure(advice.config)
+
+
+def dollars(exchange, hour=False):
+    price, usage = PRICES[exchange.model], exchange.reply.usage
+    write = price["input"] * (2 if hour else 1.25)
+    fresh = usage.prompt - usage.cached - usage.cache_write
+    prompt = fresh * price["input"] + usage.cached * price["input"] / 10 + usage.cache_write * write
+    return (prompt + usage.completion * price["output"]) / 1e6
+
+
+class Work:
+    """One `hermes -z` turn with the toolsets of config.yaml, and what the model counted for it."""
+
+    def __init__(self, box):
+        first = len(box.model.exchanges)
+        done = box.run("-z", TASK)
+        assert done.returncode == 0, done.stderr
+        self.exchanges = box.model.exchanges[first:]
+        self.calls = [exchange for exchange in self.exchanges if exchange.route == TASK]
+        self.tokens = sum(exchange.reply.usage.prompt for exchange in self.calls) / len(self.calls)
+        self.usd = sum(map(dollars, self.exchanges))
+        with open_journal(box.home) as journal:
+            self.session = journal.turn().session_id
+
+
+def prompt_proofs(tokenize=word_pieces, by="config"):
+    """Hermes's default tools, an MCP server and two large results. Each step follows one advice."""
+    steps = [
+        call("terminal", command="cat access.log"),
+        call("read_file", path="notes.txt"),
+        say("Orders are slow after a deploy."),
+    ]
+    script = {TASK: steps * 5}
+    with (
+        MeteredModel(script, tokenize=tokenize) as model,
+        Sandbox(model, listener=None, settings={"prices": PRICES}) as box,
+    ):
+        (box.project / "access.log").write_text(LOG)
+        (box.project / "notes.txt").write_text(NOTES)
+        server = {"command": str(box.venv / "bin" / "python"), "args": [str(PLUGINS / "mcp_tracker.py")]}
+        del box.config["platform_toolsets"]
+        box.configure({"mcp_servers": {"issue-tracker": server}, "mcp_discovery_timeout": 120})
+        box.configure({"tools": {"tool_search": {"enabled": "off"}}})
+        before = Work(box)
+        for kind, words in (
+            ("unused_mcp_server", ""),
+            ("unused_toolsets", ""),
+            ("large_results", "terminal"),
+            ("large_results", "read_file"),
+        ):
+            followed = advice(box, kind, words, session=before.session)
+            follow(box, followed, by=by)
+            after, what = Work(box), f"{kind} {words}".strip()
+            yield f"{what}, tokens a call", followed.saves_tokens_per_call, before.tokens - after.tokens
+            yield f"{what}, dollars", followed.saves_usd_per_month / MONTH, before.usd - after.usd
+            before = after
+
+
+def side_task_proofs(tokenize=word_pieces, by="config"):
+    script = {TASK: [call("terminal", command="rm -rf ./scratch"), say("Done.")] * 2, "aux:approval": [say("APPROVE")]}
+    with (
+        MeteredModel(script, tokenize=tokenize) as model,
+        Sandbox(model, listener=None, settings={"prices": PRICES}, config={"approvals": {"mode": "smart"}}) as box,
+    ):
+
+        def reviewed():
+            first = len(model.exchanges)
+            box.query(TASK)
+            return sum(dollars(exchange) for exchange in model.exchanges[first:] if exchange.route == "aux:approval")
+
+        before = reviewed()
+        followed = advice(box, "expensive_side_task", "approval")
+        follow(box, followed, by=by)
+        yield "expensive_side_task, dollars", followed.saves_usd_per_month / MONTH, before - reviewed()
+
+
+class _PausingModel(MeteredModel):
+    """Ten minutes pass for its cache before every second call."""
+
+    def answer(self, api_mode, request, headers):
+        self.pause_cache(600 * (len(request["messages"]) % 4 == 1))
+        return super().answer(api_mode, request, headers)
+
+
+def cache_proofs(tokenize=word_pieces, by="config"):
+    steps = [*(call("terminal", command=f"head -n {n}0 access.log") for n in range(1, 7)), say("Done.")]
+    with (
+        _PausingModel({TASK: steps * 2}, tokenize=tokenize, cache=True) as model,
+        Sandbox(model, listener=None, settings={"prices": PRICES}, api_mode="anthropic_messages") as box,
+    ):
+        (box.project / "access.log").write_text(LOG)
+        box.configure({"model": {"default": CLAUDE}})
+        before = Work(box)
+        with patch("hermes_observability.insights.cache.CACHE_LIFE_SECONDS", 0):  # the pauses took no real time
+            followed = advice(box, "cache_misses")
+        follow(box, followed, by=by)
+        model.pause_cache(3600)
+        after = sum(dollars(exchange, hour=True) for exchange in Work(box).calls)
+        yield "cache_misses, dollars", followed.saves_usd_per_month / MONTH, sum(map(dollars, before.calls)) - after
+
+
+_TICKS = """
+import sys
+from cron import jobs, scheduler
+from hermes_cli.plugins import discover_plugins
+discover_plugins()
+for name in sys.argv[2:]:
+    jobs.create_job(f"Do {name}.", "every 1h", name=name)
+for _ in range(int(sys.argv[1])):
+    for job in jobs.list_jobs():
+        jobs.update_job(job["id"], {"next_run_at": job["created_at"]})
+    scheduler.tick(verbose=False)
+"""
+
+
+def cron_proofs(tokenize=word_pieces, by="command"):
+    """One job gives the same report each time. The other reads the clock, and needs the terminal alone."""
+    script = {
+        "same-report": [call("read_file", path="a.txt"), say("Nothing new.")] * 4,
+        "read-clock": [call("terminal", command="date +%N"), say("It is later.")] * 4,
+    }
+    with (
+        MeteredModel(script, tokenize=tokenize) as model,
+        Sandbox(model, listener=None, settings={"prices": PRICES}) as box,
+    ):
+
+        def ticks(count, *new_jobs):
+            first = len(model.exchanges)
+            done = box.run("-c", _TICKS, str(count), *new_jobs, program="python")
+            assert done.returncode == 0, done.stderr
+            return {job: [each for each in model.exchanges[first:] if each.route == job] for job in script}
+
+        def tokens(calls):
+            return sum(exchange.reply.usage.prompt for exchange in calls) / len(calls)
+
+        before = ticks(3, *script)
+        paused, trimmed = advice(box, "unchanging_cron_job"), advice(box, "unused_toolsets", "read-clock")
+        follow(box, paused, by="command")
+        follow(box, trimmed, by="command")
+        after = ticks(1)
+        saved = sum(map(dollars, before["same-report"])) - 3 * sum(map(dollars, after["same-report"]))
+        yield "unchanging_cron_job, dollars", paused.saves_usd_per_month / MONTH, saved
+        saved = tokens(before["read-clock"]) - tokens(after["read-clock"])
+        yield "unused_toolsets of a job, tokens a call", trimmed.saves_tokens_per_call, saved
+
+
+PROOFS = (prompt_proofs, side_task_proofs, cache_proofs, cron_proofs)
