@@ -1,4 +1,5 @@
 # No `manifest_version`: Hermes up to 0.20 refuses version 2, and later ones read these keys without it.
+# No `requires_hermes`: a Hermes too old for us ignores it, and a new one can take its own version for 0.0.0.
 name: hermes-observability
 version: "0.1.0"
 kind: standalone
@@ -6,7 +7,6 @@ description: >-
   Traces, costs and metrics for Hermes Agent, kept in a local journal. Nothing leaves the machine until you
   name a destination: Langfuse, an OTLP backend or NVIDIA NeMo Relay.
 license: MIT
-requires_hermes: ">=0.16.0"
 tags: [observability, tracing, langfuse, opentelemetry, prometheus]
 
 provides_hooks:

@@ -50,7 +50,7 @@ def test_declares_what_is_registered():
 def test_agrees_with_the_package():
     assert (MANIFEST["name"], MANIFEST["version"]) == (PROJECT["name"], VERSION)
     assert list(PROJECT["entry-points"]["hermes_agent.plugins"]) == [MANIFEST["name"]]
-    assert "manifest_version" not in MANIFEST
+    assert not {"manifest_version", "requires_hermes"} & set(MANIFEST)
     assert MANIFEST["python_dependencies"] == list(EXPORT_PACKAGES)
     assert set(EXPORT_PACKAGES) == {name for name in PROJECT["dependencies"] if "<" in name}
 

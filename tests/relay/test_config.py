@@ -105,13 +105,30 @@ def test_the_bundled_plugin_keeps_its_files_and_we_keep_ours():
     assert "hermes plugins disable observability/nemo_relay" in result.problems[0].fix
 
 
-def test_a_hermes_that_drives_relay_itself_keeps_plugins_toml_but_not_the_files(tmp_path, monkeypatch):
+@pytest.fixture
+def native_relay(tmp_path, monkeypatch):
     (tmp_path / "agent").mkdir()
     (tmp_path / "agent" / "relay_runtime.py").write_text(f"RELAY_PLUGINS_CONFIG_ENV = {config.PLUGINS_TOML!r}")
     monkeypatch.setattr(config, "find_spec", lambda name: SimpleNamespace(submodule_search_locations=[tmp_path / name]))
-    result = found(FILES | variables(PLUGINS_TOML="plugins.toml"), plugins=["observability/nemo_relay"])
+
+
+def test_a_hermes_that_drives_relay_itself_keeps_plugins_toml_but_not_the_files(native_relay, tmp_path):
+    (path := tmp_path / "plugins.toml").write_text(TOML)
+    result = found(FILES | variables(PLUGINS_TOML=str(path)), plugins=["observability/nemo_relay"])
     assert active(result) == ["relay-atof", "relay-atif"]
     assert [problem.notice for problem in result.problems] == [True]
+
+
+def test_after_hermes_update_has_moved_the_variables_we_say_who_writes_the_files(native_relay, tmp_path):
+    (path := tmp_path / "relay-plugins.toml").write_text(TOML)
+    result = found(variables(PLUGINS_TOML=str(path)), {"evals": {"type": "relay", "atif": {"directory": "ours"}}})
+    (problem,) = result.problems
+    assert (active(result), problem.notice) == (["evals"], True)
+    assert "`hermes update` moved" in problem.cause and str(path) in problem.cause
+    assert "hermes trace setup relay" in problem.fix
+    path.unlink()
+    (problem,) = found(variables(PLUGINS_TOML=str(path))).problems
+    assert (problem.notice, "writes nothing" in problem.cause) == (False, True)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ TYPE = "relay"
 PREFIX = "HERMES_NEMO_RELAY_"
 PLUGINS_TOML = f"{PREFIX}PLUGINS_TOML"
 Options = RelayOptions
+_MIGRATED_FILE = "relay-plugins.toml"
 _BUNDLED = ("observability/nemo_relay", "nemo_relay")
 
 
@@ -120,7 +121,7 @@ def _check_plugins(
     """The kinds of output that must stay idle, since they would double another's events."""
     theirs = variable(env, PLUGINS_TOML)
     if theirs and _path(theirs) == target.path and "RELAY_PLUGINS_" in _hermes_source("agent", "relay_runtime.py"):
-        problems.append(Problem(key, "This Hermes hands its events to that file itself, so we do not.", notice=True))
+        problems.append(_left_to_hermes(key, target.path))
         return ["plugins"]
     try:
         file = read_plugins(target.path)
@@ -137,6 +138,21 @@ def _check_plugins(
         problems.append(Problem(key, f"It writes {atof.path} itself, so our ATOF options are unused.", notice=True))
         return ["atof"]
     return []
+
+
+def _left_to_hermes(key: str, path: Path) -> Problem:
+    """Newer Hermes drives Relay itself, from the file that the variable names."""
+    if not path.is_file():
+        cause = f"{path} is missing, so Hermes's own Relay writes nothing."
+        return Problem(key, cause, "Restore the file, or remove the variable and run `hermes trace setup relay`.")
+    if path.name != _MIGRATED_FILE:
+        return Problem(key, "This Hermes hands its events to that file itself, so we do not.", notice=True)
+    cause = (
+        f"`hermes update` moved the {PREFIX}ATIF_* and ATOF_* variables into {path}. "
+        "Hermes's own Relay now writes those files, without our masking of secrets."
+    )
+    fix = "To have ours again, remove this variable from .env and run `hermes trace setup relay`."
+    return Problem(key, cause, fix, notice=True)
 
 
 def _spec(name: str, target: Target, options: RelayOptions, env: Mapping[str, str]) -> DestinationSpec:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
+from pathlib import Path
 
 EXPORT_PACKAGES = (
     "opentelemetry-proto>=1.39,<2",
@@ -17,7 +18,23 @@ EXPORT_PACKAGES = (
 RELAY_PACKAGES = ("nemo-relay>=0.10,<1",)
 
 
+def is_managed() -> bool:
+    """Whether Hermes's package manager owns the environment. It replaces it whole, so what pip adds would be lost."""
+    spec = find_spec("pm")
+    folders = map(Path, (spec and spec.submodule_search_locations) or ())
+    # A Hermes that pip installed has the package manager too, but not the lock that it works from.
+    return any((folder / "lock.json").is_file() and (folder.parent / "uv.lock").is_file() for folder in folders)
+
+
+def managed_environment() -> Path | None:
+    """The virtual environment that Hermes's package manager has put on the path of its own, bare Python."""
+    folders = (folder for entry in map(Path, sys.path) if entry.name == "site-packages" for folder in entry.parents)
+    return next((each for each in folders if each.name == "venv" and (each.parent / "workspace").is_dir()), None)
+
+
 def install_arguments(packages: Sequence[str]) -> list[str]:
+    if is_managed():
+        return _managed_arguments(packages)
     # Hermes's installer makes its environment with uv, which leaves pip out.
     if find_spec("pip"):
         return [sys.executable, "-m", "pip", "install", *packages]
@@ -27,3 +44,12 @@ def install_arguments(packages: Sequence[str]) -> list[str]:
 def install_command(packages: Sequence[str] = EXPORT_PACKAGES) -> str:
     arguments = install_arguments(packages)
     return subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)
+
+
+def _managed_arguments(packages: Sequence[str]) -> list[str]:
+    if set(packages) <= set(RELAY_PACKAGES):  # Hermes pins Relay itself
+        return ["hermes", "update"]
+    # `repair` rebuilds what was last locked; only `install` takes in a plugin that was enabled by hand.
+    environment = managed_environment()
+    locked = environment and any(environment.parent.glob("workspace/plugin-sources/hermes-observability-*"))
+    return ["hermes", "pm", "repair" if locked else "install"]

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from configparser import ConfigParser
+from configparser import Error as ConfigError
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +86,19 @@ def offered_hooks() -> frozenset[str] | None:
 def clones(home: Path) -> list[Path]:
     """The copies that `hermes plugins install` made."""
     return sorted(path.parents[1] for path in home.glob("plugins/*/observability/hermes_observability"))
+
+
+def clone_source(clone: Path) -> str:
+    """The address that a copy was cloned from, without any password or token in it. `URL` if git does not say."""
+    config = ConfigParser(interpolation=None, strict=False)
+    with suppress(ConfigError, UnicodeError):
+        config.read(clone / ".git" / "config", encoding="utf-8")
+    return re.sub(r"^(https?://)[^/]*@", r"\1", config.get('remote "origin"', "url", fallback="URL"))
+
+
+def installed_by_pip() -> bool:
+    """Then every profile has the plugin."""
+    return bool(entry_points(group="hermes_agent.plugins", name=PLUGIN_NAME))
 
 
 def loaded_here() -> Loading | None:

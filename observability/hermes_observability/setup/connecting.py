@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hermes_observability._util.install import install_arguments, install_command
+from hermes_observability._util.install import install_arguments, install_command, is_managed
 from hermes_observability.config.config_file import Edit, edited, unshared
 from hermes_observability.config.discovery import discover
 from hermes_observability.config.env_file import with_variables
@@ -93,7 +93,9 @@ def _has_packages(spec: DestinationSpec, questions: Questions) -> bool:
     say(" ".join(packages.faults([spec.type]).values()))
     if questions.agrees(f"Run {install_command(wanted)}?", default=True):
         try:
-            subprocess.run(install_arguments(wanted), check=False)
+            if subprocess.run(install_arguments(wanted), check=False).returncode == 0 and is_managed():
+                say("Hermes uses its new packages from its next start, so the destination cannot be tried yet.")
+                return False
         except OSError as error:
             say(f"The installer could not be started: {error.strerror}.")
         importlib.invalidate_caches()

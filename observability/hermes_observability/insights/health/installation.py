@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.settings import truthy
 from hermes_observability.host import inspection
-from hermes_observability.host.home import PLUGIN_NAME, dig
+from hermes_observability.host.home import PLUGIN_NAME, config_source, dig, enabled_plugins, parse_config
+from hermes_observability.host.profiles import profile_homes
 from hermes_observability.insights.health.checks import Check, failed, ok, unknown
 from hermes_observability.insights.health.packages import release
 
-OLDEST, NEWEST_TRIED = "0.16", "0.19"
+OLDEST, NEWEST_TRIED = "0.16", "0.22"
 NEEDED_HOOKS = frozenset(
     {
         *("pre_llm_call", "post_llm_call", "post_api_request", "api_request_error", "post_tool_call"),
@@ -63,11 +66,31 @@ def check_loaded(profile: Profile, *, read_only: bool) -> Check:
     return ok(name, detail)
 
 
+def check_profiles(profile: Profile) -> Iterator[Check]:
+    """Other profiles that enable the plugin but have no copy, as `hermes profile create --clone` can leave them."""
+    clones = inspection.clones(profile.home)
+    if not clones or inspection.installed_by_pip():
+        return
+    source = shlex.quote(inspection.clone_source(clones[0]))
+    for name, home in profile_homes(profile.home, every=True).items():
+        if not inspection.clones(home) and _enables_us(home):
+            cause = f"The profile {name} enables the plugin but has no copy of it, so nothing is recorded there."
+            command = f"hermes -p {shlex.quote(name)} plugins install {source} --enable"
+            yield failed("profiles", cause, f"Run: {command}", name)
+
+
+def _enables_us(home: Path) -> bool:
+    try:
+        return PLUGIN_NAME in enabled_plugins(parse_config(config_source(home), {})[0])
+    except ValueError:  # then Hermes enables nothing there
+        return False
+
+
 def check_hermes() -> Iterator[Check]:
     name, version, hooks = "hermes", inspection.hermes_version(), inspection.offered_hooks()
     if version is None:
         yield unknown(name, _APART, "Install the plugin with the Python that runs Hermes.")
-    elif release(version) and release(version) < release(OLDEST):
+    elif any(release(version)) and release(version) < release(OLDEST):
         yield failed(name, f"Hermes {version} is older than {OLDEST}, and does not name its turns.", "Update Hermes.")
     elif hooks is None:
         yield unknown(name, f"Hermes {version} does not list its hooks.", "See `last hook` after a turn.")
