@@ -39,7 +39,7 @@ provides_tools:
 
 # It also adds the command `hermes trace`, the slash command /trace and the skill `traces`.
 
-# For sending. Recording, `list` and `show` need none. Hermes 0.19 and earlier ignore this key, and Hermes's package
+# For sending and for prices. Recording, `list` and `show` need none. Hermes 0.19 and earlier ignore this key, and Hermes's package
 # manager reads pyproject.toml instead.
 python_dependencies:
   - opentelemetry-proto>=1.39,<2
@@ -47,3 +47,4 @@ python_dependencies:
   - googleapis-common-protos>=1.57,<2
   - langfuse>=4,<6
   - prometheus-client>=0.20,<1
+  - genai-prices>=0.4,<1

@@ -14,6 +14,7 @@ EXPORT_PACKAGES = (
     "googleapis-common-protos>=1.57,<2",
     "langfuse>=4,<6",
     "prometheus-client>=0.20,<1",
+    "genai-prices>=0.4,<1",
 )
 RELAY_PACKAGES = ("nemo-relay>=0.10,<1",)
 

@@ -1,11 +1,13 @@
 """The demo: one turn of real Hermes with a retry, parallel tools, a failing tool and a subagent."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from hermes_observability._util.install import managed_environment
 from hermes_observability.demo.home import PLUGIN_NAME, TOOLSETS, ThrowawayHome, merge, plugin_settings
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.demo.script import MODEL_NAME, Exchange, Reply, Script, Usage, fail, say
@@ -74,6 +76,13 @@ def clone_folder() -> Path | None:
     return folder if is_clone else None
 
 
+def hermes_python() -> str:
+    """A Python that starts Hermes in any home. The package manager's own refuses a home that it has not prepared."""
+    if environment := managed_environment():
+        return str(environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+    return sys.executable
+
+
 def run_demo(
     root: Path,
     *,
@@ -94,7 +103,7 @@ def run_demo(
         place.enable([PLUGIN_NAME])
         place.configure(plugin_settings(merge({"prices": PRICES}, settings or {})))
         result = subprocess.run(
-            [sys.executable, "-m", "hermes_cli.main", "-z", PROMPT, "--toolsets", ",".join(TOOLSETS)],
+            [hermes_python(), "-m", "hermes_cli.main", "-z", PROMPT, "--toolsets", ",".join(TOOLSETS)],
             cwd=place.project,
             env={**place.environment(), **(env or {})},
             stdin=subprocess.DEVNULL,

@@ -27,6 +27,7 @@ def _checks(profile: Profile, read_only: bool, test_wait: float | None) -> Itera
     yield enabled
     yield installation.check_loaded(profile, read_only=read_only)
     yield from installation.check_hermes()
+    yield from installation.check_profiles(profile)
     yield from others
     if not profile.destinations:
         yield ok("destinations", "There is none, so traces stay in the journal.", "`hermes trace setup` adds one.")

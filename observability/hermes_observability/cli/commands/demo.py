@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from hermes_observability._util.install import install_command
+from hermes_observability._util.install import install_command, managed_environment
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.delivery import Delivery, deliver
 from hermes_observability.cli.main import UsageError
@@ -21,7 +20,7 @@ from hermes_observability.cli.screen import Line, columns, emit, emit_json, rema
 from hermes_observability.cli.trace_page import trace_page
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.delivery.drain import Limits
-from hermes_observability.demo.turn import DemoRun, run_demo
+from hermes_observability.demo.turn import DemoRun, hermes_python, run_demo
 from hermes_observability.insights.health.destinations import breaks_delivery
 from hermes_observability.insights.traces import Trace, read_trace
 from hermes_observability.journal.database import Journal, data_directory
@@ -97,15 +96,28 @@ def _send(journal: Journal, destinations: Sequence[DestinationSpec]) -> list[Del
 
 def view_command(home: Path) -> str:
     """`hermes plugins install` brings no `hermes-trace`, and a virtual environment need not be on PATH."""
-    words = [sys.executable, "-m", "hermes_cli.main", "trace"]
-    for name, *rest in (["hermes", "trace"], ["hermes-trace"]):
+    words, variables = [hermes_python(), "-m", "hermes_cli.main", "trace"], {"HERMES_HOME": str(home)}
+    if managed_environment():  # `hermes` would first build the demo's home an environment of its own
+        variables |= {"HERMES_DISABLE_LAZY_INSTALLS": "1", "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    else:
+        words = _script() or words
+    if os.name == "nt":  # for PowerShell
+        settings = "".join(f"$env:{name}={_powershell(value)}; " for name, value in variables.items())
+        return f"{settings}& {' '.join(map(_powershell, words))} view last"
+    settings = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
+    return f"{settings}{shlex.join(words)} view last"
+
+
+def _script() -> list[str] | None:
+    for name, *rest in (["hermes-trace"], ["hermes", "trace"]):
         if script := shutil.which(name, path=sysconfig.get_path("scripts")):
             on_path = (found := shutil.which(name)) and Path(found).samefile(script)
-            words = [name if on_path else script, *rest]
-    if os.name == "nt":  # for PowerShell
-        quoted = ["'" + word.replace("'", "''") + "'" for word in (str(home), *words)]
-        return f"$env:HERMES_HOME={quoted[0]}; & {' '.join(quoted[1:])} view last"
-    return f"HERMES_HOME={shlex.quote(str(home))} {shlex.join(words)} view last"
+            return [name if on_path else script, *rest]
+    return None
+
+
+def _powershell(word: str) -> str:
+    return "'" + word.replace("'", "''") + "'"
 
 
 def _ending(home: Path, deliveries: Sequence[Delivery], problems: Sequence[str]) -> Iterator[Line]:

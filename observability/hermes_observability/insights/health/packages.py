@@ -17,7 +17,11 @@ _NEEDS = {
     "googleapis-common-protos": (("otlp",), "google.rpc.status_pb2"),
     "nemo-relay": (("relay",), ""),  # only its own child process imports it
 }
-_EXTRAS = {"langfuse": "reading back from Langfuse", "prometheus-client": "`hermes trace metrics`"}
+_EXTRAS = {
+    "langfuse": "reading back from Langfuse",
+    "prometheus-client": "`hermes trace metrics`",
+    "genai-prices": "the price list",
+}
 
 
 def release(version: str) -> tuple[int, ...]:
