@@ -3,12 +3,17 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 # Without bytecode, every start of Hermes compiles it again.
 INSTALL := "$(BIN)/uv" pip install --quiet --compile-bytecode --python "$(BIN)/python" -c constraints.txt
+GET_UV := -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
 PYTEST := "$(BIN)/pytest" -n 3 --dist loadfile
 
 .PHONY: demo test quick lint bench chaos docs recordings tools
 
-demo: $(VENV)/.product  ## Run real Hermes against a scripted model and print the trace
+demo: $(VENV)/.product  ## Run real Hermes against a scripted model and print the trace. HERMES=<venv> names another
+ifdef HERMES
+	@venv=$$("$(BIN)/python" scripts/other_hermes.py "$(HERMES)") && "$$venv/bin/hermes-trace" demo
+else
 	@"$(BIN)/hermes-trace" demo
+endif
 
 test: tools  ## Run every test, against real Hermes and real servers. HERMES=<venv> runs the slow ones on that Hermes
 ifdef HERMES
@@ -43,11 +48,18 @@ recordings: $(VENV)/.dev  ## Record Hermes's hook calls again
 tools: $(VENV)/.dev  ## Install the servers and environments that the tests use, under .tools/
 	"$(BIN)/python" scripts/install_tools.py
 
+# The plugin runs on 3.14, but Hermes's official package does not. There, uv finds or fetches an older Python for it.
 $(VENV)/bin/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else \
-		"Hermes needs Python 3.11 to 3.13. Name one, as in: make demo PYTHON=python3.13")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
+		"This needs Python 3.11 to 3.14. Name one, as in: make demo PYTHON=python3.13")'
+ifeq ($(shell $(PYTHON) -c 'import sys; print(sys.version_info >= (3, 14))'),True)
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/python $(GET_UV)
+	.tools/uv/bin/uv venv --quiet --seed --clear --no-project --python '>=3.11,<3.14' "$(VENV)"
+else
 	$(PYTHON) -m venv "$(VENV)"
-	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+endif
+	"$(BIN)/python" $(GET_UV)
 
 $(VENV)/.product: pyproject.toml constraints.txt | $(VENV)/bin/uv
 	$(INSTALL) hermes-agent -e .

@@ -93,7 +93,8 @@ def _has_packages(spec: DestinationSpec, questions: Questions) -> bool:
     say(" ".join(packages.faults([spec.type]).values()))
     if questions.agrees(f"Run {install_command(wanted)}?", default=True):
         try:
-            if subprocess.run(install_arguments(wanted), check=False).returncode == 0 and is_managed():
+            done = subprocess.run(install_arguments(wanted), check=False)
+            if is_managed() and done.returncode == 0:
                 say("Hermes uses its new packages from its next start, so the destination cannot be tried yet.")
                 return False
         except OSError as error:
