@@ -82,6 +82,7 @@ MODULES = {
     "health.watch": "watch.report",
     "health.watch_job": "watch.job",
     "health.watch_script": "watch.script",
+    "insights.recorded": "journal.fields",
     "otlp.connection": "net.connection",
     "otlp.deadline": "net.deadline",
     "otlp.http": "net.http",

@@ -45,7 +45,7 @@ Time    model 3.0 s (43%) · tools 1.0 s (14%) · retry wait 1.0 s (14%)
         approval 1.0 s (14%) · other 1.0 s (14%)
 Tokens  2,400 in (600 cached) · 100 out (30 reasoning)
 Cost    $0.0200 billed · $0.0330 estimated · 1 call with no price (set `prices`)
-Failed  1 step, marked ✗; the turn recovered
+Failed  1 step, marked ✗
         hermes trace show 3975ab24 --span 278d
 """)
 

@@ -138,15 +138,12 @@ def test_a_locked_journal_says_so_and_can_still_be_read(tmp_path, holder):
         assert stored(journal) == same(spans)
 
 
-@pytest.mark.parametrize("where", ["header", "table", "cut short", "row", "bytes of a row"])
+@pytest.mark.parametrize("where", ["header", "table", "cut short"])
 def test_a_corrupt_journal_is_set_aside_once_and_kept(journal, writer, where, caplog):
     spans = conversation(30)
     writer.record(spans[:50])
     if where == "table":
         damage_table(journal, "spans")
-    elif "row" in where:
-        with journal.write() as connection:
-            connection.execute(f"UPDATE spans SET attributes = CAST(x'{'7b' if where == 'row' else 'ff'}' AS TEXT)")
     journal.close()
     if where == "header":
         overwrite(journal.path, 0, b"not a database at all")

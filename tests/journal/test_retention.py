@@ -86,6 +86,13 @@ def test_at_the_size_cap_sent_turns_go_then_unsent_content_then_unsent_structure
     assert books.lost == {"size_cap": 300 - len(spans)}
 
 
+def test_the_size_cap_never_touches_a_running_turn(journal, writer):
+    call, turn = conversation(1, "running", days_ago=2, chars=3000)
+    writer.record([call, opened(turn), *conversation(5, "ended")])
+    prune(journal, 30, 0.001)
+    assert stored(journal) == same([call, opened(turn)])
+
+
 def test_a_very_long_session_is_not_swept_anew_for_every_hundred_turns(journal, writer):
     old, young = many_spans(1000, per_turn=1, start_ns=1), many_spans(3000, per_turn=1, prefix="young", chars=130)
     writer.record(old + young)

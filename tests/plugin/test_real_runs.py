@@ -39,7 +39,8 @@ def test_hermes_behaves_the_same_with_us_and_hung_backends_as_without(name, driv
             result = drive(box)
             requests = [exchange.request for exchange in box.model.exchanges if not exchange.route.startswith("aux:")]
             text = repr((result.returncode, result.stdout, result.stderr, requests)).replace(str(box.root), "HOME")
-            return re.sub(r"\d{8}_\d{6}_\w+|127.0.0.1:\d+", "", text)
+            # Hermes's prompt holds the date, and midnight may fall between the two runs.
+            return re.sub(r"\d{8}_\d{6}_\w+|127.0.0.1:\d+|\w+day, \w+ \d+, \d{4}", "", text)
 
     with LangfuseStandIn() as langfuse, GrpcSink() as grpc:
         langfuse.fault = grpc.fault = Hang()

@@ -10,9 +10,9 @@ from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.config.user_ids import Identities
 from hermes_observability.host.context import asker_key
 from hermes_observability.host.home import current_home, scoped_environment, secret_scope
+from hermes_observability.insights.filters import recorded_session
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import Turn, TurnFilter, list_turns
-from hermes_observability.model import attributes as attr
 
 FLUSH_SECONDS = 3.0
 
@@ -20,14 +20,12 @@ _RECENT = 200
 # Without a header that names the session, the API server hashes the opening message. Strangers who both begin with
 # "hi" then share an id.
 _GUESSED_SESSION = re.compile("api-[0-9a-f]{16}")
-# Compression may have renamed the session since its first turn. The caller's is among the newest spans.
-_SESSION = f"""SELECT session_id FROM spans CROSS JOIN turns ON turns.id = turn
-  WHERE spans.id > (SELECT max(id) - 20000 FROM spans)
-  AND :id IN (session_id, json_extract(attributes, '$."{attr.RAW_SESSION_ID}"')) ORDER BY spans.id DESC LIMIT 1"""
 
 
 @dataclass(frozen=True)
 class Conversation:
+    """The turns that one asker may see."""
+
     profile: Profile
     where: TurnFilter
 
@@ -45,7 +43,7 @@ def of_terminal(hermes_session: str | None) -> Conversation | None:
         return None
     profile = current_profile()
     with Journal(profile.directory, read_only=True) as journal:
-        return Conversation(profile, TurnFilter(session=_session(journal, hermes_session)))
+        return Conversation(profile, TurnFilter(session=recorded_session(journal, hermes_session)))
 
 
 def of_message(gateway: Any, source: Any) -> Conversation | None:
@@ -69,15 +67,10 @@ def of_tool_call(profile: Profile, journal: Journal, hermes_session: str | None)
     key = asker_key()
     if not hermes_session or (_GUESSED_SESSION.fullmatch(hermes_session) and key in ("", hermes_session)):
         return None
-    session = _session(journal, hermes_session)
+    session = recorded_session(journal, hermes_session)
     chat = Identities(profile).conversation(key) if key else None
     recent = list_turns(journal, TurnFilter(session=session, conversation=chat), limit=_RECENT)
     calling = {turn.platform for turn in recent if turn.end_ns is None and turn.conversation == chat}
     if len(calling) != 1 or None in calling or any(turn.conversation != chat for turn in recent):
         return None
     return Conversation(profile, TurnFilter(session=session, conversation=chat, platform=calling.pop()))
-
-
-def _session(journal: Journal, hermes_session: str) -> str:
-    with journal.read() as connection:
-        return next((str(name) for (name,) in connection.execute(_SESSION, {"id": hermes_session})), hermes_session)

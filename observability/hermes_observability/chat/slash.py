@@ -16,6 +16,7 @@ from hermes_observability.insights.costs import costs, unpriced_models
 from hermes_observability.insights.explain import explain_turn
 from hermes_observability.insights.health.summary import read_health
 from hermes_observability.insights.scores import VALUES, record_score
+from hermes_observability.insights.turns import read_turns
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import Turn, trace_links
@@ -79,7 +80,9 @@ def _last(journal: Journal, turn: Turn, *, in_terminal: bool) -> str:
     lines = explain_turn(journal, turn, quoting=in_terminal).lines()
     links = [printable(f"{name}: {link}") for name, link in trace_links(journal, turn).items()]
     more = links or [f"In full: hermes trace show {turn.root_id}"]
-    return "\n".join([f"Turn {turn.root_id} ({turn.outcome or 'running'}, {age} ago)", *lines, *more])
+    (shown,) = read_turns(journal, [turn])
+    score = f", scored {shown.score}" if shown.score else ""
+    return "\n".join([f"Turn {shown.id} ({shown.state}, {age} ago{score})", *lines, *more])
 
 
 def _trouble(profile: Profile, in_terminal: bool) -> list[str]:
@@ -97,7 +100,7 @@ def _cost(journal: Journal, conversation: Conversation, last: Turn) -> str:
     if len(session.rows) > 1:
         lines += [f"- {one_line(model or 'unknown', 60)}: {sentence(spend)}" for model, spend in session.rows[:5]]
     if saved := session.total.cache_savings_usd:
-        lines.append(f"The prompt cache saved {money(saved)}.")
+        lines.append(f"The prompt cache {'saved' if saved > 0 else 'cost an extra'} {money(abs(saved))}.")
     if whole.calls > session.total.calls:
         lines.append(f"With this chat's other sessions: {sentence(whole)}.")
     return "\n".join([*lines, *caveats(session.total, unpriced_models(journal, where))])

@@ -10,11 +10,12 @@ from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line
 from hermes_observability.chat import Live
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_tool_call
-from hermes_observability.insights.costs import costs
+from hermes_observability.insights.costs import costs, spend_of
 from hermes_observability.insights.explain import explain_turn
+from hermes_observability.insights.turns import Turn, read_turns
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import SpanReader, Turn
+from hermes_observability.journal.queries import SpanReader, TurnRow
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Span
 
@@ -54,15 +55,15 @@ def _read(arguments: Mapping[str, object], hermes_session: str | None, live: Liv
 
 def _act(journal: Journal, conversation: Conversation, action: object, typed: str) -> Json:
     if action == "list":
-        return {"turns": [_turn(turn) for turn in conversation.turns(journal)[:LISTED_TURNS]]}
+        return {"turns": list(map(_turn, read_turns(journal, conversation.turns(journal)[:LISTED_TURNS])))}
     if action == "costs":
         report = costs(journal, "model", conversation.where)
         return {"total": report.total.figures(), "rows": [{"model": key, **s.figures()} for key, s in report.rows]}
     if action not in ("explain", "steps"):
         raise _Refused("`action` must be list, explain, steps or costs.")
-    turn = _find(conversation.turns(journal), typed.strip().lower())
+    (turn,) = read_turns(journal, [_find(conversation.turns(journal), typed.strip().lower())])
     if action == "explain":
-        found = explain_turn(journal, turn)
+        found = explain_turn(journal, turn.row)
         findings = [asdict(finding) | {"span_ids": finding.span_ids[:5]} for finding in found.findings[:20]]
         return {**_turn(turn), "summary": found.summary, "findings": findings}
     spans = [span for span in SpanReader(journal).of_turn(turn.root_id) if span.span_id != turn.root_id]
@@ -70,7 +71,7 @@ def _act(journal: Journal, conversation: Conversation, action: object, typed: st
     return {**_turn(turn), "earlier_steps_left_out": len(spans) - len(steps), "steps": steps}
 
 
-def _find(turns: list[Turn], typed: str) -> Turn:
+def _find(turns: list[TurnRow], typed: str) -> TurnRow:
     if typed == "last":
         return next((turn for turn in turns if turn.end_ns is not None), turns[0])
     found = [turn for turn in turns if turn.root_id.startswith(typed)]
@@ -83,15 +84,18 @@ def _turn(turn: Turn) -> dict[str, object]:
     return {
         "id": turn.root_id,
         "prompt": turn.prompt and one_line(turn.prompt, 100),
-        "outcome": turn.outcome or "running",
-        "seconds": turn.end_ns and round((turn.end_ns - turn.start_ns) / 1e9, 2),
+        "outcome": turn.state,
+        "seconds": turn.seconds and round(turn.seconds, 2),
         "tokens": turn.tokens,
         "cost_usd": turn.cost_usd and round(turn.cost_usd, 6),
         "unpriced_calls": turn.unpriced_calls,
+        **({"included_calls": turn.included_calls} if turn.included_calls else {}),
+        **({"score": turn.score} if turn.score else {}),
     }
 
 
 def _step(span: Span, turn: Turn) -> dict[str, object]:
+    spend = spend_of([span])
     step = {
         "id": span.span_id,
         "parent": None if span.parent_id == turn.root_id else span.parent_id,
@@ -102,6 +106,6 @@ def _step(span: Span, turn: Turn) -> dict[str, object]:
         "outcome": span.outcome or "running",
         "error": span.text(attr.ERROR_TYPE),
         "tokens": span.usage and span.usage.total,
-        "cost_usd": span.cost_usd,
+        "cost_usd": spend.cost_usd if spend.calls else None,
     }
     return {name: value for name, value in step.items() if value is not None}

@@ -6,9 +6,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from hermes_observability._util.units import counted, duration, money, number
+from hermes_observability._util.units import counted, duration, number
 from hermes_observability.cli.screen import Line, clipped, local_time, outcome_part
 from hermes_observability.cli.waterfall import id_digits, title, waterfall, why
+from hermes_observability.insights.cost_text import price
+from hermes_observability.insights.costs import spend_of
+from hermes_observability.insights.findings import grouped
 from hermes_observability.insights.traces import Trace
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span
@@ -17,6 +20,7 @@ _LABEL = 8
 _DROPPED = {
     "pressure": "the queue in memory was full",
     "unreadable": "it could not be read",
+    "exit": "Hermes's exit could not wait for it",
     "retention": "the journal reached its size limit",
 }
 
@@ -29,9 +33,10 @@ def trace_page(trace: Trace, width: int) -> Iterator[Line]:
         "  ",
         state or outcome_part(turn.outcome),
         f"  {local_time(turn.start_ns)}",
+        f"  scored {turn.score}" if turn.score else "",
     ]
     about = [turn.session_id, turn.platform, turn.kind if turn.kind != "user" else None, turn.cron_job]
-    yield from _listed("Session", [*filter(None, about), *([f"user {turn.user_id}"] if turn.user_id else [])], width)
+    yield from _listed("Session", filter(None, dict.fromkeys([*about, turn.user_id and f"user {turn.user_id}"])), width)
     for label, text in (("Prompt", turn.prompt), ("Answer", turn.answer)):
         if text:
             yield _labelled(label, clipped(text, width - _LABEL))
@@ -45,6 +50,8 @@ def trace_page(trace: Trace, width: int) -> Iterator[Line]:
     yield from _listed("Masked", _masked(trace), width)
     for reason, count in Counter(filter(None, (span.text(attr.DROPPED) for span in trace.spans))).items():
         yield _labelled("Content", f"missing from {counted(count, 'span')}: {_DROPPED.get(reason, reason)}")
+    if trace.unreadable:
+        yield _labelled("Missing", f"{counted(trace.unreadable, 'span')} that this version cannot read")
     if trace.abandoned:
         yield _labelled("Open", "Its process has died. `hermes trace ship` closes and sends it.")
     elif running := [span for span in trace.spans if span.end_ns is None]:
@@ -91,12 +98,17 @@ def _tokens(trace: Trace) -> Iterator[str]:
 
 
 def _cost(trace: Trace) -> Iterator[str]:
-    for status in ("billed", "estimated", "included", "unknown"):
-        spans = [span for span in trace.spans if span.text(attr.COST_STATUS) == status]
-        calls = counted(sum(span.count(attr.CALL_COUNT) or 1 for span in spans), "call")
-        words = {"included": f"{calls} included in a plan", "unknown": f"{calls} with no price (set `prices`)"}
-        if spans:
-            yield words.get(status) or f"{money(sum(span.cost_usd or 0 for span in spans))} {status}"
+    """The parts of the price that the waterfall's first row has."""
+    calls = grouped(trace.spans, lambda span: span.text(attr.COST_STATUS))
+    for status in ("billed", "estimated", "lower_bound"):
+        if status in calls:
+            yield f"{price(spend_of(calls[status]))} {status.replace('_', ' ')}"
+    if included := spend_of(trace.spans).included_calls:
+        yield f"{counted(included, 'call')} included in a plan"
+    if unpriced := spend_of(calls.get("unknown", ())).calls:
+        yield f"{counted(unpriced, 'call')} with no price (set `prices`)"
+    if silent := spend_of(calls.get(None, ())).unpriced_calls:
+        yield f"{counted(silent, 'call')} with no usage, which may still be billed"
 
 
 def _failure(trace: Trace, width: int) -> Iterator[Line]:
@@ -105,7 +117,7 @@ def _failure(trace: Trace, width: int) -> Iterator[Line]:
         return
     span_id = steps[-1].span_id[: id_digits(trace.spans)]
     if trace.turn.outcome == Outcome.OK:
-        yield _labelled("Failed", f"{counted(len(steps), 'step')}, marked ✗; the turn recovered")
+        yield _labelled("Failed", f"{counted(len(steps), 'step')}, marked ✗")
     else:
         yield _labelled("Failed", clipped(f"{title(steps[-1])}: {why(steps[-1])}", width - _LABEL))
     yield _labelled("", f"hermes trace show {trace.turn.root_id[:8]} --span {span_id}")

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hermes_observability._util.terminal import one_line
-from hermes_observability._util.units import counted, duration, money
+from hermes_observability._util.units import counted, duration
 from hermes_observability.insights import failures, prompts
+from hermes_observability.insights.cost_text import price
+from hermes_observability.insights.costs import spend_of
 from hermes_observability.insights.critical_path import Stretch, critical_path
 from hermes_observability.insights.findings import Evidence, Field, Finding, finding, grouped, listed
-from hermes_observability.insights.recorded import Recorded
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.fields import Recorded
 from hermes_observability.journal.queries import SpanReader, Turn
 from hermes_observability.journal.recovery import abandoned_turns
 from hermes_observability.model import attributes as attr
@@ -22,12 +24,6 @@ SLOW_SECONDS = 30.0
 COSTLY_USD = 0.50
 COSTLY_TOKENS = 500_000  # stands in where no call has a price
 MOST_OF_A_KIND = 3
-
-_PREVIOUS = f"""WHERE spans.turn = (
-    SELECT id FROM turns WHERE session_id = ? AND start_ns < ? AND kind IS NOT 'background_review'
-    AND conversation IS ? ORDER BY start_ns DESC LIMIT 1)
-  AND spans.kind = 'model' AND parent_id = root_id AND json_extract(attributes, '$."{attr.SIDE_TASK}"') IS NULL
-  AND json_extract(attributes, '$."{attr.INPUT_TOKENS}"') IS NOT NULL ORDER BY spans.start_ns DESC LIMIT 1"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +71,9 @@ def explain(
 def explain_turn(journal: Journal, turn: Turn, *, quoting: bool = True) -> Explanation:
     reader = SpanReader(journal)
     with journal.read() as connection:
-        spans, place = reader.of_turn(turn.root_id), (turn.session_id, turn.start_ns, turn.conversation)
-        before = (span for _, span in reader.select(connection, _PREVIOUS, place, content=False))
+        spans = reader.of_turn(turn.root_id)
         # Hermes's review is another agent with other tools, though in the same session.
-        previous = None if turn.kind == "background_review" else next(before, None)
+        previous = None if turn.kind == "background_review" else reader.previous_call(turn)
         found = explain(spans, previous, Recorded(connection).field, quoting=quoting)
     open_spans = [span for span in spans if span.end_ns is None]
     if open_spans and any(root_id == turn.root_id for root_id, _ in abandoned_turns(journal)):
@@ -115,11 +110,13 @@ def _work(turn: Evidence) -> str:
     text = f"It made {listed(steps)}"
     if turn.usages:
         text += f", with {counted(_tokens(turn, calls), 'token')}"
-    unpriced = _count([call for call in calls if _unpriced(call)])
-    if any(call.cost_usd is not None for call in calls):
-        rest = f" and {counted(unpriced, 'call')} without a price" if unpriced else ""
-        return f"{text}, for {money(_cost(calls))}{rest}."
-    return f"{text}. Its cost is unknown." if unpriced else f"{text}."
+    spend = spend_of(map(_with_status, calls))
+    if spend.priced_calls:
+        rest = f" and {counted(spend.unpriced_calls, 'call')} without a price" if spend.unpriced_calls else ""
+        return f"{text}, for {price(spend)}{rest}."
+    if spend.unpriced_calls:
+        return f"{text}. Its cost is unknown."
+    return f"{text}. Its cost is included in a subscription." if spend.included_calls else f"{text}."
 
 
 def _slow(turn: Evidence, path: Sequence[Stretch]) -> Iterator[Finding]:
@@ -160,10 +157,11 @@ def _spender(turn: Evidence, call: Span) -> str:
     return "by subagents" if turn.within(call) else "by the main agent"
 
 
-def _unpriced(call: Span) -> bool:
-    if call.cost_usd is not None or call.text(attr.COST_STATUS) == "included":
-        return False
-    return (call.outcome is not None and not call.outcome.failed) or call.usage is not None
+def _with_status(call: Span) -> Span:
+    """A span that a caller of `explain` has made may have a cost and no status."""
+    if call.cost_usd is None or attr.COST_STATUS in call.attributes:
+        return call
+    return replace(call, attributes={**call.attributes, attr.COST_STATUS: "estimated"})
 
 
 def _count(calls: Sequence[Span]) -> int:

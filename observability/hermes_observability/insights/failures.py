@@ -18,6 +18,7 @@ from hermes_observability.insights.findings import (
     tool_name,
 )
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.messages import CUT_OFF
 from hermes_observability.model.spans import Kind, Outcome, Span
 
 REPEATS = 3
@@ -115,7 +116,7 @@ def repeated_tools(turn: Evidence) -> Iterator[Finding]:
 
 
 def cut_replies(turn: Evidence) -> Iterator[Finding]:
-    if cut := [call for call in turn.calls if "length" in call.texts(attr.FINISH_REASONS)]:
+    if cut := [call for call in turn.calls if CUT_OFF.intersection(call.texts(attr.FINISH_REASONS))]:
         names = listed([*map(turn.call_name, cut[:3]), *([f"{len(cut) - 3} more"] if cut[3:] else [])])
         yield finding("reply_cut", f"The reply to {names} was cut off at the limit of output tokens.", cut)
 

@@ -8,8 +8,6 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model import attributes as attr
 
-_CLAUSE = "WHERE spans.id IN maskings AND spans.end_ns >= ? AND spans.end_ns < ? ORDER BY spans.end_ns DESC LIMIT ?"
-
 
 @dataclass(frozen=True, slots=True)
 class Masking:
@@ -24,11 +22,9 @@ class Masking:
 
 def maskings(journal: Journal, since_ns: int = 0, until_ns: int = 2**63 - 1, limit: int = -1) -> list[Masking]:
     """The newest first."""
-    with journal.read() as connection:
-        spans = SpanReader(journal).select(connection, _CLAUSE, (since_ns, until_ns, limit), content=False)
-        found = [
-            Masking(span.end_ns or 0, kind, place, span.name, span.span_id, span.root_id, span.session_id)
-            for _, span in spans
-            for kind, _, place in (note.partition("@") for note in span.texts(attr.MASKED))
-        ]
+    found = [
+        Masking(span.end_ns or 0, kind, place, span.name, span.span_id, span.root_id, span.session_id)
+        for span in SpanReader(journal).masked(since_ns, until_ns, limit)
+        for kind, _, place in (note.partition("@") for note in span.texts(attr.MASKED))
+    ]
     return found if limit < 0 else found[:limit]

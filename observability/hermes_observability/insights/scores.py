@@ -10,7 +10,7 @@ from uuid import uuid4
 from hermes_observability._util.terminal import printable
 from hermes_observability.insights.findings import listed
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import NoSuchTurn, SpanReader, Turn
+from hermes_observability.journal.queries import NoSuchTurn, SpanReader, Turn, queued_for
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id
@@ -19,9 +19,6 @@ from hermes_observability.privacy.values import Cleaner
 
 NAME = "feedback"
 VALUES = {"good": 1.0, "bad": 0.0}
-
-_ROUTES = """SELECT name FROM turns, json_each(routes) AS route JOIN outboxes ON outboxes.id = route.key
-             WHERE turns.id = ? AND route.value > 0 ORDER BY name"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,13 +39,10 @@ class Scored:
 
 def record_score(journal: Journal, turn: Turn, verdict: str, comment: str, cleaner: Cleaner | None) -> Scored:
     """`verdict` is a key of VALUES. Without a cleaner the comment is not kept."""
-    with journal.read() as connection:
-        any_span = SpanReader(journal).select(connection, "WHERE turns.id = ? LIMIT 1", (turn.id,), content=False)
-        known = [span for _, span in any_span]
-        destinations = [name for (name,) in connection.execute(_ROUTES, (turn.id,))]
-    if not known:
+    known, destinations = SpanReader(journal).any_of_turn(turn.root_id), queued_for(journal, turn)
+    if known is None:
         raise NoSuchTurn(f"Turn {turn.root_id} has just been removed from the journal.")
-    attributes = {name: value for name, value in known[0].attributes.items() if name in attr.SHARED}
+    attributes = {name: value for name, value in known.attributes.items() if name in attr.SHARED}
     attributes |= {attr.SCORE_NAME: NAME, attr.SCORE_VALUE: VALUES[verdict]}
     attributes[attr.SCORE_TURN_START] = turn.start_ns // 10**6 + 1
     content, comment = Content(), comment.strip()

@@ -37,6 +37,7 @@ class Trace:
     links: Mapping[str, str]  # the turn's address in each destination that has pages
     abandoned: bool  # the process that had its open spans is dead
     now_ns: int  # how long open spans have lasted
+    unreadable: int = 0  # rows of the journal that are left out of `spans`
 
     @property
     def time(self) -> dict[str, float]:
@@ -68,6 +69,7 @@ class Trace:
             "time": self.time,
             "links": dict(self.links),
             "abandoned": self.abandoned,
+            "unreadable_spans": self.unreadable,
             "spans": [span_json(span, zone) for span in self.spans],
         }
 
@@ -89,12 +91,14 @@ def read_trace(journal: Journal, typed: str, *, content: bool = False) -> Trace:
     with journal.read():
         row = find_turn(journal, typed)
         (turn,) = read_turns(journal, [row])
-        spans = SpanReader(journal).of_turn(turn.id, content=True) if content else outline(journal, row)
+        reader = SpanReader(journal)
+        spans = reader.of_turn(turn.id, content=True) if content else outline(journal, row, reader)
         links = trace_links(journal, row)
     if not spans:
         raise NoSuchTurn(f"No span of the turn {turn.id} can be read.")
     last_ns = max(span.end_ns or span.start_ns for span in spans)
-    return Trace(turn, spans, links, turn.abandoned, last_ns if turn.abandoned else time.time_ns())
+    now_ns = last_ns if turn.abandoned else time.time_ns()
+    return Trace(turn, spans, links, turn.abandoned, now_ns, len(reader.unreadable))
 
 
 def span_json(span: Span, zone: tzinfo | None = None) -> dict[str, object]:

@@ -17,6 +17,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnRow
 from hermes_observability.journal.recovery import abandoned_turns
 from hermes_observability.model.calendar import Calendar
+from hermes_observability.model.cron_prompt import job_prompt
 from hermes_observability.model.spans import score_word
 
 
@@ -47,7 +48,7 @@ class Turn:
     included_calls: int  # calls that a subscription covered
     tokens: int | None
     cost_usd: float | None
-    prompt: str | None  # its first 2,000 characters
+    prompt: str | None  # its first 2,000 characters; for a cron job, without what Hermes adds
     answer: str | None
     score: str | None  # the latest: "good" or "bad"
     abandoned: bool  # a process that has died left it, or one of its steps, open
@@ -114,8 +115,8 @@ def turn_from(row: TurnRow, spend: Spend, abandoned: bool, profile: str, calenda
         unpriced_calls=spend.unpriced_calls,
         included_calls=spend.included_calls,
         tokens=row.tokens,
-        cost_usd=row.cost_usd,
-        prompt=row.prompt,
+        cost_usd=spend.cost_usd if spend.calls else None,
+        prompt=job_prompt(row.prompt) if row.prompt and row.kind == "cron" else row.prompt,
         answer=row.answer,
         score=score_word(row.score),
         abandoned=abandoned,

@@ -8,6 +8,7 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -176,6 +177,7 @@ class Journal(ForkAware):
             return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
+        connection.text_factory = partial(str, encoding="utf-8", errors="replace")  # a bad byte must not fail a query
         connection.create_function("casefold", 1, lambda text: text and text.casefold(), deterministic=True)
         if self._read_only:
             (self._version,) = connection.execute("PRAGMA user_version").fetchone()

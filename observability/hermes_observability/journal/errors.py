@@ -41,7 +41,7 @@ _MESSAGES = {
 
 
 class Damaged(sqlite3.DatabaseError):
-    """A row that cannot be as we wrote it. SQLite checks the file's structure, but not what is in it."""
+    """A released name that nothing raises: only SQLite may call the file corrupt."""
 
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
@@ -60,7 +60,5 @@ def explained(error: sqlite3.Error | OSError, path: Path) -> JournalError | None
         return None
     if isinstance(error, OSError):
         return JournalError(_SYSTEM.get(error.errno or 0, "disk_error"), path, error.strerror or "")
-    if str(error).startswith("Could not decode to UTF-8"):
-        return JournalError("corrupt", path)
     reason = _SQLITE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
     return JournalError(reason, path) if reason else None

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
-from hermes_observability.journal.errors import Damaged
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import SCORES, Attributes, Content, Kind, Origin, Outcome, Span
 
@@ -140,6 +139,13 @@ _RENAMED = f"""SELECT session_id FROM spans CROSS JOIN turns ON turns.id = turn
 _SPANS = """SELECT spans.id, trace_id, span_id, parent_id, root_id, spans.kind, name, spans.start_ns, spans.end_ns,
   spans.outcome, attributes, shared, directory, resource, turns.process, session_id, content
   FROM spans JOIN turns ON turns.id = spans.turn LEFT JOIN processes ON processes.id = turns.process"""
+_PREVIOUS_CALL = f"""WHERE spans.turn = (
+    SELECT id FROM turns WHERE session_id = ? AND start_ns < ? AND kind IS NOT 'background_review'
+    AND conversation IS ? ORDER BY start_ns DESC LIMIT 1)
+  AND spans.kind = 'model' AND parent_id = root_id AND json_valid(attributes)
+  AND json_extract(attributes, '$."{attr.SIDE_TASK}"') IS NULL
+  AND json_extract(attributes, '$."{attr.INPUT_TOKENS}"') IS NOT NULL ORDER BY spans.start_ns DESC LIMIT 1"""
+_MASKED = "WHERE spans.id IN maskings AND spans.end_ns >= ? AND spans.end_ns < ? ORDER BY spans.end_ns DESC LIMIT ?"
 
 
 NOTHING_RECORDED = (
@@ -271,12 +277,25 @@ def trace_links(journal: Journal, turn: TurnRow) -> dict[str, str]:
         return {name: link.replace("{trace_id}", turn.trace_id) for name, link in connection.execute(query, (turn.id,))}
 
 
+def queued_for(journal: Journal, turn: TurnRow) -> list[str]:
+    """The names of the destinations that get the turn's spans."""
+    query = """SELECT name FROM turns, json_each(routes) AS route JOIN outboxes ON outboxes.id = route.key
+               WHERE turns.id = ? AND route.value > 0 ORDER BY name"""
+    with journal.read() as connection:
+        return [name for (name,) in connection.execute(query, (turn.id,))]
+
+
 class SpanReader:
-    """Keep one while reading many spans: it unpacks a history once, however many requests repeat it."""
+    """Keep one while reading many spans: it unpacks a history once, however many requests repeat it.
+
+    A row that cannot be read, such as one of a kind that this version does not know, is left out.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._content = ContentReader()
+        #: The ids of the rows that were left out.
+        self.unreadable: set[int] = set()
 
     def of_turn(self, root_id: str, *, content: bool = False) -> list[Span]:
         """Open spans too, in order of their start."""
@@ -290,22 +309,48 @@ class SpanReader:
             found = list(self.select(connection, "WHERE root_id = ? AND span_id = ?", (root_id, span_id), content=True))
         return found[0][1] if found else None
 
+    def previous_call(self, turn: TurnRow) -> Span | None:
+        """The agent's last model call with a usage in the turn before, which is what the cache holds."""
+        return self._first(_PREVIOUS_CALL, turn.session_id, turn.start_ns, turn.conversation)
+
+    def any_of_turn(self, root_id: str) -> Span | None:
+        """Without content: the turn's own span, or else another, which has the attributes that they share."""
+        return self._first("WHERE root_id = ? ORDER BY span_id != root_id LIMIT 2", root_id)
+
+    def masked(self, since_ns: int, until_ns: int, limit: int) -> list[Span]:
+        """Without content: the spans in which a secret was masked, the newest first. A limit of -1 gives all."""
+        with self._journal.read() as connection:
+            return [span for _, span in self.select(connection, _MASKED, (since_ns, until_ns, limit), content=False)]
+
     def select(
         self, connection: sqlite3.Connection, clause: str, parameters: Sequence[object], *, content: bool
     ) -> Iterator[tuple[int, Span]]:
         """The row id and the span, for a clause over `spans` and `turns`. Content is unpacked as you go."""
+        return ((row, span) for row, span in self.rows(connection, clause, parameters, content=content) if span)
+
+    def rows(
+        self, connection: sqlite3.Connection, clause: str, parameters: Sequence[object], *, content: bool
+    ) -> Iterator[tuple[int, Span | None]]:
+        """As `select`, with None for each row that cannot be read."""
         for row in connection.execute(f"{_SPANS} {clause}", parameters).fetchall():
             try:
                 span = self._span(connection, row, content)
-            except (ValueError, TypeError) as error:
-                raise Damaged from error
+            except (ValueError, TypeError):
+                span = None
+                self.unreadable.add(row[0])
             yield row[0], span
 
     def let_go(self) -> None:
         self._content.clear()
 
+    def _first(self, clause: str, *parameters: object) -> Span | None:
+        with self._journal.read() as connection:
+            return next((span for _, span in self.select(connection, clause, parameters, content=False)), None)
+
     def _span(self, connection: sqlite3.Connection, row: tuple[Any, ...], with_content: bool) -> Span:
         _, trace, span, parent, root, kind, name, start, end, outcome, own, shared, *process, session, refs = row
+        if not (isinstance(start, int) and isinstance(end, int | None) and isinstance(name, str)):
+            raise TypeError("A column holds a value of the wrong type.")
         attributes, content = {**_shared(shared), **json.loads(own)}, Content()
         if refs and with_content:
             try:

@@ -1,8 +1,10 @@
 """Closes the spans that a dead process left open, so that a killed turn arrives whole."""
 
+import sqlite3
 from dataclasses import replace
 
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.journal.writer import Writer
@@ -33,7 +35,18 @@ def recover(journal: Journal) -> int:
             if left:
                 Writer(journal).record(_closed(left, reader.of_turn(root_id), seen_ns or 0))
                 closed += len(left)
+            _discard_unreadable(connection, root_id, owner)
     return closed
+
+
+def _discard_unreadable(connection: sqlite3.Connection, root_id: str, owner: str) -> None:
+    """What is still open could not be read, and would keep its turn open for ever."""
+    left_open = "FROM spans WHERE turn = (SELECT id FROM turns WHERE root_id = ?) AND owner = ?"
+    gone = [span_id for (span_id,) in connection.execute(f"SELECT span_id {left_open}", (root_id, owner))]
+    connection.execute(f"DELETE {left_open}", (root_id, owner))
+    count_loss(connection, JOURNAL, "unreadable", len(gone))
+    if root_id in gone:
+        connection.execute("UPDATE turns SET end_ns = start_ns, outcome = 'incomplete' WHERE root_id = ?", (root_id,))
 
 
 def _closed(left: list[Span], turn: list[Span], seen_ns: int) -> list[Span]:

@@ -133,7 +133,8 @@ def _delete(connection: sqlite3.Connection, turns: dict[str, str], reason: str) 
 
 def _strip(connection: sqlite3.Connection, turns: dict[str, str]) -> None:
     stripped = connection.execute(
-        f"""UPDATE spans SET content = NULL, attributes = json_set(attributes, '$."{attr.DROPPED}"', 'retention')
+        f"""UPDATE spans SET content = NULL, attributes = CASE WHEN json_valid(attributes)
+              THEN json_set(attributes, '$."{attr.DROPPED}"', 'retention') ELSE attributes END
             WHERE turn IN {_CHOSEN} AND content IS NOT NULL""",
         turns,
     )

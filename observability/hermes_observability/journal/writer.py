@@ -14,6 +14,7 @@ from hermes_observability.journal.database import Journal, dumps, insert
 from hermes_observability.journal.routes import identity, outbox_of, route
 from hermes_observability.journal.totals import Totals
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.cron_prompt import job_prompt
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.spans import Attributes, Kind, Span
 
@@ -140,5 +141,8 @@ def _in_session(span: Span, session_id: str) -> Span:
 
 
 def _texts(turn: Span) -> tuple[str | None, ...]:
-    texts = turn.content.get("input"), turn.content.get("output")
+    prompt = turn.content.get("input")
+    if isinstance(prompt, str) and turn.text(attr.TURN_KIND) == "cron":
+        prompt = job_prompt(prompt)
+    texts = prompt, turn.content.get("output")
     return turn.root_id, *(text[:SEARCHED_CHARS] if isinstance(text, str) else None for text in texts)

@@ -7,6 +7,9 @@ from hermes_observability._util.jsonable import describe, field, to_plain
 from hermes_observability.model.media import placeholder_of
 from hermes_observability.model.spans import Json, Message, ToolCall
 
+#: The finish reasons, in any provider's words, of a reply that reached its limit of tokens.
+CUT_OFF = frozenset({"length", "max_tokens", "max_output_tokens", "incomplete"})
+
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
 _RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")

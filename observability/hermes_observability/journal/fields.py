@@ -13,6 +13,8 @@ _REFERENCES = """SELECT json_group_object(span_id, json(content)) FROM spans JOI
 
 
 class Recorded:
+    """Reads single fields of spans' content, within one snapshot."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection, self._reader = connection, ContentReader()
         self._turns: dict[str, dict[str, dict[str, Json]]] = {}
