@@ -47,6 +47,8 @@ from hermes_observability.model.spans import Span
 
 if TYPE_CHECKING:
     from hermes_observability.insights.context.report import Context
+    from hermes_observability.insights.diff import Diff
+    from hermes_observability.insights.errors import ErrorGroup
     from hermes_observability.insights.explain import Explanation
 
 __all__ = [
@@ -199,6 +201,25 @@ class JournalReader:
         where, calendar = parse_filters(period, self.home), home_calendar(self.home)
         since, until = (None if ns is None else calendar.at(ns) for ns in (where.since_ns, where.until_ns))
         return replace(report.merged(list(self.each(read, period).values())), since=since, until=until)
+
+    def errors(self, **filters: Unpack[Filters]) -> list[ErrorGroup]:
+        """Failures grouped by kind, the most frequent first. Without a time or a session it covers the last 7 days."""
+        from hermes_observability.insights.errors import error_groups, read_failures
+
+        period = with_default_period(filters, self.home)
+        found = self.each(read_failures, period).values()
+        return error_groups(found, parse_filters(period, self.home), home_calendar(self.home))
+
+    def diff(self, a: str, b: str | None = None) -> Diff:
+        """How turn `b` differs from turn `a`. With one id, how that cron run differs from its job's last good run."""
+        from hermes_observability.insights.diff import Side, compare, last_good_run
+
+        with self.locate(a) as (journal, row):
+            first = Side(journal, row)
+            if b is None:
+                return compare(Side(journal, last_good_run(journal, row)), first)
+        with self.locate(b) as (journal, row):
+            return compare(first, Side(journal, row))
 
     # What follows is for this package's own commands, and is not part of the public API.
 

@@ -23,6 +23,8 @@ COMMANDS = {
     "show": "show one turn as a waterfall",
     "explain": "say why a turn was slow, costly or wrong",
     "context": "show where prompt tokens went, and what to change",
+    "errors": "group failures by kind, the most frequent first",
+    "diff": "show where two turns part",
     "costs": "add up tokens and cost",
     "view": "open the traces in a browser",
     "score": "mark a turn as good or bad",

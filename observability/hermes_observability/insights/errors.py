@@ -1,0 +1,136 @@
+"""Failures of tools, providers and turns, grouped by their kind."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import date, datetime
+from typing import NamedTuple
+
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.failed_spans import Failure, failures
+from hermes_observability.journal.prompt_use import first_turn_ns
+from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.model.calendar import Calendar
+from hermes_observability.model.error_kinds import ErrorKind
+
+_RISING_FACTOR, _RISING_LEAST = 2, 3
+_EXAMPLES = 5
+_QUARTER_NS = 900 * 10**9  # as fine as time zones get
+
+WITHOUT_MESSAGES = "`capture: metadata` keeps no messages, so failures are told apart only by tool, model and type."
+
+
+class Example(NamedTuple):
+    """A failure to open with `hermes trace show`."""
+
+    turn: str
+    span: str
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorGroup:
+    """The failures of one period that differ only in paths, numbers and ids."""
+
+    id: str  # the label `signature` in the metrics
+    source: str  # tool, provider, turn or subagent
+    name: str  # the tool or the model; '' for a turn or a subagent
+    type: str
+    message: str  # folded; '' where none was recorded
+    count: int
+    turns: int
+    first_seen: datetime  # may be before the period
+    last_seen: datetime
+    trend: str  # new, rising or steady
+    previous_count: int  # in the period of the same length before
+    wasted_seconds: float
+    wasted_usd: float | None
+    example_message: str
+    examples: Sequence[Example]  # the newest first, each from another turn
+    by_day: Mapping[date, int]
+
+    @property
+    def example_turn(self) -> str:
+        return self.examples[0].turn
+
+    @property
+    def example_span(self) -> str:
+        return self.examples[0].span
+
+    @property
+    def title(self) -> str:
+        """What failed, and how."""
+        return f"{self.name or self.source}: {self.type}"
+
+    def json(self) -> dict[str, object]:
+        """As `hermes trace errors --json` prints it."""
+        return asdict(self) | {
+            "first_seen": self.first_seen.isoformat(timespec="milliseconds"),
+            "last_seen": self.last_seen.isoformat(timespec="milliseconds"),
+            "new": self.trend == "new",
+            "rising": self.trend == "rising",
+            "example": self.examples[0]._asdict(),
+            "examples": [example._asdict() for example in self.examples],
+            "by_day": {day.isoformat(): count for day, count in self.by_day.items()},
+        }
+
+
+class Failures(NamedTuple):
+    """One journal's failures up to the end of a period, and since when it has turns."""
+
+    found: Sequence[Failure]
+    first_ns: int | None
+
+
+def read_failures(journal: Journal, where: TurnFilter) -> Failures:
+    """Those before the period too, which tell whether an error is new."""
+    return Failures(list(failures(journal, replace(where, since_ns=None))), first_turn_ns(journal))
+
+
+def error_groups(journals: Iterable[Failures], where: TurnFilter, calendar: Calendar) -> list[ErrorGroup]:
+    """The most frequent first."""
+    kinds, first_ns = defaultdict[ErrorKind, list[Failure]](list), time.time_ns()
+    for found, journal_first_ns in journals:
+        first_ns = min(first_ns, journal_first_ns or first_ns)
+        for failure in found:
+            kinds[failure.kind].append(failure)
+    since_ns = where.since_ns or 0
+    length = max(1, min(where.until_ns or time.time_ns(), time.time_ns()) - since_ns)
+    covered = min(length, max(0, since_ns - first_ns)) / length  # of the period before
+    groups = []
+    for kind, every in kinds.items():
+        if current := [failure for failure in every if failure.turn_start_ns >= since_ns]:
+            previous = sum(since_ns - length <= failure.turn_start_ns < since_ns for failure in every)
+            rising = len(current) >= _RISING_LEAST and len(current) * covered >= previous * _RISING_FACTOR
+            trend = "new" if len(current) == len(every) else "rising" if rising else "steady"
+            first = calendar.at(min(failure.start_ns for failure in every))
+            groups.append(_group(kind, current, calendar, first_seen=first, trend=trend, previous_count=previous))
+    return sorted(groups, key=lambda group: (-group.count, -group.last_seen.timestamp()))
+
+
+def _group(
+    kind: ErrorKind, found: list[Failure], calendar: Calendar, *, first_seen: datetime, trend: str, previous_count: int
+) -> ErrorGroup:
+    found.sort(key=lambda failure: failure.start_ns)
+    last_of_turn = {failure.turn: failure for failure in found}
+    newest = sorted(last_of_turn.values(), key=lambda failure: -failure.start_ns)[:_EXAMPLES]
+    costs, by_day = [failure.wasted_usd for failure in found if failure.wasted_usd is not None], Counter[date]()
+    for quarter, count in Counter(failure.start_ns // _QUARTER_NS for failure in found).items():
+        by_day[calendar.at(quarter * _QUARTER_NS).date()] += count
+    return ErrorGroup(
+        kind.id,
+        *kind,
+        count=len(found),
+        turns=len(last_of_turn),
+        first_seen=first_seen,
+        last_seen=calendar.at(found[-1].start_ns),
+        trend=trend,
+        previous_count=previous_count,
+        wasted_seconds=round(sum(failure.wasted_ns for failure in found) / 1e9, 3),
+        wasted_usd=round(sum(costs), 9) if costs else None,
+        example_message=newest[0].line,
+        examples=[Example(failure.turn, failure.span) for failure in newest],
+        by_day=dict(by_day),
+    )
