@@ -173,6 +173,12 @@ def test_on_each_version_the_keys_open_and_a_joined_turn_has_a_page(backend, des
     assert (api.read_trace(spec_for(backend), joined.trace_id) is None) == (version < (4,))
 
 
+@pytest.mark.parametrize("body", ["{}", '{"data": []}', '{"data": [{"id": null, "name": "x"}]}', "[]"])
+def test_a_reply_without_a_project_is_no_proof_of_the_keys(backend, body):
+    backend.script(Status(200, body=body))
+    assert api.check_keys(spec_for(backend)).verdict is Verdict.BLOCKED
+
+
 def test_the_link_is_asked_for_once_across_processes(backend, destination, tmp_path):
     backend.script(Status(429))
     assert destination.trace_link() is None

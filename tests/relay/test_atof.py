@@ -1,11 +1,14 @@
 import os
 import stat
+import tracemalloc
 from dataclasses import replace
 
 import pytest
+from nat.atof.scripts.atof_to_atif_converter import convert_file
 
+from benchmarks.relay import long_turn
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.destination import DELIVERED, Verdict
+from hermes_observability.model.destination import DELIVERED, Verdict, View
 from hermes_observability.model.spans import Kind, Origin, Outcome, Usage
 from support.spans import TURN_TOKENS, make_span, model_span, sample_turn, score_span
 from support.trajectories import atof_tokens, ended, read_atof
@@ -99,3 +102,19 @@ def test_a_value_that_relay_refuses_rejects_only_its_batch(send, path):
     result = send([make_span(content={"output": {"private": 2**70}})])
     assert (result.verdict, "private" in result.cause) == (Verdict.REJECTED, False)
     assert (send([]), path.read_bytes()) == (DELIVERED, b"")
+
+
+def test_a_side_call_during_a_tool_still_converts(send, path):
+    send([*sample_turn(), model_span("review", at=3.5, attributes={attr.SIDE_TASK: "approval"})])
+    assert "notes.txt" in convert_file(path).model_dump_json()
+
+
+def test_memory_follows_the_largest_event_not_the_turn(send, path):
+    spans = list(long_turn(150, View("full", 10**7, 10**8)))
+    tracemalloc.start()
+    try:
+        assert send(spans) == DELIVERED
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 5

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from nat.atof.io import read_jsonl
+from nat.atof.scripts.atof_to_atif_converter import convert
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DELIVERED, View
@@ -21,6 +23,7 @@ from support.trajectories import (
     references,
     results,
     said,
+    valid_atif,
     with_subagents,
 )
 
@@ -89,3 +92,21 @@ def test_an_orchestrators_subagents_are_nested_in_it(written):
     (orchestrator,) = read_atif(written["full"] / "nested_orchestrator-0")["subagent_trajectories"]
     answers = sorted(said(child, "agent")[-1] for child in orchestrator["subagent_trajectories"])
     assert answers == ["File a is fine.", "File b is fine."]
+
+
+@pytest.mark.parametrize("capture", ["full", "metadata"])
+def test_nvidias_converter_makes_valid_atif_of_every_turn(sessions, written, capture):
+    turns, spans, root = defaultdict(list), sum(sessions.values(), []), None
+    for event in read_jsonl(written[capture] / "hermes-atof.jsonl"):
+        root = event.metadata.get("hermes.root_id") or root  # Relay adds marks of its own
+        turns[root].append(event)
+    agents = [
+        each
+        for turn in turns.values()
+        for each in with_subagents(valid_atif(convert(turn).model_dump_json(exclude_none=True)))
+    ]
+    assert len(agents) == sum(span.kind in (Kind.TURN, Kind.SUBAGENT) for span in spans)
+    assert sum(len(said(agent, "agent")) for agent in agents) == sum(span.kind is Kind.MODEL for span in spans)
+    observed = [result for agent in agents for result in results(agent)]
+    assert len(observed) == sum(span.kind is Kind.TOOL for span in spans)
+    assert sum("source_call_id" in result for result in observed) > 0.9 * len(observed)

@@ -1,12 +1,15 @@
 import subprocess
 import sys
+from contextlib import closing
 
 import nemo_relay
 import psutil
 import pytest
 
 from hermes_observability.model.destination import DELIVERED, Unavailable, Verdict
+from hermes_observability.relay import config
 from hermes_observability.relay.runner import Failed, Relay
+from support.delivery import Line
 from support.sandbox import wait_until
 from support.spans import TURN_TOKENS, sample_turn
 from support.trajectories import atof_tokens, read_atof
@@ -97,3 +100,15 @@ def test_a_relay_that_the_host_drives_neither_sees_our_events_nor_adds_its_own(c
     events = read_atof(tmp_path / "hermes-atof.jsonl")
     assert (seen, atof_tokens(events)) == (["the-hosts-scope"] * 2, TURN_TOKENS)
     assert all("hermes.span_id" in event["metadata"] for event in events)
+
+
+def test_a_shipper_shows_progress_while_relay_works(tmp_path):
+    (spec,) = config.from_settings("evals", {"type": "relay", "atof": {"directory": str(tmp_path)}}, {}).specs
+    with closing(Line(tmp_path / "data", spec)) as line:
+        line.record(sample_turn())
+        destination, seen = line.shipper.connect(), []
+        send = destination.send
+        destination.send = lambda spans: (send(spans), seen.append((line.shipper.settled, line.shipper.progress)))[0]
+        line.drain()
+    ((settled, progress),) = seen
+    assert settled == 0 < progress

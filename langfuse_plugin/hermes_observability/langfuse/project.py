@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -28,8 +29,8 @@ def ask_project(client: HttpClient, base_url: str) -> Project | Result:
     reply = client.request("GET", PROJECTS, query={})
     if isinstance(reply, Result):
         return reply
-    try:
+    with suppress(ValueError, LookupError, TypeError):
         project = json.loads(reply.body)["data"][0]
-        return Project(str(project["id"]), str(project["name"]))
-    except (ValueError, LookupError, TypeError):
-        return Result(Verdict.BLOCKED, f"{base_url} did not answer as Langfuse does.", "Check the address.")
+        if project["id"]:
+            return Project(str(project["id"]), str(project["name"]))
+    return Result(Verdict.BLOCKED, f"{base_url} did not answer as Langfuse does.", "Check the address.")

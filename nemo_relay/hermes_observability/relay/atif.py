@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from hermes_observability._util.gil_yield import pause
-from hermes_observability.model.destination import DELIVERED, Destination, Result, Verdict
+from hermes_observability.model.destination import DELIVERED, Result, Verdict
 from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.files import alone_in, probe, resolved, write_json, writing_to
 from hermes_observability.relay.json_lines import read_json
-from hermes_observability.relay.runner import Failed, Relay
+from hermes_observability.relay.runner import Failed, Relay, RelayDestination
 from hermes_observability.relay.steps import Converted, convert
 from hermes_observability.relay.targets import AtifTarget
 from hermes_observability.relay.trajectory import Part, Session, subagents
@@ -30,8 +30,8 @@ class _Damaged(Failed):
         super().__init__(Verdict.BLOCKED, cause, f"Move it away. {_EXPORT}")
 
 
-class AtifDestination(Destination):
-    whole_turns = True
+class AtifDestination(RelayDestination):
+    """Keeps an ATIF file for each session."""
 
     def __init__(self, target: AtifTarget, relay: Relay, state: Path) -> None:
         self._target, self._relay, self._staged = target, relay, state / "staged"

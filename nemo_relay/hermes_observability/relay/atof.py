@@ -8,22 +8,22 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from hermes_observability._util.file_permissions import open_private
-from hermes_observability.model.destination import DELIVERED, Destination, Result
+from hermes_observability.model.destination import DELIVERED, Result
 from hermes_observability.model.spans import Json, Span
-from hermes_observability.relay.events import calls
+from hermes_observability.relay.convertible import convertible_calls
 from hermes_observability.relay.files import make_folder, read_note, resolved, write_json, writing_to
 from hermes_observability.relay.overwriting import Overwriting
-from hermes_observability.relay.runner import Failed, Relay
+from hermes_observability.relay.runner import Failed, Relay, RelayDestination
 from hermes_observability.relay.targets import AtofTarget
 
 
-class AtofDestination(Destination):
-    whole_turns = True
+class AtofDestination(RelayDestination):
+    """Appends turns to an ATOF file."""
 
     def __init__(self, target: AtofTarget, relay: Relay, state: Path) -> None:
         self._target, self._relay = target, relay
@@ -54,23 +54,44 @@ class AtofDestination(Destination):
             written = _written(file.fileno(), notes.get(str(path))) & {span.span_id for span in spans}
             if not (spans := [span for span in spans if span.span_id not in written]):
                 return
-            lines = self._relay.replay({"format": "atof"}, calls(spans))
-            if self._target.overwrite and self._overwriting.due(str(path), spans):
-                file.truncate(0)
-                self._overwriting.done(str(path), spans)
-            start = file.seek(0, os.SEEK_END)
-            if start and _bytes_at(file.fileno(), start - 1, 1) != b"\n":  # another writer broke off
-                start += file.write(b"\n")
-            data = b"\n".join([*lines, b""])
-            notes[str(path)] = {
-                "before": sorted(written),
-                "spans": [span.span_id for span in spans],
-                "start": start,
-                "first": [start, len(lines[0]), _digest(lines[0])],
-                "last": [start + len(data) - len(lines[-1]) - 1, len(lines[-1]) + 1, _digest(lines[-1] + b"\n")],
-            }
-            write_json(self._note, notes)
-            _write_all(file.fileno(), data, start)
+            make_folder(self._note.parent)
+            with self._relay.spooled({"format": "atof"}, convertible_calls(spans), spool=self._note.parent) as lines:
+                if self._target.overwrite and self._overwriting.due(str(path), spans):
+                    file.truncate(0)
+                    self._overwriting.done(str(path), spans)
+                start = file.seek(0, os.SEEK_END)
+                if start and _bytes_at(file.fileno(), start - 1, 1) != b"\n":  # another writer broke off
+                    start += file.write(b"\n")
+                ids = {"before": sorted(written), "spans": [span.span_id for span in spans]}
+                notes[str(path)] = ids | _extent(lines, start)
+                write_json(self._note, notes)
+                self._write_all(file.fileno(), lines, start)
+
+    def _write_all(self, descriptor: int, lines: Iterable[bytes], start: int) -> None:
+        began = False
+        try:
+            for line in lines:
+                rest = memoryview(line)
+                while rest:
+                    rest, began = rest[os.write(descriptor, rest) :], True
+                self._relay.progress += 1
+        except OSError:
+            if began:
+                os.ftruncate(descriptor, start)
+            raise
+        os.fsync(descriptor)
+
+
+def _extent(lines: Iterable[bytes], start: int) -> dict[str, Json]:
+    """Where the first and the last line will stand, and their digests."""
+    first, last, end = b"", b"", start
+    for last in lines:
+        first, end = first or last[:-1], end + len(last)
+    return {
+        "start": start,
+        "first": [start, len(first), _digest(first)],
+        "last": [end - len(last), len(last), _digest(last)],
+    }
 
 
 def _written(descriptor: int, note: Json) -> set[str]:
@@ -96,15 +117,3 @@ def _digest(line: bytes) -> str:
 def _bytes_at(descriptor: int, offset: int, count: int) -> bytes:
     os.lseek(descriptor, offset, os.SEEK_SET)
     return os.read(descriptor, count)
-
-
-def _write_all(descriptor: int, data: bytes, start: int) -> None:
-    rest = memoryview(data)
-    try:
-        while rest:
-            rest = rest[os.write(descriptor, rest) :]
-    except OSError:
-        if len(rest) < len(data):
-            os.ftruncate(descriptor, start)
-        raise
-    os.fsync(descriptor)

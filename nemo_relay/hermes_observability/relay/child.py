@@ -3,7 +3,8 @@
 Relay's exporters take every event of their process, and it has one configuration a process. Here they can neither
 see Hermes's own events nor disturb its configuration. This file is run by its path and imports nothing of ours.
 
-It reads a job and then calls, one JSON value a line, up to `null`. It writes one line of status, then the result.
+It reads a job and then calls, one JSON value a line, up to `null`. It writes the result's lines to a file as they come,
+and empty lines as a sign of life. If it fails, it leaves only the reason there, and exits with FAILED.
 """
 
 from __future__ import annotations
@@ -16,26 +17,33 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from typing import Any
 
+FAILED = 3
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
+Calls = Iterable[list[Any]]
+Write = Callable[[str], None]
+
 
 class Failure(Exception):
-    """Its arguments are the stage (`spans`, `configuration` or `delivery`) and what Relay said."""
+    """Its arguments are the stage (such as `spans` or `delivery`) and what Relay said."""
 
 
 class Replayer:
-    def __init__(self, relay: Any) -> None:
-        self.relay = relay
+    """Makes Relay's calls for the nodes of events.py."""
+
+    def __init__(self, relay: Any, after_step: Callable[[], object] = lambda: None) -> None:
+        self.relay, self._after_step = relay, after_step
+        self.tool_uuids: dict[str, str] = {}  # by span id
         self.span_ids: dict[str, str] = {}  # by Relay's uuid
         self._shared: list[object] = []
 
-    def trees(self, calls: list[list[Any]]) -> Iterator[None]:
+    def trees(self, calls: Calls) -> Iterator[None]:
         """Pauses after each tree."""
         for name, *arguments in calls:
             if name == "share":
@@ -46,6 +54,7 @@ class Replayer:
                     self._play(arguments[0], None)
             except (ValueError, RecursionError) as error:
                 raise Failure("spans", type(error).__name__) from error
+            self.relay.subscribers.flush()
             yield
 
     def _play(self, node: dict[str, Any], scope: Any) -> None:
@@ -56,12 +65,15 @@ class Replayer:
             relay.scope.event(name, data=node["input"], **start)
             return
         if kind == "llm":
-            lists = {key: [self._shared[index] for index in indexes] for key, indexes in node["shared"].items()}
+            lists = {key: [each for a, b in runs for each in self._shared[a:b]] for key, runs in node["shared"].items()}
             request = relay.LLMRequest({}, node["input"] | lists)
             handle = relay.llm.call(name, request, model_name=node["model"], **start)
             relay.llm.call_end(handle, node["output"], response_codec=relay.codecs.OpenAIChatCodec(), **end)
+            relay.subscribers.flush()  # or its queue would hold every request of the turn
+            self._after_step()
         elif kind == "tool":
             handle = relay.tools.call(name, node["input"], tool_call_id=node["call_id"], **start)
+            self.tool_uuids[node["id"]] = str(handle.uuid)
             self._children(node, scope)
             relay.tools.call_end(handle, relay.ToolExecutionResult(node["output"]), **end)
         else:
@@ -80,37 +92,47 @@ def _time(nanoseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
 
 
-def _atof(replayer: Replayer, calls: list[list[Any]], job: dict[str, Any]) -> list[str]:
-    lines: list[str] = []
-    replayer.relay.subscribers.register("lines", lambda event: lines.append(event.to_json()))
+def _atof(replayer: Replayer, calls: Calls, job: dict[str, Any], write: Write) -> None:
+    failures: list[OSError] = []  # Relay would swallow them
+
+    def take(event: Any) -> None:
+        line = event.to_json()
+        # ATOF has a subagent under the tool that started it. Relay's API takes no tool as a parent.
+        if event.name == "hermes.subagent" and (tool := replayer.tool_uuids.get(event.metadata["hermes.parent_id"])):
+            line = json.dumps(json.loads(line) | {"parent_uuid": tool}, separators=(",", ":"))
+        elif event.name == "skill.load":  # Relay's own mark; convertible.py says why marks have no data
+            moved = {"data": None, "metadata": event.metadata | {"hermes.data": event.data}}
+            line = json.dumps(json.loads(line) | moved, separators=(",", ":"))
+        try:
+            write(line)
+        except OSError as error:
+            failures.append(error)
+
+    replayer.relay.subscribers.register("lines", take)
     for _ in replayer.trees(calls):
-        replayer.relay.subscribers.flush()
-    return lines
+        if failures:
+            raise failures[0]
 
 
-def _atif(replayer: Replayer, calls: list[list[Any]], job: dict[str, Any]) -> list[str]:
-    """A trajectory for each tree, with our span ids for Relay's random ones, so that a second replay gives the same."""
+def _atif(replayer: Replayer, calls: Calls, job: dict[str, Any], write: Write) -> None:
+    """The steps of each tree, with our span ids for Relay's random ones, so that a second replay gives the same."""
     exporter = replayer.relay.AtifExporter("session", "agent", "version")
     exporter.register("steps")
-    lines = []
     for _ in replayer.trees(calls):
-        replayer.relay.subscribers.flush()
         text = json.dumps(json.loads(exporter.export_json())["steps"])
-        lines.append(_UUID.sub(lambda found: replayer.span_ids.get(found[0], found[0]), text))
+        write(_UUID.sub(lambda found: replayer.span_ids.get(found[0], found[0]), text))
         exporter.clear()
-    return lines
 
 
-def _plugins(replayer: Replayer, calls: list[list[Any]], job: dict[str, Any]) -> list[str]:
+def _plugins(replayer: Replayer, calls: Calls, job: dict[str, Any], write: Write) -> None:
     """Relay's warnings about the configuration."""
 
-    async def activated() -> list[str]:
+    async def activated() -> None:
         try:
             activation = await replayer.relay.plugin.initialize(job["config"], job["empty_file"])
         except (ValueError, RuntimeError, OSError) as error:
             raise Failure("configuration", str(error)) from error
-        for _ in replayer.trees(calls):
-            await asyncio.to_thread(replayer.relay.subscribers.flush)
+        await asyncio.to_thread(list, replayer.trees(calls))  # Relay refuses to flush inside an event loop
         failures = []
         try:
             await activation.close()
@@ -121,9 +143,10 @@ def _plugins(replayer: Replayer, calls: list[list[Any]], job: dict[str, Any]) ->
         noted = [each for each in report.get("runtime_diagnostics", ()) if not each["code"].endswith("_expired")]
         if failures := [each["message"] for each in noted] or failures:
             raise Failure("delivery", failures[0])
-        return [json.dumps(each["message"]) for each in report["diagnostics"]]
+        for each in report["diagnostics"]:
+            write(json.dumps(each["message"]))
 
-    return asyncio.run(activated())
+    asyncio.run(activated())
 
 
 def _follow(parent: int) -> None:
@@ -133,26 +156,35 @@ def _follow(parent: int) -> None:
 
 
 def main(site: str, parent: str, seconds: str) -> None:
-    faulthandler.dump_traceback_later(float(seconds), exit=True)  # fires even while Relay holds the GIL
+    def write(line: str = "") -> None:
+        faulthandler.dump_traceback_later(float(seconds), exit=True)  # fires even while Relay holds the GIL
+        rest = memoryview(f"{line}\n".encode())
+        while rest:
+            rest = rest[os.write(answer, rest) :]
+
     if os.name == "posix":
         threading.Thread(target=_follow, args=(int(parent),), daemon=True).start()
     os.umask(0o077)  # for the files that Relay's own exporters write
-    answer = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+    answer = os.dup(1)
     os.dup2(2, 1)
     sys.path.append(site)
-    status, lines = ["done", ""], []
     try:
-        replayer = Replayer(import_module("nemo_relay"))
-        job, *calls = iter(lambda: json.loads(sys.stdin.buffer.readline()), None)
-        lines = {"atof": _atof, "atif": _atif, "plugins": _plugins}[job["format"]](replayer, calls, job)
+        write()
+        replayer = Replayer(import_module("nemo_relay"), write)
+        calls = iter(lambda: json.loads(sys.stdin.buffer.readline()), None)
+        job = next(calls)
+        {"atof": _atof, "atif": _atif, "plugins": _plugins}[job["format"]](replayer, calls, job, write)
+        os._exit(0)
     except Failure as failure:
         status = list(failure.args)
+    except OSError as error:
+        status = ["disk", str(error.strerror)]
     except Exception as error:
         status = ["relay", f"{type(error).__name__}: {error}"]
-    answer.write(json.dumps([*status, len(lines)]) + "\n")
-    answer.writelines(line + "\n" for line in lines)
-    answer.close()
-    os._exit(0)  # after a failure, Relay's finalizers would try the endpoint again
+    os.ftruncate(answer, 0)
+    os.lseek(answer, 0, os.SEEK_SET)
+    write(json.dumps(status))
+    os._exit(FAILED)  # Relay's finalizers would try the endpoint again
 
 
 if __name__ == "__main__":

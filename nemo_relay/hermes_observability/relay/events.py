@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from hermes_observability._util.gil_yield import pause
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Span
 
@@ -51,7 +52,7 @@ def node(span: Span, kind: str, name: str, **fields: Json) -> Node:
     } | fields
 
 
-def model_node(span: Span, reply: Message | None, shared: dict[str, list[int]]) -> Node:
+def model_node(span: Span, reply: Message | None, shared: dict[str, list[list[int]]]) -> Node:
     """Request and response have the Chat Completions shape, which Relay reads usage and cost from."""
     model = span.text(attr.REQUEST_MODEL) or "unknown"
     response: Node = {"model": span.text(attr.RESPONSE_MODEL) or model, "choices": []}
@@ -101,11 +102,19 @@ class _Shared:
         self.values: list[object] = []
         self._indexes: dict[int, int] = {}
 
-    def index(self, value: object) -> int:
-        if id(value) not in self._indexes:
-            self._indexes[id(value)] = len(self.values)
-            self.values.append(value)
-        return self._indexes[id(value)]
+    def runs(self, values: Iterable[object]) -> list[list[int]]:
+        """Ranges of positions in `self.values`. A request is mostly the one before it, and so a few ranges."""
+        runs: list[list[int]] = []
+        for value in values:
+            index = self._indexes.setdefault(id(value), len(self.values))
+            if index == len(self.values):
+                self.values.append(value)
+            if runs and runs[-1][1] == index:
+                runs[-1][1] += 1
+            else:
+                runs.append([index, index + 1])
+        pause()
+        return runs
 
 
 class _Tree:
@@ -141,7 +150,7 @@ class _Tree:
             return [tool_node(span, children=below)]
         if span.kind is Kind.MODEL:
             lists = {"messages": span.content.get("messages"), "tools": span.content.get("tools")}
-            shared = {key: [self._shared.index(each) for each in values] for key, values in lists.items() if values}
+            shared = {key: self._shared.runs(values) for key, values in lists.items() if values}
             return [model_node(span, span.content.get("reply"), shared), *below]
         data = {"seconds": span.seconds, **span.content}
         if span.kind is Kind.APPROVAL:

@@ -15,18 +15,18 @@ from itertools import groupby
 from pathlib import Path
 
 from hermes_observability._util.guard import log
-from hermes_observability.model.destination import DELIVERED, Destination, Result, Unavailable
+from hermes_observability.model.destination import DELIVERED, Result, Unavailable
 from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.events import calls
 from hermes_observability.relay.files import bad_place, probe, read_note, replacing, resolved, write_json, writing_to
 from hermes_observability.relay.overwriting import Overwriting
 from hermes_observability.relay.plugins_toml import PluginsFile, read_plugins
-from hermes_observability.relay.runner import Failed, Relay
+from hermes_observability.relay.runner import Failed, Relay, RelayDestination
 from hermes_observability.relay.targets import PluginsTarget
 
 
-class PluginsDestination(Destination):
-    whole_turns = True
+class PluginsDestination(RelayDestination):
+    """Hands turns to the exporters of a plugins.toml."""
 
     def __init__(self, target: PluginsTarget, relay: Relay, state: Path, env: Mapping[str, str]) -> None:
         self._target, self._relay, self._state, self._env = target, relay, state, env

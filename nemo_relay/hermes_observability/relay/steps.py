@@ -6,8 +6,9 @@ a request shows none, so those come from the spans.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from hermes_observability._util.gil_yield import pause
@@ -21,6 +22,7 @@ from hermes_observability.relay.runner import Failed, Relay
 from hermes_observability.relay.trajectory import Part
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_CALLS_AT_ONCE = 50  # Relay's exporter holds several copies of all that it is given
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,13 +52,18 @@ class _Agent:
 
 def convert(relay: Relay, spans: Sequence[Span]) -> list[Converted]:
     turns = [(turn, _agents(turn)) for turn in by_turn(spans)]
-    busy = [agent for _, agents in turns for agent in agents if agent.calls]
-    lines = relay.replay({"format": "atif"}, (["tree", _tree(agent)] for agent in busy)) if busy else []
-    made = {id(agent): line for agent, line in zip(busy, lines, strict=True)}
-    return [
-        Converted(turn, [_part(agent, read_json(made.get(id(agent), b"[]"))) for agent in agents])
-        for turn, agents in turns
+    pieces = [
+        replace(agent, calls=agent.calls[start : start + _CALLS_AT_ONCE])
+        for _, agents in turns
+        for agent in agents
+        for start in range(0, len(agent.calls), _CALLS_AT_ONCE)
     ]
+    made: dict[str, list[Node]] = defaultdict(list)
+    if pieces:
+        with relay.spooled({"format": "atif"}, (["tree", _tree(piece)] for piece in pieces)) as lines:
+            for piece, line in zip(pieces, lines, strict=True):
+                made[piece.id] += read_json(line)
+    return [Converted(turn, [_part(agent, made[agent.id]) for agent in agents]) for turn, agents in turns]
 
 
 def _agents(turn: Sequence[Span]) -> list[_Agent]:
