@@ -6,6 +6,7 @@
         backend.refuse(); backend.resume()   # close the port, and open it again
         backend.max_bytes = 10_000           # 413 above this size, after decompression
         backend.rejected.add(span_id)        # 400 for any batch that holds this span
+        backend.fatal.add(span_id)           # 500 for any batch that holds this span
         backend.wait_for(5); backend.spans; backend.duplicates(); backend.requests
 
 `settings()` and `env()` point a destination at it. For a bad certificate, pass `tls=Certificates(folder)` and leave
@@ -113,6 +114,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
+    """As a fault of an HTTP backend: answer just this, and store nothing."""
+
     status: int = 200
     body: bytes = b""
     headers: dict = field(default_factory=lambda: {"content-type": "application/json"})
@@ -157,7 +160,7 @@ class Backend:
         self.tls, self.require_client_certificate, self.keep_content = tls, require_client_certificate, keep_content
         self.spans, self.requests = [], []
         self.fault, self.max_bytes, self.rejected = None, None, set()
-        self.port = 0
+        self.fatal, self.port = set(), 0
         self._scripted = deque()
         self._changed = threading.Condition()
         self._closed = threading.Event()
@@ -217,6 +220,8 @@ class Backend:
         spans = decode_spans(payload, self.keep_content)
         if any(s.span_id in self.rejected or (len(s.trace_id), len(s.span_id)) != (32, 16) for s in spans):
             return 400
+        if any(span.span_id in self.fatal for span in spans):
+            return 500
         self._keep(self.spans, spans[: max(0, len(spans) - fault.refused)] if isinstance(fault, Partial) else spans)
         return None
 
@@ -290,6 +295,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(json_response(400, {"error": "bad gzip"}))
         request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
         fault = backend._next_fault(request)
+        if isinstance(fault, Response):
+            return self._send(fault)
         if fault is None or isinstance(fault, Partial):
             return self._send(backend.answer(request, fault))
         if getattr(fault, "store", False):

@@ -92,7 +92,7 @@ class LangfuseDestination(Destination):
         if scored.verdict is not Verdict.DELIVERED or (events and not observations and not scored.refused):
             return scored
         # Even when empty, this shows whether scores were refused only because the address is wrong.
-        result = self._client.export(payload, TRACES)
+        result = self._client.export(payload, TRACES, langfuse=True)
         if result.verdict is Verdict.DELIVERED and scored.refused:
             return replace(scored, refused=scored.refused + result.refused)
         return result

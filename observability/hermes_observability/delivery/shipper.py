@@ -14,6 +14,7 @@ from hermes_observability._util import forks
 from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.delivery.splitting import Batch, Part, Round, size, viewed
+from hermes_observability.delivery.suspects import Suspects
 from hermes_observability.delivery.timing import Timing
 from hermes_observability.delivery.unconfirmed import UnconfirmedSpans
 from hermes_observability.journal.errors import JournalError
@@ -57,6 +58,7 @@ class Shipper:
         self.settled = 0
         self._destination: Destination | None = None
         self._doubts = UnconfirmedSpans(outbox, self.timing)
+        self._suspects = Suspects(outbox, self.timing)
         self._most_bytes = float("inf")
         self._failures = 0
         self._not_before = 0.0
@@ -146,6 +148,12 @@ class Shipper:
         newest = partial(self._next_batch, destination, newest=True)
         sending = Round(self.spec.view, partial(self._attempt, destination), self._drop, newest, self._stopping)
         failure = sending.deliver(batch)
+        # Most server errors pass, so the first one is only waited out.
+        if failure and failure.server_error and state.failing and not sending.took_some:
+            failure = self._suspects.isolate(sending, batch, failure)
+        elif not failure and state.has_suspects:
+            suspects = partial(self._next_batch, destination, suspects=True)
+            failure = self._suspects.retry(sending, suspects, at_once=at_once)
         # The question comes second, so that a slow answer does not hold up later spans.
         if in_doubt and destination.can_confirm and not (failure and failure.verdict in _PASSING):
             self._ask(destination, at_once, sending.took_some, bool(failure))
@@ -187,7 +195,7 @@ class Shipper:
             elif not state.waiting and state.oldest_doubt_ns is None:  # else the next attempt will show
                 self._working()
 
-    def _next_batch(self, destination: Destination, *, newest: bool = False) -> Batch:
+    def _next_batch(self, destination: Destination, *, newest: bool = False, suspects: bool = False) -> Batch:
         batch: Batch = []
         room, view = min(destination.batch_bytes, self._most_bytes), self.spec.view
         with self.outbox.journal.read() as connection:
@@ -197,6 +205,7 @@ class Shipper:
                 content=view.capture == "full",
                 whole_turns=destination.whole_turns,
                 newest=newest,
+                suspects=suspects,
             )
             for _, items in groupby(due, lambda item: item.span.root_id if destination.whole_turns else item.row):
                 part = viewed(items, view)

@@ -60,18 +60,21 @@ class Round:
                 return failure
         return self._judge() if self.took_some else None
 
+    def offer(self, batch: Batch) -> Result:
+        """One attempt, whatever came before. A single part that is too large is shrunk."""
+        result = self.send([item for part in batch for item in part]) if len(batch) > 1 else self._alone(batch[0])
+        self.took_some |= result.verdict is Verdict.DELIVERED
+        return result
+
     def _untried(self, batch: Batch) -> Batch:
         return [part for part in batch if part[0].row not in self._tried_alone]
 
     def _offer(self, batch: Batch) -> Result:
-        if len(batch) > 1:
-            result = self.send([item for part in batch for item in part])
-        else:
-            result = self._alone(batch[0])
+        result = self.offer(batch)
+        if len(batch) == 1:
             self._tried_alone.add(batch[0][0].row)
             if result.verdict in _REFUSALS:
                 self._suspects.append((batch[0], result))
-        self.took_some |= result.verdict is Verdict.DELIVERED
         return result
 
     def _try_others(self, rest: Batch) -> Result | None:

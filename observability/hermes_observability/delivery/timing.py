@@ -12,3 +12,4 @@ class Timing:
     settle: float = 60.0  # for a backend's ingestion, before a span that it does not list is sent again
     between_questions: float = 4.0  # Langfuse's free plan allows 30 a minute
     longest_doubt: float = 3600.0  # at a backend that takes spans, but forbids asking what arrived
+    longest_suspicion: float = 3600.0  # of a span that makes the backend fail, before it may be dropped

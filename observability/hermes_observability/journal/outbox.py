@@ -37,6 +37,7 @@ class OutboxState:
     unflushed: bool = False  # the destination may have put off work
     delivered_ns: int | None = None
     destination: tuple[str, str, str] | None = None  # type, address and project; None if there is no such outbox
+    has_suspects: bool = False  # some of the waiting spans are set aside; see suspects.py
 
 
 class Outbox:
@@ -68,20 +69,33 @@ class Outbox:
     def state(self) -> OutboxState:
         query = """SELECT EXISTS (SELECT 1 FROM waiting WHERE outbox = :id AND sent_ns IS NULL),
           (SELECT min(sent_ns) FROM waiting WHERE outbox = :id AND sent_ns IS NOT NULL), attempt_ns, hold_ns,
-          failing_since_ns IS NOT NULL, unflushed > 0, delivered_ns, type, address, project
+          failing_since_ns IS NOT NULL, unflushed > 0, delivered_ns, type, address, project,
+          EXISTS (SELECT 1 FROM suspects CROSS JOIN waiting USING (outbox, span) WHERE outbox = :id)
           FROM outboxes WHERE id = :id"""
         with self.journal.read() as connection:
             row = connection.execute(query, {"id": self.id}).fetchone()
-        return OutboxState(*row[:-3] + (row[-3:],)) if row else OutboxState(False, None, None, None, False)
+        return OutboxState(*row[:-4] + (row[-4:-1], row[-1])) if row else OutboxState(False, None, None, None, False)
 
     def due(
-        self, connection: sqlite3.Connection, limit: int, *, content: bool, whole_turns: bool, newest: bool = False
+        self,
+        connection: sqlite3.Connection,
+        limit: int,
+        *,
+        content: bool,
+        whole_turns: bool,
+        newest: bool = False,
+        suspects: bool = False,
     ) -> Iterator[Item]:
-        """The next spans that are not in doubt. With `whole_turns`, all those of turns that have none open, by turn."""
-        query = (
-            "SELECT span, with_content FROM waiting WHERE outbox = :id AND sent_ns IS NULL ORDER BY span {} LIMIT :n"
-        )
-        if whole_turns:
+        """The next spans that are not in doubt. With `whole_turns`, all those of turns that have none open, by turn.
+
+        Those that are set aside come only with `suspects`, the least tried first.
+        """
+        query = """SELECT span, with_content FROM waiting WHERE outbox = :id AND sent_ns IS NULL
+          AND span NOT IN (SELECT span FROM suspects WHERE outbox = :id) ORDER BY span {} LIMIT :n"""
+        if suspects:
+            query = """SELECT span, with_content FROM suspects CROSS JOIN waiting USING (outbox, span)
+              WHERE outbox = :id AND sent_ns IS NULL ORDER BY tries, span LIMIT :n"""
+        elif whole_turns:
             query = """SELECT span, with_content FROM spans CROSS JOIN waiting ON outbox = :id AND span = spans.id
               WHERE sent_ns IS NULL AND turn IN (
                 SELECT turn FROM waiting CROSS JOIN spans AS s ON s.id = span WHERE outbox = :id AND sent_ns IS NULL

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hermes_observability._moved import serve_moved_names
+from hermes_observability.journal.copies import note_location
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.routes import identity, outbox_of, route
@@ -36,6 +37,7 @@ class DeliveryStats:
     in_doubt: int  # a part of `waiting`
     oldest_ns: int | None  # the end of the span that is first in line
     lost: Mapping[str, int]
+    suspects: int = 0  # a part of `waiting`: set aside, because the backend fails on them
 
     def belongs_to(self, spec: DestinationSpec) -> bool:
         return (self.type, self.address, self.project) == identity(spec)
@@ -45,7 +47,8 @@ _BOOKS = """SELECT id, name, type, address, project, recorded, delivered, sample
   failing_since_ns, error_ns, error_verdict, error_cause, error_fix, unflushed = 2,
   (SELECT count(*) FROM waiting WHERE outbox = outboxes.id),
   (SELECT count(*) FROM waiting WHERE outbox = outboxes.id AND sent_ns IS NOT NULL),
-  (SELECT end_ns FROM spans WHERE id = (SELECT min(span) FROM waiting WHERE outbox = outboxes.id))
+  (SELECT end_ns FROM spans WHERE id = (SELECT min(span) FROM waiting WHERE outbox = outboxes.id)),
+  (SELECT count(*) FROM suspects CROSS JOIN waiting USING (outbox, span) WHERE outbox = outboxes.id)
   FROM outboxes ORDER BY id"""
 
 
@@ -53,7 +56,10 @@ def delivery_stats(journal: Journal) -> list[DeliveryStats]:
     """Of every outbox there has been. One with spans waiting that belongs to no current destination is stranded."""
     with journal.read() as connection:
         lost = "SELECT reason, count FROM losses WHERE outbox = ?"
-        rows = [row + (dict(connection.execute(lost, (row[0],))),) for row in connection.execute(_BOOKS).fetchall()]
+        rows = [
+            row[:-1] + (dict(connection.execute(lost, row[:1])), row[-1])
+            for row in connection.execute(_BOOKS).fetchall()
+        ]
     return [DeliveryStats(*row) for row in rows]
 
 
@@ -66,6 +72,7 @@ def bind(journal: Journal, specs: Sequence[DestinationSpec], process: str | None
     if not specs:
         return {}
     with journal.write() as connection:
+        note_location(journal)
         bound = {outbox_of(connection, spec, process): spec for spec in specs}
         query = "SELECT id, process FROM outboxes WHERE name = ? AND type = ? AND delivered = 0 AND recorded > 0"
         for outbox, spec in bound.items():

@@ -32,6 +32,7 @@ class Result:
     fix: str = ""
     retry_after: float | None = None  # seconds, as the backend asked
     refused: int = 0  # with DELIVERED: how many of the spans the backend says that it dropped
+    server_error: bool = False  # the backend failed on this request, which an outage or a single span may cause
 
 
 DELIVERED = Result(Verdict.DELIVERED)

@@ -18,7 +18,7 @@ from hermes_observability.model.destination import Result, Unavailable, Verdict
 from hermes_observability.net import tls
 from hermes_observability.net.connection import Connection
 from hermes_observability.net.deadline import DeadlineBackend
-from hermes_observability.net.replies import ADDRESS_FIX, LATER_FIX, Reply, accepted, failure
+from hermes_observability.net.replies import ADDRESS_FIX, LATER_FIX, Reply, export_result, failure
 
 MAX_REPLY_BYTES = 4_000_000
 _PROXY_FIX = "Check `proxy`, or HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
@@ -46,14 +46,16 @@ class HttpClient:
             network_backend=self._backend,
         )
 
-    def export(self, payload: bytes, path: str = "") -> Result:
+    def export(self, payload: bytes, path: str = "", *, langfuse: bool = False) -> Result:
         """Post an encoded OTLP request."""
         headers = {"content-type": "application/x-protobuf"}
         if self._connection.gzip:
             headers["content-encoding"] = "gzip"
             payload = zlib.compress(payload, 1, wbits=31)
-        reply = self._checked(self.exchange("POST", path, body=payload, headers=headers), path)
-        return reply if isinstance(reply, Result) else accepted(reply.body, self._connection.url + path)
+        reply = self.exchange("POST", path, body=payload, headers=headers)
+        if isinstance(reply, Result):
+            return reply
+        return export_result(reply, self._connection.url + path, langfuse=langfuse)
 
     def request(self, method: str, path: str, *, query: Mapping[str, str]) -> Reply | Result:
         """A successful reply, or what went wrong."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import math
 import re
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from hermes_observability.model.destination import DELIVERED, Result, Verdict
@@ -47,34 +49,71 @@ class Reply:
 
     @property
     def is_page(self) -> bool:
-        start = self.body[:200].lstrip().lower()
-        return start.startswith((b"<!doctype", b"<html")) or (
-            start.startswith(b"<") and "html" in self.headers.get("content-type", "")
-        )
+        start = self.body[:200].removeprefix(codecs.BOM_UTF8).lstrip().lower()
+        declared = "html" in self.headers.get("content-type", "").lower()
+        return start.startswith((b"<!doctype", b"<html")) or (declared and bool(start))
 
 
 def failure(reply: Reply, url: str) -> Result | None:
-    """None if the backend took the request."""
+    """None for a status of success, unless it comes with a web page."""
     if 200 <= reply.status < 300 and not reply.is_page:
         return None
     verdict, meaning, fix = _meaning(reply)
     cause = f"{url} answered HTTP {reply.status}: {meaning}."
-    return Result(verdict, cause, fix, _retry_after(reply.headers.get("retry-after", "")))
+    wait = _retry_after(reply.headers.get("retry-after", ""))
+    return Result(verdict, cause, fix, wait, server_error=reply.status == 500 and wait is None)
 
 
-def accepted(body: bytes, url: str) -> Result:
-    """The result of an export that was taken, perhaps in part. Replies for metrics have the same fields."""
+def export_result(reply: Reply, url: str, *, langfuse: bool = False) -> Result:
+    """What the reply to an export means. Proxies and sign-in pages answer 200 too, so only a backend's own will do."""
+    if failed := failure(reply, url):
+        return failed
+    text, declared = reply.body.strip(), "protobuf" in reply.headers.get("content-type", "")
+    if text.startswith(b"{"):
+        return _json_result(text, url)
+    if not declared and text.lower() in (b"", b"ok"):  # some OTLP servers say no more; Langfuse always sends JSON
+        return _unrecognised(url) if langfuse else DELIVERED
+    return accepted(reply.body, url, strict=not declared)
+
+
+def accepted(body: bytes, url: str, *, strict: bool = False) -> Result:
+    """The result of an export that got this reply in protobuf. Replies for metrics have the same fields."""
     try:
-        if body.startswith(b"{"):
-            partial = json.loads(body).get("partialSuccess") or {}
-            refused = int(partial.get("rejectedSpans") or partial.get("rejectedDataPoints") or 0)
-        else:
-            refused = ExportTraceServiceResponse.FromString(body).partial_success.rejected_spans
-    except (ValueError, TypeError, AttributeError, DecodeError):
-        return DELIVERED  # some backends just say "OK"
+        response = ExportTraceServiceResponse.FromString(body)
+    except DecodeError:
+        return _unrecognised(url)
+    if strict and len(UnknownFieldSet(response)):  # much text is valid protobuf, with fields that nobody knows
+        return _unrecognised(url)
+    return _taken(response.partial_success.rejected_spans, url)
+
+
+def _json_result(text: bytes, url: str) -> Result:
+    try:
+        reply = json.loads(text)
+        if reply.get("error"):
+            return Result(Verdict.BLOCKED, f"{url} answered with an error, under a status of success.", KEYS_FIX)
+        if reply.keys() <= {"partialSuccess", "partial_success"}:
+            partial = next(iter(reply.values()), None) or {}
+            return _taken(sum(int(count) for name, count in partial.items() if name.startswith("rejected")), url)
+        if reply.keys() >= {"name", "data", "opts"}:  # Langfuse: the job that it has queued
+            return DELIVERED
+        if reply.keys() == {"successes", "errors"}:  # early Langfuse 3
+            return _taken(len(reply["errors"]), url)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        pass
+    return _unrecognised(url)
+
+
+def _taken(refused: int, url: str) -> Result:
     if refused <= 0:
         return DELIVERED
     return Result(Verdict.DELIVERED, f"{url} dropped {refused} of the items sent.", REJECTED_FIX, refused=refused)
+
+
+def _unrecognised(url: str) -> Result:
+    """In doubt, so that a Langfuse whose reply has changed is asked what arrived, and not billed again and again."""
+    cause = f"{url} answered, but not as an OTLP or Langfuse server does."
+    return Result(Verdict.IN_DOUBT, cause, f"{ADDRESS_FIX} A proxy or a sign-in page may be in the way.")
 
 
 def _meaning(reply: Reply) -> tuple[Verdict, str, str]:

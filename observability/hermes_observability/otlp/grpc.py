@@ -125,7 +125,7 @@ def _failure(error: grpc.RpcError, url: str) -> Result:
     if code == "RESOURCE_EXHAUSTED" and delay is None and _TOO_LARGE.search(text):
         return Result(Verdict.TOO_LARGE, f"{url} gave gRPC {code}: too large.", replies.SIZE_FIX)
     verdict, fix = _BY_CODE.get(code, (Verdict.IN_DOUBT, replies.LATER_FIX))
-    return Result(verdict, f"{url} gave gRPC {code}.", fix, delay)
+    return Result(verdict, f"{url} gave gRPC {code}.", fix, delay, server_error=code in ("INTERNAL", "UNKNOWN"))
 
 
 def _unreached(text: str, url: str) -> Result:

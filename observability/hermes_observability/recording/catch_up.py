@@ -1,6 +1,7 @@
 """What earlier processes left undone."""
 
 from hermes_observability.config.profile import Profile
+from hermes_observability.journal.copies import note_location, settle_inherited
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import collect_notes
 from hermes_observability.journal.processes import remove_dead_locks
@@ -13,6 +14,8 @@ def catch_up(profile: Profile, journal: Journal) -> int:
 
     Gives the number of spans that it finished.
     """
+    note_location(journal)
+    settle_inherited(journal)
     closed = recover(journal)
     collect_notes(journal)
     remove_dead_locks(journal)
