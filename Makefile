@@ -5,8 +5,10 @@ BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/uv" pip install --quiet --compile-bytecode --python "$(BIN)/python" -c constraints.txt
 GET_UV := -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
 PYTEST := "$(BIN)/pytest" -n 3 --dist loadfile
+# Sets $venv to an environment that has this checkout and the Hermes of HERMES=<venv>, if that is given.
+WITH_HERMES = $(if $(HERMES),venv=$$("$(BIN)/python" scripts/other_hermes.py "$(HERMES)") &&,venv= &&)
 
-.PHONY: demo test quick lint bench chaos docs recordings tools
+.PHONY: demo test scenarios quick lint bench chaos docs recordings tools
 
 demo: $(VENV)/.product  ## Run real Hermes against a scripted model and print the trace. HERMES=<venv> names another
 ifdef HERMES
@@ -23,6 +25,9 @@ else
 	$(ISOLATE) $(PYTEST) $(ARGS)
 endif
 
+scenarios: $(VENV)/.dev  ## Play every scenario on real Hermes, or on HERMES=<venv>, and check its trace
+	$(WITH_HERMES) $(ISOLATE) env SANDBOX_HERMES="$$venv" PYTHONPATH=tests "$(BIN)/python" -m support.conformance $(ARGS)
+
 quick: $(VENV)/.dev  ## Run the tests that start no process of Hermes and no server
 	$(PYTEST) -m "not slow" $(ARGS)
 
@@ -32,9 +37,9 @@ lint: $(VENV)/.dev  ## Check style, types and layers
 	"$(BIN)/mypy"
 	PYTHONPATH=observability:langfuse_plugin:nemo_relay:dashboards "$(BIN)/lint-imports"
 
-bench: $(VENV)/.dev  ## Measure what the plugin costs the agent
+bench: $(VENV)/.dev  ## Measure what the plugin costs the agent. HERMES=<venv> adds that Hermes as a second host
 	"$(BIN)/python" scripts/install_tools.py peers
-	PYTHONPATH=tests "$(BIN)/python" -m benchmarks $(ARGS)
+	$(WITH_HERMES) PYTHONPATH=tests "$(BIN)/python" -m benchmarks $${venv:+--hermes "$$venv"} $(ARGS)
 
 chaos: $(VENV)/.dev  ## Kill processes and break destinations, then count what arrived
 	cd tests && "$(BIN)/python" -m support.chaos $(ARGS)

@@ -29,9 +29,14 @@ provides_hooks:
   # Only where Hermes has them.
   - pre_auxiliary_call
   - post_auxiliary_call
+  - on_human_input_request
+  - on_human_input_resolved
+  - on_skill_lifecycle
+  - gateway_platform_event
 
 provides_middleware:
   - llm_execution
+  - tool_execution
 
 # Only with `agent_tool: true`.
 provides_tools:

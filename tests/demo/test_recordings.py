@@ -5,7 +5,7 @@ from support.scenarios import SCENARIOS
 
 
 def test_every_scenario_has_a_recording():
-    assert {name for name in recordings.names() if "/" not in name} == set(SCENARIOS)
+    assert {name.rpartition("/")[2] for name in recordings.names()} == set(SCENARIOS)
 
 
 @pytest.mark.parametrize("name", ["billed_cost", "anthropic_messages", "responses"])

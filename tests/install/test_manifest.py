@@ -10,6 +10,8 @@ from tools.skills_guard import THREAT_PATTERNS
 
 from hermes_observability._util.install import EXPORT_PACKAGES
 from hermes_observability._util.version import VERSION
+from hermes_observability.host.extras import NEWER_HOOKS
+from hermes_observability.host.hooks import SIDE_CALL_HOOKS
 from support.environments import ROOT
 from support.installs import project_files
 from support.scenarios import SCENARIOS
@@ -41,7 +43,7 @@ def registered(**settings):
 def test_declares_what_is_registered():
     hooks, middleware, tools, known = registered()
     usual_tools, declared = set(tools), sorted(set(MANIFEST["provides_hooks"]) & set(known))
-    assert set(MANIFEST["provides_hooks"]) - set(known) == {"pre_auxiliary_call", "post_auxiliary_call"}
+    assert set(MANIFEST["provides_hooks"]) - set(known) == {*SIDE_CALL_HOOKS, *NEWER_HOOKS} - set(known)
     assert (sorted([*hooks, "pre_api_request"]), middleware) == (declared, MANIFEST["provides_middleware"])
     hooks, middleware, tools, _ = registered(requests="hook", agent_tool=True)
     assert (sorted(hooks), middleware, sorted(set(tools) - usual_tools)) == (declared, [], MANIFEST["provides_tools"])

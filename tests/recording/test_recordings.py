@@ -10,17 +10,10 @@ from hermes_observability.model.rollup import PHASES
 from hermes_observability.model.spans import Kind, Outcome
 from support import recordings
 from support import replay as playing
+from support.conformance import UNEXPOSED
 from support.replay import TREES, calls_of, outline, play, recorded
 
 replay = cache(playing.replay)
-
-#: Calls that the model answered, and that reach no hook or middleware. Side calls, whose routes start with "aux:",
-#: are left out everywhere: they come from Hermes's ledger, which a recording does not have.
-UNEXPOSED = {
-    "max_turns": "the closing summary",
-    "sigint_in_llm": "Hermes hung up before the reply",
-    "subagent_interrupted": "Hermes hung up before the reply",
-}
 
 
 def of(name, kind):
@@ -35,7 +28,8 @@ def test_the_tree(name):
 @pytest.mark.parametrize("name", recordings.names())
 def test_tokens_equal_what_the_model_served(name):
     requests = recordings.load(name).meta["model_requests"]
-    served = [r["usage"] for r in requests if r["usage"] and not r["route"].startswith("aux:")]
+    hooked = name.startswith("hermes-0.22/")  # else side calls come from Hermes's ledger, which a recording lacks
+    served = [r["usage"] for r in requests if r["usage"] and (hooked or not r["route"].startswith("aux:"))]
     usages = [span.usage for span in replay(name) if span.usage]
     if name in UNEXPOSED:
         served.pop()
@@ -111,9 +105,10 @@ def test_attempts_have_their_own_times_and_statuses():
     assert "Internal error" in of("provider_down_500", Kind.TURN)[0].content["error"]
 
 
-def test_a_billed_cost_wins_over_the_price_table():
+def test_the_users_price_wins_over_a_stated_charge_which_is_kept_beside_it():
     calls = of("billed_cost", Kind.MODEL)
-    assert [(call.text(attr.COST_STATUS), call.cost_usd) for call in calls] == [("billed", 0.0125), ("billed", 0.0075)]
+    assert [call.number(attr.STATED_COST) for call in calls] == [0.0125, 0.0075]
+    assert {(call.text(attr.COST_SOURCE), call.cost_usd) for call in calls} == {("user", 0.0016)}
 
 
 def test_an_approval_lies_within_its_tool_and_has_its_own_phase():

@@ -2,15 +2,18 @@
 
 import hmac
 import json
+import os
 import secrets
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
+import psutil
 
-from support.sandbox import TIMEOUT, free_port, listening
+from support.sandbox import PLUGINS, TIMEOUT, free_port, listening, wait_until
 
 TASK = "Please do the task."
 FOLLOW_UP = "Now do the follow-up."
@@ -35,6 +38,36 @@ def with_fallback(box):
     fallback = {"provider": "custom", "model": "fallback-model", "base_url": box.model.base_url, "api_key": "x"}
     box.configure({"fallback_providers": [fallback]})
     return query(box)
+
+
+def mixture_of_agents(advisers):
+    def drive(box):
+        slots = [{"provider": "custom", "model": model} for model in (*advisers, "scripted-model")]
+        preset = {"reference_models": slots[:-1], "aggregator": slots[-1]}
+        box.configure({"moa": {"default_preset": "council", "presets": {"council": preset}}})
+        return box.query(TASK, "--provider", "moa", "--model", "council")
+
+    return drive
+
+
+def use_codex(box):
+    """Has Hermes hand its turns to a stand-in for `codex app-server`."""
+    program = box.root / "bin" / "codex"
+    program.parent.mkdir()
+    program.write_text(f"#!{sys.executable}\n{(PLUGINS / 'codex.py').read_text()}")
+    program.chmod(0o755)
+    box.env["PATH"] = f"{program.parent}{os.pathsep}{box.env['PATH']}"
+    box.configure({"model": {"api_mode": "codex_app_server"}})
+
+
+def kanban(box):
+    """The dispatcher starts the worker, and does not wait for it."""
+    box.run("kanban", "init")
+    box.run("kanban", "create", "Tidy the notes", "--body", "Tidy them.", "--assignee", "default")
+    box.run("kanban", "dispatch")
+    worker = wait_until(lambda: box.hooks("on_session_end"), "the worker")[0]["pid"]
+    with suppress(psutil.NoSuchProcess):
+        wait_until(lambda: psutil.Process(worker).status() == psutil.STATUS_ZOMBIE, "the worker's exit")
 
 
 def in_tool(box):

@@ -3,9 +3,9 @@
     python -m support.recordings [NAME ...]      records again; run it in tests/
 
 NAME.jsonl has one call a line. The llm_execution middleware gives the lines "llm_execution" and then
-"llm_execution:return" or "llm_execution:raise". NAME.meta.json has the exit codes, the exit callbacks that
-ran, the payloads that Hermes changed afterwards, and what the model really served. Prompts, tool schemas,
-paths and long strings are replaced or cut, so the `*_chars` and `approx_*` counts describe the original.
+"llm_execution:return" or "llm_execution:raise"; tool_execution likewise. NAME.meta.json has the exit codes, the exit
+callbacks that ran, the payloads that Hermes changed afterwards, and what the model really served. Prompts, tool
+schemas, paths and long strings are replaced or cut, so the `*_chars` and `approx_*` counts describe the original.
 """
 
 import argparse
@@ -17,7 +17,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from support.environments import ROOT
-from support.scenarios import SCENARIOS
+from support.sandbox import HERMES
+from support.scenarios import SCENARIOS, playable, site_packages
 
 FOLDER = ROOT / "tests" / "recordings"
 MAX_TEXT = 600
@@ -44,7 +45,7 @@ class Recording:
 
 
 def names():
-    """Those of older versions look like "hermes-0.16.0/one_tool"."""
+    """Those of other versions look like "hermes-0.16.0/one_tool"."""
     return sorted(path.relative_to(FOLDER).with_suffix("").as_posix() for path in FOLDER.rglob("*.jsonl"))
 
 
@@ -67,6 +68,8 @@ def slim(call):
     """Leave out the copies of the conversation that we never read."""
     kwargs = {name: value for name, value in call["kwargs"].items() if name != "conversation_history"}
     if call["hook"] == "api_request_error":
+        kwargs.pop("request", None)
+    if call["hook"] == "pre_api_request" and "system_prompt" in kwargs:  # one that has this also has the middleware
         kwargs.pop("request", None)
     return {**call, "kwargs": kwargs}
 
@@ -93,7 +96,7 @@ def _stand_ins(value):
     for schema in ("parameters", "input_schema"):
         if "name" in value and schema in value:
             return {"description": "A tool.", schema: {"type": "object"}}
-    return {key: _system_prompt(value[key]) for key in ("system", "instructions") if value.get(key)}
+    return {key: _system_prompt(value[key]) for key in ("system", "system_prompt", "instructions") if value.get(key)}
 
 
 def _system_prompt(content):
@@ -139,6 +142,7 @@ def record(name, folder, venv=None):
         replacements = {
             str(box.root): "/home/user",
             str(box.venv): "/home/user/venv",
+            str(site_packages(box.venv)): "/home/user/site-packages",
             str(ROOT): "/home/user/checkout",
             sys.base_prefix: "/home/user/python",
             box.model.origin: "http://127.0.0.1:8000",
@@ -155,7 +159,7 @@ def main():
     args = parser.parse_args()
     if unknown := set(args.names) - set(SCENARIOS):
         parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
-    for name in args.names or SCENARIOS:
+    for name in args.names or playable(args.venv or HERMES):
         record(name, args.out, args.venv)
 
 

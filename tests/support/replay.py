@@ -8,6 +8,7 @@ from pathlib import Path
 from hermes_observability.demo.home import plugin_settings
 from hermes_observability.demo.turn import PRICES
 from hermes_observability.host import hooks
+from hermes_observability.host.extras import NEWER_HOOKS
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.queries import SpanReader, list_turns
 from hermes_observability.journal.recovery import recover
@@ -19,18 +20,24 @@ _parts = re.split(r"^== (.+)\n", (recordings.FOLDER / "trees.txt").read_text(), 
 #: The right tree of each recording, as `outline` writes it.
 TREES = dict(zip(_parts[1::2], _parts[2::2], strict=True))
 _SEEN_BY_MIDDLEWARE = (hooks.MIDDLEWARE, hooks.RETURNED, hooks.RAISED)
+_ALWAYS = (*hooks.HOOKS, *hooks.SIDE_CALL_HOOKS, *NEWER_HOOKS)
 
 
 def calls_of(name, *, requests="middleware", shift_ns=0):
     """For each process of the recording: the calls that the plugin gets, and whether it saw the process end."""
     calls, meta = recordings.load(name)
-    if not any(call.hook == hooks.MIDDLEWARE for call in calls):
+    if not any(call.hook == hooks.MIDDLEWARE and call.thread != "plugin-host-rpc" for call in calls):
         requests = "hook"
-    wanted = (*hooks.HOOKS, *(_SEEN_BY_MIDDLEWARE if requests == "middleware" else [hooks.REQUEST_HOOK]))
+    wanted = (
+        *_ALWAYS,
+        *((*_SEEN_BY_MIDDLEWARE, hooks.SCRIPT_TOOL) if requests == "middleware" else [hooks.REQUEST_HOOK]),
+    )
     exits = {probe["pid"]: probe["time"] for probe in meta["probes"] if probe["probe"] == "logging_shutdown"}
+    cron_runs = [probe["execution"] for probe in meta["probes"] if probe["probe"] == "cron"]
+    outage_waits = any(probe.get("waits_out_outages") for probe in meta["probes"])
     processes, contexts = {}, {}
     for call in calls:
-        if call.hook not in wanted:
+        if call.hook not in wanted or (call.hook == hooks.SCRIPT_TOOL and call.kwargs["tool_call_id"]):
             continue
         arguments = dict(call.kwargs)
         if call.hook == hooks.MIDDLEWARE:
@@ -42,6 +49,10 @@ def calls_of(name, *, requests="middleware", shift_ns=0):
         hooks.snapshot(call.hook, arguments)
         if call.hook == "pre_llm_call":
             arguments |= {"_thread": call.thread, "_asker": call.context.get("HERMES_SESSION_KEY", "")}
+            arguments["_cron_run"] = cron_runs and (cron_runs.pop(0) or {}).get("value")
+            arguments["_message"] = [call.context.get(f"HERMES_SESSION_{id}_ID", "") for id in ("CHAT", "MESSAGE")]
+        elif call.hook == "api_request_error":
+            arguments["_outage_waits"] = outage_waits
         processes.setdefault(call.pid, []).append((call.hook, int(call.time * 1e9) + shift_ns, arguments))
     return [(seen, int(exits[pid] * 1e9) + shift_ns if pid in exits else None) for pid, seen in processes.items()]
 

@@ -5,9 +5,11 @@ with SCENARIOS["one_tool"].played(settings={"capture": "metadata"}) as box:
 """
 
 import signal
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from hermes_observability.demo import turn
@@ -26,6 +28,10 @@ class Scenario:
     config: Mapping[str, object] = field(default_factory=dict)
     plugins: Sequence[Path] = ()
     api_mode: str = "chat_completions"
+    #: A file of Hermes and a word in it, which show that it has what the scenario is about.
+    needs: tuple[str, str] | None = None
+    #: Likewise, for what makes the scenario impossible.
+    unless: tuple[str, str] | None = None
 
     @contextmanager
     def sandbox(self, *, config=None, plugins=(), **options):
@@ -42,10 +48,36 @@ class Scenario:
             yield box
 
 
+@cache
+def site_packages(venv):
+    """Where that environment's Hermes is."""
+    code = "import importlib.util; print(importlib.util.find_spec('run_agent').origin)"
+    return Path(subprocess.check_output([Path(venv) / "bin" / "python", "-c", code], text=True).strip()).parent
+
+
+def playable(venv):
+    """The names of the scenarios that this Hermes can play."""
+
+    def has(file, word):
+        path = site_packages(venv) / file
+        return path.exists() and word in path.read_text()
+
+    return [
+        name
+        for name, scenario in SCENARIOS.items()
+        if (not scenario.needs or has(*scenario.needs)) and not (scenario.unless and has(*scenario.unless))
+    ]
+
+
+SIDE_CALL_HOOKS = "hermes_cli/plugins.py", "post_auxiliary_call"
+TOOL_BRIDGE = "model_tools.py", "_dispatch_bridge_tool"
+
 DONE = say("All done.")
 ECHO = call("terminal", command="echo hello")
 ONE_TOOL = {TASK: [ECHO, DONE]}
+DOWN = fail(500, "Internal error")
 SLOW_TOOL = {TASK: [call("terminal", command=drivers.SLOW_COMMAND), DONE]}
+ONE_TYPED_TURN = repl(TASK, ("on_session_end", 1))  # in `chat -q`, newer Hermes refuses what needs an approval
 NEEDS_APPROVAL = [call("terminal", command="sh -c 'echo hello'"), DONE]  # Hermes asks about inline scripts
 CHILDREN = {
     "Inspect file a.": [Reply(tools=[("read_file", {"path": "a.txt"})], delay=1), say("File a is fine.", delay=2)],
@@ -68,6 +100,8 @@ REASONED_TOOL = {
 }
 BILLED = {TASK: [Reply(tools=ECHO.tools, usage=Usage(cost=0.0125)), say("All done.", usage=Usage(cost=0.0075))]}
 CODE = "from hermes_tools import read_file\nprint(read_file('a.txt')['content'])"
+FORECASTS = [{"name": "mcp__city_weather__get_forecast", "arguments": {"city": city}} for city in ("Oslo", "Lima")]
+EXIT_CODES = ("grep nothing a.txt", "diff a.txt b.txt", "git diff --no-index a.txt b.txt", "find missing")
 ORCHESTRATED = {
     TASK: [call("delegate_task", goal="Coordinate the inspection.", role="orchestrator"), DONE],
     "Coordinate the inspection.": [DELEGATE_TWO[TASK][0], say("Both files are fine.")],
@@ -79,18 +113,24 @@ def toolsets(*names):
     return {"platform_toolsets": {"cli": names}}
 
 
-def with_skill(box):
+def with_skill(box, *extra):
     folder = box.home / "skills" / "release-notes"
     folder.mkdir(parents=True)
     header = "---\nname: release-notes\ndescription: How to write release notes.\n---\n"
     (folder / "SKILL.md").write_text(f"{header}\nLead with what changed for the user.\n")
-    return drivers.query(box)
+    return box.query(TASK, *extra)
 
 
 def with_mcp_server(box):
     server = {"command": str(box.venv / "bin" / "python"), "args": [str(PLUGINS / "mcp_server.py")]}
     box.configure({"mcp_servers": {"city-weather": server}, "mcp_discovery_timeout": 120})
     return drivers.query(box)
+
+
+def with_nobody_to_ask(box):
+    """The API server has no way to show an approval, so the command stays pending."""
+    with drivers.api_server(box) as ask:
+        ask("alice", TASK)
 
 
 def demo_turn(box):
@@ -120,7 +160,7 @@ SCENARIOS = {
         {TASK: [call("write_file", path="x.txt", content="x"), DONE]}, plugins=[PLUGINS / "blocker"]
     ),
     "retry_429": Scenario({TASK: [fail(429, "Rate limit reached", headers={"Retry-After": "1"}), DONE]}),
-    "provider_down_500": Scenario({TASK: [fail(500, "Internal error")]}),
+    "provider_down_500": Scenario({TASK: [DOWN]}, config={"agent": {"auto_recovery_cycles": 0}}),
     "provider_rejects_401": Scenario({TASK: [fail(401, "Invalid API key")]}),
     "provider_fallback": Scenario({TASK: [fail(401, "Invalid API key"), DONE]}, drivers.with_fallback),
     "non_streaming": Scenario({TASK: [fail(500, "stream is not supported"), ECHO, DONE]}),
@@ -156,16 +196,18 @@ SCENARIOS = {
     ),
     "background_review": Scenario(
         {"Review the conversation above": [say("Nothing to save.", delay=1)], **ONE_TOOL},
-        repl(TASK, ("on_session_end", 2), args=("--toolsets", "terminal,memory")),
+        repl(TASK, ("post_api_request", 3), ("post_api_request", 3), args=("--toolsets", "terminal,memory")),
         config={"memory": {"nudge_interval": 1}},
     ),
-    "approval_smart": Scenario({TASK: NEEDS_APPROVAL, "aux:approval": [say("APPROVE")]}),
+    "approval_smart": Scenario({TASK: NEEDS_APPROVAL, "aux:approval": [say("APPROVE")]}, ONE_TYPED_TURN),
     "approval_manual": Scenario(
         {TASK: NEEDS_APPROVAL},
         repl(TASK, ("pre_approval_request", 1), "", ("on_session_end", 1)),
         config={"approvals": {"mode": "manual"}},
     ),
-    "approval_timeout": Scenario({TASK: NEEDS_APPROVAL}, config={"approvals": {"mode": "manual", "timeout": 2}}),
+    "approval_timeout": Scenario(
+        {TASK: NEEDS_APPROVAL}, ONE_TYPED_TURN, config={"approvals": {"mode": "manual", "timeout": 2}}
+    ),
     "compression_in_place": Scenario(OVERFLOWING, config={"compression": COMPRESS}),
     "compression_rotation": Scenario(OVERFLOWING, config={"compression": {**COMPRESS, "in_place": False}}),
     "sigint_in_tool": Scenario(SLOW_TOOL, signalled(signal.SIGINT)),
@@ -199,7 +241,44 @@ SCENARIOS = {
         {TASK: [call("mcp__city_weather__get_forecast", city="Oslo"), DONE]},
         with_mcp_server,
         config=toolsets("file", "city-weather"),
+        unless=TOOL_BRIDGE,
+    ),
+    "mcp_bridged": Scenario(
+        {TASK: [call("tool_call", calls=FORECASTS[:1]), call("tool_call", calls=FORECASTS), DONE]},
+        with_mcp_server,
+        config=toolsets("file", "city-weather"),
+        needs=TOOL_BRIDGE,
     ),
     "nested_orchestrator": Scenario(ORCHESTRATED, drivers.oneshot, config={"delegation": {"max_spawn_depth": 2}}),
     "demo": Scenario(turn.SCRIPT, demo_turn),
+    "exit_codes": Scenario({TASK: [*(call("terminal", command=command) for command in EXIT_CODES), DONE]}),
+    "approval_pending": Scenario({TASK: NEEDS_APPROVAL}, with_nobody_to_ask, config={"approvals": {"mode": "manual"}}),
+    "kanban": Scenario({"kanban task": [call("kanban_complete", summary="Tidied."), DONE]}, drivers.kanban),
+    "outage": Scenario(
+        {TASK: [DOWN, DOWN, DOWN, fail(500, "Internal error", headers={"Retry-After": "18"}), DONE]},
+        needs=("hermes_cli/config_defaults.py", "auto_recovery_cycles"),
+    ),
+    "mixture_of_agents": Scenario(
+        {TASK: [*[say("Run a command.", delay=0.5)] * 4, ECHO, DONE]},
+        drivers.mixture_of_agents([f"adviser-{letter}" for letter in "abcd"]),
+        needs=("agent/moa_loop.py", "last_reference_metrics"),
+    ),
+    "isolated": Scenario(
+        ONE_TOOL, config={"plugins": {"isolation": "host"}}, needs=("hermes_cli/plugin_isolation.py", "host")
+    ),
+    "side_call_fails": Scenario(
+        {TASK: NEEDS_APPROVAL, "aux:approval": [DOWN, say("APPROVE")]}, ONE_TYPED_TURN, needs=SIDE_CALL_HOOKS
+    ),
+    "clarify": Scenario(
+        {TASK: [call("clarify", questions=[{"question": "Which file?"}]), DONE]},
+        repl(TASK, ("on_human_input_request", 1), "a.txt", ("on_session_end", 1)),
+        config=toolsets("clarify"),
+        needs=("hermes_cli/plugins.py", "on_human_input_request"),
+    ),
+    "skill_preloaded": Scenario(
+        {TASK: [DONE]},
+        lambda box: with_skill(box, "--skills", "release-notes"),
+        config=toolsets("skills"),
+        needs=("hermes_cli/plugins.py", "on_skill_lifecycle"),
+    ),
 }

@@ -36,9 +36,10 @@ HOOKS = (
 SIDE_CALL_HOOKS = ("pre_auxiliary_call", "post_auxiliary_call")
 REQUEST_HOOK = "pre_api_request"
 MIDDLEWARE, RETURNED, RAISED = "llm_execution", "llm_execution:return", "llm_execution:raise"
+TOOL_MIDDLEWARE, SCRIPT_TOOL = "tool_execution", "tool_execution:return"
 
-_UNUSED = ("conversation_history", "middleware_trace", "original_request", "tool_call_history", "moa_references")
-_TEXTS = ("user_message", "assistant_response", "result", "child_goal", "child_summary", "command")
+_UNUSED = ("conversation_history", "middleware_trace", "original_request", "original_args", "tool_call_history")
+_TEXTS = ("user_message", "assistant_response", "result", "child_goal", "child_summary", "command", "prompt")
 _CONTENT = (*_TEXTS, "args", "request", "request_messages", "system_prompt", "response", "error", "error_message")
 _CALL_BYTES = 1500
 _MESSAGE_BYTES = 300  # Hermes makes a new dict for each message of each request; the text is shared
@@ -56,38 +57,64 @@ def known_hooks() -> frozenset[str]:
 
 def callback(hook: str, accept: Accept) -> Callable[..., None]:
     def observe(**arguments: Any) -> None:
-        try:
-            accept(hook, time.time_ns(), arguments)
-        except Exception:
-            report(f"noting {hook}")
+        _note(accept, hook, arguments)
 
     return observe
 
 
 def middleware(accept: Accept) -> Callable[..., Any]:
-    def note(hook: str, arguments: Arguments) -> None:
-        try:
-            accept(hook, time.time_ns(), arguments)
-        except Exception:
-            report(f"noting {hook}")
+    """Notes each model call, and passes it on unchanged."""
 
     def observe(request: Any, next_call: Callable[[], Any], **context: Any) -> Any:
         context.pop("original_request", None)
-        note(MIDDLEWARE, {**context, "request": request})
+        _note(accept, MIDDLEWARE, {**context, "request": request})
         try:
             response = next_call()
         except BaseException as error:
-            # `next_call` raises a wrapper. Unwrapping it, Hermes overwrites the real error's __context__ with the
-            # wrapper, and its retry logic follows that chain to find an HTTP status. This keeps the chain whole.
-            original = error.__dict__.get("original") if isinstance(error, Exception) else None
-            if isinstance(original, BaseException):
-                error.__cause__ = original.__context__
-            note(RAISED, {**context, "error": _described(original or error)})
+            _note(accept, RAISED, {**context, "error": _described(_unwrapped(error))})
             raise
-        note(RETURNED, {**context, "response": response})
+        _note(accept, RETURNED, {**context, "response": response})
         return response
 
     return observe
+
+
+def tool_middleware(accept: Accept) -> Callable[..., Any]:
+    """Notes the tools that a script calls, which have no id and from Hermes 0.20 reach no hook."""
+
+    def observe(next_call: Callable[[], Any], **context: Any) -> Any:
+        began = time.monotonic()
+        try:
+            context["result"] = next_call()
+            return context["result"]
+        except BaseException as error:
+            context["error"] = _described(_unwrapped(error))
+            raise
+        finally:
+            if not context.get("tool_call_id"):
+                _note(accept, SCRIPT_TOOL, {**context, "duration_ms": (time.monotonic() - began) * 1000})
+
+    return observe
+
+
+def _note(accept: Accept, hook: str, arguments: Arguments) -> None:
+    try:
+        accept(hook, time.time_ns(), arguments)
+    except Exception:
+        report(f"noting {hook}")
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    """The real error in the wrapper that `next_call` raises.
+
+    Unwrapping it, Hermes overwrites the real error's __context__ with the wrapper, and its retry logic follows that
+    chain to find an HTTP status. This keeps the chain whole.
+    """
+    original = error.__dict__.get("original") if isinstance(error, Exception) else None
+    if not isinstance(original, BaseException):
+        return error
+    error.__cause__ = original.__context__
+    return original
 
 
 def snapshot(hook: str, arguments: Arguments) -> int:
@@ -99,7 +126,7 @@ def snapshot(hook: str, arguments: Arguments) -> int:
         if isinstance(arguments["request"], dict):
             request = arguments["request"] = dict(arguments["request"])
             size += _copy_messages(request, "messages" if "messages" in request else "input")
-    elif hook == "post_tool_call":
+    elif hook in ("post_tool_call", SCRIPT_TOOL):
         if isinstance(arguments.get("args"), dict):
             arguments["args"] = dict(arguments["args"])
             size += sum(len(value) for value in arguments["args"].values() if type(value) is str)
@@ -142,6 +169,8 @@ def strip(arguments: Arguments) -> int:
         arguments["result"] = result[-300:]  # never recorded, but it has the exit code
     if isinstance(error, Mapping):
         arguments["error"] = {**error, "message": ""}
+    if advisers := arguments.get("moa_references"):
+        arguments["moa_references"] = [{**adviser, "output": None} for adviser in advisers]
     if usage is not None:
         arguments["response"] = SimpleNamespace(usage=usage)
     if reply is not None:

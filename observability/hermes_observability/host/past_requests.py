@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hermes_observability._util.guard import log
 from hermes_observability.host.home import config_source
-from hermes_observability.host.state import _query
+from hermes_observability.host.state import query
 from hermes_observability.model.spans import Json
 
 _TIMEOUT_SECONDS = 60
@@ -33,7 +33,7 @@ _SYSTEM_PROMPTS = (
 
 def system_prompt(home: Path, session: str) -> str:
     """As Hermes last stored it for a session. It is not masked, so it may be measured but never shown or kept."""
-    return next((str(rows[0][0]) for query in _SYSTEM_PROMPTS if (rows := _query(home, query, [session]))), "")
+    return next((str(rows[0][0]) for select in _SYSTEM_PROMPTS if (rows := query(home, select, [session]))), "")
 
 
 def offered_tools(home: Path, platforms: tuple[str, ...]) -> dict[str, list[Json]]:

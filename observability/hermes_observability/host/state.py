@@ -49,9 +49,9 @@ class LedgerRow:
 def ledger_rows(home: Path, sessions: Collection[str] | None = None, since: float = 0) -> list[LedgerRow] | None:
     """Of those sessions, or of all that have changed since. None if it cannot be read just now."""
     if sessions is None:
-        rows = _query(home, _LEDGER.format("last_seen >= ?"), [since])
+        rows = query(home, _LEDGER.format("last_seen >= ?"), [since])
     else:
-        rows = _query(home, _LEDGER.format("session_id IN (SELECT value FROM json_each(?))"), [json.dumps([*sessions])])
+        rows = query(home, _LEDGER.format("session_id IN (SELECT value FROM json_each(?))"), [json.dumps([*sessions])])
     if rows is None:
         return None
     return [
@@ -62,7 +62,7 @@ def ledger_rows(home: Path, sessions: Collection[str] | None = None, since: floa
 
 def first_session(home: Path, session: str) -> str:
     """The id that a session had before compression renamed it."""
-    rows = _query(home, _ANCESTOR, [session]) if session.isascii() else None
+    rows = query(home, _ANCESTOR, [session]) if session.isascii() else None
     return str(rows[0][0]) if rows else session
 
 
@@ -81,14 +81,23 @@ def cron_job(home: Path, session: str) -> tuple[str, str]:
         return match[1], ""
 
 
-def _query(home: Path, query: str, parameters: Sequence[object]) -> list[Any] | None:
+def cron_changed_ns(home: Path) -> int:
+    """When a cron job last ran or was changed."""
+    try:
+        return (home / "cron" / "jobs.json").stat().st_mtime_ns
+    except OSError:
+        return 0
+
+
+def query(home: Path, statement: str, parameters: Sequence[object]) -> list[Any] | None:
+    """Rows of state.db. None if it cannot be read just now."""
     path = home / "state.db"
     if not path.exists():
         return []
     try:
         uri = f"{path.absolute().as_uri()}?mode=ro"
         with forks.databases.busy, closing(sqlite3.connect(uri, uri=True, timeout=0.2)) as connection:
-            return connection.execute(query, parameters).fetchall()
+            return connection.execute(statement, parameters).fetchall()
     except sqlite3.Error as error:
         log.debug("Hermes's state.db could not be read: %s", error)
         return [] if str(error).startswith("no such") else None

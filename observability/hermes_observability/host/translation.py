@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import re
+from collections import deque
 from collections.abc import Callable, Mapping
 
 from hermes_observability._util.jsonable import describe
 from hermes_observability.host import hooks
 from hermes_observability.host.hooks import Arguments
+from hermes_observability.host.tool_results import Verdict, judge, reported_by
 from hermes_observability.host.usage import reply_billing, reply_usage, stated_charge
 from hermes_observability.model import events
-from hermes_observability.model.events import Event, Request, Response, Route, Source
+from hermes_observability.model.events import ChatMessage, CronRun, Event, Request, Response, Route, Source
 from hermes_observability.model.messages import text_of
 from hermes_observability.model.spans import Outcome, Usage
 
@@ -31,15 +33,17 @@ _STATUSES = {
     "ok": Outcome.OK,
     "completed": Outcome.OK,
     "timeout": Outcome.TIMEOUT,
+    "timed_out": Outcome.TIMEOUT,
     "blocked": Outcome.BLOCKED,
     "cancelled": Outcome.CANCELLED,
     "interrupted": Outcome.CANCELLED,
 }
 _APPROVING = {"once", "session", "always", "approve", "approved", "smart_approve", "smart_escalate"}
 _SKILL = re.compile(r'\[IMPORTANT: The user has invoked the "([^"\n]{1,200})" skill')
-_EXIT_CODE = re.compile(r'"exit_code": ?(-?\d{1,9})\b')
-_TIMED_OUT, _INTERRUPTED = 124, 130
-_SCRIPT_STATUSES = {'{"status": "timeout"': Outcome.TIMEOUT, '{"status": "interrupted"': Outcome.CANCELLED}
+_TYPED = {"submitted": Outcome.OK, "provided": Outcome.OK, "skipped": Outcome.BLOCKED}
+_OUTAGES = {"overloaded", "server_error", "timeout"}
+_THUMBS = {"👍": "good", "👎": "bad"}
+_WAITING = 100  # how many calls are kept until the one that they belong to
 _REVIEW = re.compile(
     r"Review the conversation above and (consider saving to memory|update the skill|update two things)"
 )
@@ -49,12 +53,20 @@ _HALTED = re.compile(r"I stopped retrying .{1,200} because it hit the tool-call 
 
 
 class Translator:
+    """Reads hook calls in order. Some only add to one that comes later."""
+
     def __init__(self) -> None:
         self._side_requests: dict[tuple[object, ...], Request] = {}
+        self._skills: deque[tuple[str, str]] = deque(maxlen=_WAITING)
+        self._script_tools: deque[tuple[str, str]] = deque(maxlen=_WAITING)
         self._readers: dict[str, Callable[[Source, Arguments], Event | None]] = {
             **_READERS,
             "pre_auxiliary_call": self._side_request,
             "post_auxiliary_call": self._side_call,
+            "on_skill_lifecycle": self._skill_loaded,
+            "pre_llm_call": self._turn_started,
+            hooks.SCRIPT_TOOL: self._script_tool_ended,
+            "post_tool_call": self._tool_ended,
         }
 
     def event(self, hook: str, at: int, arguments: Arguments) -> Event | None:
@@ -64,9 +76,39 @@ class Translator:
         source = Source(at, next(ids), next(ids), next(ids), next(ids), "_bare" in arguments)
         return reader(source, arguments)
 
+    def _skill_loaded(self, source: Source, given: Arguments) -> None:
+        """By `--skills`, a slash command or a cron job, before the turn. A tool's own load names its session."""
+        if source.task and not source.session:
+            self._skills.append((source.task, _text(given.get("skill_name"))))
+
+    def _turn_started(self, source: Source, given: Arguments) -> Event:
+        turn = _turn_started(source, given)
+        # Hermes gives as the task the session's id, the gateway's key for the chat, or the cron job's id.
+        for task, skill in list(self._skills):
+            if task in (source.session, source.task, turn.conversation) or source.session.startswith(f"cron_{task}_"):
+                self._skills.remove((task, skill))
+                turn.skills = [*dict.fromkeys([*turn.skills, skill])]
+        return turn
+
+    def _script_tool_ended(self, source: Source, given: Arguments) -> Event:
+        self._script_tools.append((source.task, _text(given.get("tool_name"))))
+        if error := given.get("error"):
+            verdict = Verdict(Outcome.ERROR, _text(_field(error, "type")), _text(_field(error, "message")))
+            return _tool_event(source, given, verdict)
+        return _tool_event(source, given, reported_by(given.get("result")))
+
+    def _tool_ended(self, source: Source, given: Arguments) -> Event | None:
+        key = source.task, _text(given.get("tool_name"))
+        if not given.get("tool_call_id") and key in self._script_tools:
+            self._script_tools.remove(key)
+            return None  # up to Hermes 0.19, a script's tools reach this hook as well as the middleware
+        outcome = _STATUSES.get(_text(given.get("status")) or "ok", Outcome.ERROR)
+        verdict = Verdict(outcome, _text(given.get("error_type")), _text(given.get("error_message")))
+        return _tool_event(source, given, verdict)
+
     def _side_request(self, source: Source, given: Arguments) -> None:
         self._side_requests[_side_key(given)] = _hooked_request(given)
-        if len(self._side_requests) > 100:
+        if len(self._side_requests) > _WAITING:
             del self._side_requests[next(iter(self._side_requests))]
 
     def _side_call(self, source: Source, given: Arguments) -> Event:
@@ -78,7 +120,7 @@ class Translator:
         )
 
 
-def _turn_started(source: Source, given: Arguments) -> Event:
+def _turn_started(source: Source, given: Arguments) -> events.TurnStarted:
     prompt = text_of(given.get("user_message"))
     if given.get("_thread") == "bg-review" or _REVIEW.match(prompt):
         kind = "background_review"
@@ -87,11 +129,32 @@ def _turn_started(source: Source, given: Arguments) -> Event:
     else:
         kind = "cron" if source.platform == "cron" else "user"
     who = _text(given.get("sender_id")), _text(given.get("_asker"))
-    return events.TurnStarted(source, prompt, _text(given.get("model")), *who, kind, _SKILL.findall(prompt))
+    turn = events.TurnStarted(source, prompt, _text(given.get("model")), *who, kind, _SKILL.findall(prompt))
+    run = given.get("_cron_run")
+    turn.cron_run = CronRun(*(_text(_field(run, name)) for name in ("execution_id", "source", "scheduled_instant")))
+    turn.message = _private_message(*given.get("_message", ("", ""))) if kind == "user" else None
+    return turn
+
+
+def _private_message(chat: object, number: object) -> ChatMessage | None:
+    """Of Telegram, where a group's id is negative."""
+    chat, number = _text(chat), _text(number)
+    return ChatMessage(chat, int(number)) if chat.isdecimal() and number.isdecimal() else None
+
+
+def _reacted(source: Source, given: Arguments) -> Event | None:
+    payload = given.get("payload")
+    emojis = _field(payload, "emojis")
+    if (source.platform, given.get("event_type")) != ("telegram", "reaction") or not isinstance(emojis, list):
+        return None
+    verdicts = {_THUMBS[emoji] for emoji in emojis if emoji in _THUMBS}
+    message = _private_message(_field(payload, "chat_id"), _field(payload, "message_id"))
+    return events.Reacted(source, message, verdicts.pop()) if message and len(verdicts) == 1 else None
 
 
 def _request_sent(source: Source, given: Arguments) -> Event:
-    return events.RequestSent(source, _text(given.get("api_request_id")), _route(given), _request(given.get("request")))
+    request, span = _request(given.get("request")), _text(given.get("_span_id"))
+    return events.RequestSent(source, _text(given.get("api_request_id")), _route(given), request, span)
 
 
 def _request_hooked(source: Source, given: Arguments) -> Event:
@@ -149,7 +212,14 @@ def _reply_accepted(source: Source, given: Arguments) -> Event:
         _seconds(given.get("api_duration")),
         int(first_chunk * 1e9) if first_chunk else None,
         _count(given.get("context_length")) or None,
+        [_adviser(source, reference) for reference in given.get("moa_references") or ()],
     )
+
+
+def _adviser(source: Source, reference: object) -> events.SideCall:
+    route = Route(_text(_field(reference, "model")), _text(_field(reference, "provider")))
+    response = Response({"content": _field(reference, "output")}, _usage(_field(reference, "usage")))
+    return events.SideCall(source, events.ADVISER, route, 0, None, response)
 
 
 def _accepted(given: Arguments, reply: object) -> Response:
@@ -170,33 +240,25 @@ def _request_failed(source: Source, given: Arguments) -> Event:
         _text(given.get("reason")),
         final=last or given.get("retryable") is False,
         seconds=_seconds(given.get("api_duration")),
+        outage=bool(given.get("_outage_waits")) and _text(given.get("reason")) in _OUTAGES,
     )
 
 
-def _tool_ended(source: Source, given: Arguments) -> Event:
-    name, result = _text(given.get("tool_name")), given.get("result")
-    status, error_type = _text(given.get("status")) or "ok", _text(given.get("error_type"))
-    outcome, exit_code = _STATUSES.get(status, Outcome.ERROR), None
-    # The fields follow the output, within which these quotes would be escaped.
-    if name == "terminal" and isinstance(result, str) and (at := result.rfind('"exit_code":')) >= 0:
-        match = _EXIT_CODE.match(result, at)
-        exit_code = int(match[1]) if match and match[1] != "-1" else None  # -1: it never ran
-        if outcome is Outcome.ERROR and '"status": "blocked"' in result[at:]:
-            outcome, error_type = Outcome.BLOCKED, "command_blocked"
-        elif exit_code == _TIMED_OUT and outcome in (Outcome.OK, Outcome.ERROR):
-            outcome, error_type = Outcome.TIMEOUT, "command_timeout"
-        elif exit_code == _INTERRUPTED and "[Command interrupted" in result:
-            outcome, error_type = Outcome.CANCELLED, "interrupted"
-        elif exit_code and outcome is Outcome.OK and '"exit_code_meaning":' not in result[at:]:
-            outcome, error_type = Outcome.ERROR, "nonzero_exit"
-    elif name == "execute_code" and isinstance(result, str):
-        for start in filter(result.startswith, _SCRIPT_STATUSES):
-            outcome, error_type = _SCRIPT_STATUSES[start], ""
-    ids = _text(given.get("api_request_id")), _text(given.get("tool_call_id"))
-    seconds, error = _seconds(given.get("duration_ms"), 1000), _text(given.get("error_message"))
-    return events.ToolEnded(
-        source, *ids, name, given.get("args"), result, seconds, outcome, error_type, error, exit_code
-    )
+def _tool_event(source: Source, given: Arguments, reported: Verdict) -> Event:
+    request, call, name = (_text(given.get(key)) for key in ("api_request_id", "tool_call_id", "tool_name"))
+    arguments, result, seconds = given.get("args"), given.get("result"), _seconds(given.get("duration_ms"), 1000)
+    verdict = judge(name, arguments, result, reported)
+    return events.ToolEnded(source, request, call, name, arguments, result, seconds, **verdict._asdict())
+
+
+def _input_wait(source: Source, given: Arguments) -> Event | None:
+    asked = _text(given.get("request_id")), _text(given.get("kind")), given.get("prompt")
+    if given.get("kind") == "approval":  # the approval hooks say more
+        return None
+    if "outcome" not in given:
+        return events.InputAsked(source, *asked)
+    choice = _text(given["outcome"])
+    return events.InputAnswered(source, *asked, choice, _TYPED.get(choice) or _STATUSES.get(choice, Outcome.ERROR))
 
 
 def _approval_asked(source: Source, given: Arguments) -> events.ApprovalAsked:
@@ -240,14 +302,15 @@ def _turn_ended(source: Source, given: Arguments) -> Event:
 
 
 _READERS: Mapping[str, Callable[[Source, Arguments], Event | None]] = {
-    "pre_llm_call": _turn_started,
     hooks.MIDDLEWARE: _request_sent,
     hooks.REQUEST_HOOK: _request_hooked,
     hooks.RETURNED: _returned,
     hooks.RAISED: _raised,
     "post_api_request": _reply_accepted,
     "api_request_error": _request_failed,
-    "post_tool_call": _tool_ended,
+    "on_human_input_request": _input_wait,
+    "on_human_input_resolved": _input_wait,
+    "gateway_platform_event": _reacted,
     "pre_approval_request": _approval_asked,
     "post_approval_response": _approval_answered,
     "subagent_start": _subagent_started,

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from hermes_observability.model.pricing import STANDARD, Billing
 from hermes_observability.model.spans import Outcome, Usage
 
+#: The side tasks of a mixture of agents.
+ADVISER, AGGREGATOR = "moa_reference", "moa_aggregator"
+
 
 @dataclass(slots=True)
 class Source:
@@ -48,6 +51,23 @@ class Response:
     billing: Billing = STANDARD
 
 
+@dataclass(frozen=True, slots=True)
+class CronRun:
+    """One execution of a cron job."""
+
+    id: str = ""
+    trigger: str = ""
+    scheduled_at: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ChatMessage:
+    """A message in a chat whose messages are numbered in order."""
+
+    chat: str
+    number: int
+
+
 @dataclass(slots=True)
 class Event:
     source: Source
@@ -61,6 +81,8 @@ class TurnStarted(Event):
     conversation: str = ""
     kind: str = "user"
     skills: Sequence[str] = ()
+    cron_run: CronRun = CronRun()
+    message: ChatMessage | None = None  # that began it
 
 
 @dataclass(slots=True)
@@ -68,6 +90,7 @@ class RequestSent(Event):
     id: str
     route: Route
     request: Request
+    span_id: str = ""  # where the request has already named its span to the provider
 
 
 @dataclass(slots=True)
@@ -93,6 +116,7 @@ class ReplyAccepted(Event):
     seconds: float = 0.0  # by Hermes's clock, which includes earlier attempts
     first_chunk_ns: int | None = None
     context_length: int | None = None
+    advisers: Sequence[SideCall] = ()  # in a mixture of agents, those that were asked last
 
 
 @dataclass(slots=True)
@@ -105,6 +129,7 @@ class RequestFailed(Event):
     reason: str
     final: bool  # no retry remains, though a fallback provider may follow
     seconds: float = 0.0
+    outage: bool = False  # Hermes may wait for the provider, and start over
 
 
 @dataclass(slots=True)
@@ -145,6 +170,31 @@ class ApprovalAnswered(ApprovalAsked):
     choice: str
     decided_by: str
     outcome: Outcome
+
+
+@dataclass(slots=True)
+class InputAsked(Event):
+    """A tool waits for a person to type something, such as an answer or a password."""
+
+    id: str
+    kind: str
+    prompt: object
+
+
+@dataclass(slots=True)
+class InputAnswered(InputAsked):
+    """That wait is over. `choice` says how, and never what was typed."""
+
+    choice: str
+    outcome: Outcome
+
+
+@dataclass(slots=True)
+class Reacted(Event):
+    """A thumbs up or down on a message."""
+
+    message: ChatMessage
+    verdict: str  # good or bad
 
 
 @dataclass(slots=True)

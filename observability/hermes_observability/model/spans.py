@@ -41,6 +41,7 @@ class Outcome(StrEnum):
         return self in (Outcome.ERROR, Outcome.TIMEOUT, Outcome.INCOMPLETE)
 
 
+SCORE_NAME = "feedback"
 SCORES = {"good": 1.0, "bad": 0.0}
 
 

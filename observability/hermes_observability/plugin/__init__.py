@@ -8,7 +8,8 @@ from hermes_observability import chat
 from hermes_observability._util.guard import guarded
 from hermes_observability.cli import main as cli
 from hermes_observability.host import hooks
-from hermes_observability.host.loading import hermes_version, may_chat, raw_settings
+from hermes_observability.host.extras import NEWER_HOOKS, with_extras
+from hermes_observability.host.loading import hermes_version, is_isolated, may_chat, raw_settings
 from hermes_observability.plugin.live import Live
 
 # One for the process, however often Hermes calls `register`: it loads plugins again, and once for each profile.
@@ -17,13 +18,17 @@ _live = Live()
 
 def register(ctx: Any) -> None:
     known, settings = hooks.known_hooks(), raw_settings()
-    in_call_path = hasattr(ctx, "register_middleware") and str(settings.get("requests")).strip().lower() != "hook"
+    isolated = is_isolated()  # then middleware is given no call that it could pass on
+    by_hook = isolated or str(settings.get("requests")).strip().lower() == "hook"
+    in_call_path = hasattr(ctx, "register_middleware") and not by_hook
     wanted = [*hooks.HOOKS, *(() if in_call_path else [hooks.REQUEST_HOOK])]
-    registered = [hook for hook in (*wanted, *hooks.SIDE_CALL_HOOKS) if hook in known]
+    registered = [hook for hook in (*wanted, *hooks.SIDE_CALL_HOOKS, *NEWER_HOOKS) if hook in known]
+    accept = with_extras(ctx, _accept_in_isolation if isolated else _live.accept)
     for hook in registered:
-        ctx.register_hook(hook, hooks.callback(hook, _live.accept))
+        ctx.register_hook(hook, hooks.callback(hook, accept))
     if in_call_path:
         ctx.register_middleware(hooks.MIDDLEWARE, hooks.middleware(_live.accept))
+        ctx.register_middleware(hooks.TOOL_MIDDLEWARE, hooks.tool_middleware(_live.accept))
     _live.settings = settings
     _live.details = {
         "hermes_version": hermes_version(),
@@ -32,8 +37,16 @@ def register(ctx: Any) -> None:
         "requests": "middleware" if in_call_path else "hook",
     }
     with guarded("registering its commands"):
-        ctx.register_cli_command("trace", cli.SUMMARY, cli.configure, _run_command, description=cli.SUMMARY)
+        if not isolated:  # Hermes would skip it, with a warning at every start
+            ctx.register_cli_command("trace", cli.SUMMARY, cli.configure, _run_command, description=cli.SUMMARY)
         chat.register(ctx, _live, command=may_chat())
+
+
+def _accept_in_isolation(hook: str, at: int, arguments: hooks.Arguments) -> None:
+    """The process of isolated plugins ends without notice once Hermes has, so this is the only sign of an exit."""
+    _live.accept(hook, at, arguments)
+    if hook == "on_session_finalize" and arguments.get("reason") == "shutdown":
+        _live.shut_down()
 
 
 def _run_command(args: Any) -> None:

@@ -15,15 +15,18 @@ from hermes_observability.recording.content import ContentRecorder
 from hermes_observability.recording.endings import Ending
 from hermes_observability.recording.open_spans import Agent, OpenSpan, Trace, TurnContext
 from hermes_observability.recording.open_turns import MOST_OPEN, OpenTurns
+from hermes_observability.recording.reactions import Reactions
 from hermes_observability.recording.tools import Tools
 
 # These add to a turn, but are not enough to make one.
-_AFTERTHOUGHTS = (events.ResponseReceived, events.RequestRaised)
+_AFTERTHOUGHTS = (events.ResponseReceived, events.RequestRaised, events.InputAsked)
+_WRITTEN_NS = 10**9  # by when Hermes has written all the messages of a Codex turn, once it has begun to
 
 
 class Assembler:
     def __init__(self, scribe: ContentRecorder, surroundings: TurnContext) -> None:
         self._roster = OpenTurns()
+        self._reactions = Reactions()
         self._changes: list[Span] = []
         self.configure(scribe, surroundings)
 
@@ -50,6 +53,8 @@ class Assembler:
             self._session_closed(source)
         elif isinstance(event, events.SubagentStopped):
             self._subagent_stopped(event)
+        elif isinstance(event, events.Reacted):
+            self._reactions.reacted(event, self._surroundings)
         elif isinstance(event, events.TurnEnded) and not source.turn:
             for agent in self._roster.of_session(source.session):
                 agent.interrupted |= event.interrupted  # the TUI says this when it closes, even after a clean turn
@@ -61,12 +66,28 @@ class Assembler:
     def tick(self, now_ns: int) -> None:
         """Close the turns that have gone quiet."""
         for agent in list(self._roster.open):
+            if self._read_codex_turn(agent, now_ns, now_ns - _WRITTEN_NS):
+                continue
             if now_ns - agent.last_ns > endings.patience(agent) * 1e9:
                 self._abandon(agent, "session_closed" if agent.finalized else "silence", None)
 
     def close_all(self, now_ns: int) -> None:
         for agent in sorted(self._roster.open, key=lambda agent: -agent.draft.start_ns):  # children first
-            self._abandon(agent, "process_exit", now_ns)
+            if not self._read_codex_turn(agent, now_ns, now_ns):
+                self._abandon(agent, "process_exit", now_ns)
+
+    def _read_codex_turn(self, agent: Agent, until_ns: int, ended_by_ns: int) -> bool:
+        """Whether Hermes's records show that Codex has answered. The turn is then closed."""
+        if not (agent.with_codex and agent.codex):
+            return False
+        start = Source(agent.draft.start_ns, agent.session, agent.turn)
+        told = self._surroundings.codex_events(start, agent.codex, until_ns)
+        if not told or told[-1].source.at > ended_by_ns:
+            return False
+        agent.inherited[attr.APPROXIMATE] = True
+        for event in told:
+            self._apply(agent, event)
+        return True
 
     def _agent_for(self, event: Event) -> Agent | None:
         source = event.source
@@ -101,6 +122,10 @@ class Assembler:
                 self._tools.approval_answered(agent, event)
             case events.ApprovalAsked():
                 self._tools.approval_asked(agent, event)
+            case events.InputAnswered():
+                self._tools.input_answered(agent, event)
+            case events.InputAsked():
+                self._tools.input_asked(agent, event)
             case events.SubagentStarted():
                 self._start_subagent(agent, event)
             case events.Answered() if not agent.closed:
@@ -119,7 +144,9 @@ class Assembler:
         source = event.source
         turn = event if isinstance(event, events.TurnStarted) else self._unannounced(event)
         for earlier in self._roster.of_session(source.session) if turn is event else ():
-            if endings.has_failed(earlier):
+            if self._read_codex_turn(earlier, source.at, source.at):
+                continue
+            if endings.has_given_up(earlier, turn):
                 self._abandon(earlier, "silence", None)
             elif endings.is_superseded(earlier, turn):
                 self._settle_attempt(earlier)
@@ -132,7 +159,9 @@ class Assembler:
         start_ns = source.at - int(getattr(event, "seconds", 0) * 1e9)
         draft = OpenSpan(root_id, parent, Kind.TURN, "invoke_agent hermes", start_ns, described)
         agent = Agent(Trace(trace, root_id, shared, self._changes), draft, source.session, source.at, source.turn)
-        agent.announced = turn is event
+        agent.announced, agent.codex = turn is event, self._surroundings.codex_route(turn) if turn is event else None
+        if turn.message:
+            self._reactions.prompted(agent, turn.message)
         draft.note(attr.TURN_ID, self._scribe.label(source.turn))
         draft.note(attr.REQUEST_MODEL, self._scribe.label(turn.model))
         draft.note(attr.SKILLS, [self._scribe.label(skill) for skill in turn.skills])

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
+    ADVISER,
+    AGGREGATOR,
     ReplyAccepted,
     Request,
     RequestFailed,
@@ -23,6 +25,7 @@ from hermes_observability.model.ids import span_id
 from hermes_observability.model.messages import reply_of
 from hermes_observability.model.spans import Kind, Message, Outcome
 from hermes_observability.pricing.pricer import route_attributes
+from hermes_observability.recording import mixture
 from hermes_observability.recording.content import ContentRecorder
 from hermes_observability.recording.open_spans import Agent, Attempt, Failure, OpenSpan, TurnContext
 from hermes_observability.recording.tools import Tools
@@ -45,6 +48,7 @@ class Calls:
 
     def sent(self, agent: Agent, event: RequestSent) -> None:
         attempt = self._begin(agent, event.source, event.id, event.route, event.source.at)
+        attempt.draft.span_id = event.span_id or attempt.draft.span_id
         agent.offered = self._describe_request(agent, attempt.draft, event.request, agent.session, event.source)
         agent.show(attempt.draft)
 
@@ -65,11 +69,13 @@ class Calls:
         draft, response, raw = attempt.draft, event.response, attempt.response or Response()
         response.id, response.billed_usd, response.billing = raw.id, raw.billed_usd, raw.billing
         response.usage = raw.usage or response.usage
+        if attr.MIXTURE in draft.attributes:
+            self._complete_mixture(agent, attempt, event)
         end_ns, reply = attempt.end_ns or event.source.at, reply_of(response.reply)
         if event.first_chunk_ns and draft.start_ns <= event.first_chunk_ns <= end_ns:
             draft.note(attr.FIRST_CHUNK, round((event.first_chunk_ns - draft.start_ns) / 1e9, 6))
         draft.note(attr.CONTEXT_LENGTH, event.context_length or self._surroundings.context_length(attempt.route))
-        self._tools.asked(agent, reply.get("tool_calls", []) if reply else [], event.source)
+        self._tools.asked(agent, reply.get("tool_calls", []) if reply else [], event.source, event.id)
         self._describe_response(agent, draft, attempt.route, response, reply, event.source.bare)
         agent.attempt, agent.truncated = None, response.finish_reason in _CUT_OFF
         agent.last_reply = None if agent.tools else draft.content.get("reply", {"role": "assistant", "content": None})
@@ -81,6 +87,8 @@ class Calls:
         attempt.draft.note(attr.FAILURE_REASON, self._scribe.label(event.reason))
         self._describe_error(agent, attempt.draft, event.error_type, event.message, event.status, event.source)
         self.close(agent, attempt.end_ns, attempt.outcome, final=event.final)
+        if agent.failure:
+            agent.failure.outage = event.outage
 
     def close(self, agent: Agent, at: int, outcome: Outcome, error_type: str = "", *, final: bool = False) -> None:
         """End an attempt whose reply Hermes did not accept. The arguments hold if nothing more is known of it."""
@@ -97,8 +105,31 @@ class Calls:
             agent.failure = Failure(end_ns, outcome, str(reason), draft.content.get("error"), final)
 
     def side_call(self, agent: Agent, event: SideCall) -> None:
+        if event.task == AGGREGATOR and agent.attempt and attr.MIXTURE in agent.attempt.draft.attributes:
+            self._reroute(agent, agent.attempt, event.route)
+            return
+        if event.task == ADVISER and not (event.error or event.error_type):
+            agent.advisers.hooked.append(event.route.model)
+        start_ns = event.source.at - int(event.seconds * 1e9)
+        self._finish_side_call(agent, self._draft(agent, event.task, event.route, start_ns), event)
+
+    def _complete_mixture(self, agent: Agent, attempt: Attempt, event: ReplyAccepted) -> None:
+        """Add the advisers that no hook reported. They had answered by the time that the aggregator was asked."""
+        if attempt.route.provider == mixture.PROVIDER and event.response.model:
+            self._reroute(agent, attempt, replace(attempt.route, model=event.response.model))
+        source = replace(event.source, at=attempt.draft.start_ns - 1)
+        for number, call in enumerate(agent.advisers.unrecorded(event.advisers)):
+            draft = self._draft(agent, f"{call.task} {number}", call.route, source.at)
+            draft.note(attr.APPROXIMATE, True)
+            self._finish_side_call(agent, draft, replace(call, source=source))
+
+    def _reroute(self, agent: Agent, attempt: Attempt, route: Route) -> None:
+        attempt.route = route
+        self._describe_route(attempt.draft, route)
+        agent.draft.note(attr.REQUEST_MODEL, self._scribe.label(route.model))
+
+    def _finish_side_call(self, agent: Agent, draft: OpenSpan, event: SideCall) -> None:
         source = event.source
-        draft = self._draft(agent, event.task, event.route, source.at - int(event.seconds * 1e9))
         draft.note(attr.SIDE_TASK, self._scribe.label(event.task or "other"))
         if event.request:
             self._describe_request(agent, draft, event.request, "", source)
@@ -118,7 +149,10 @@ class Calls:
     def _begin(self, agent: Agent, source: Source, request_id: str, route: Route, start_ns: int) -> Attempt:
         self.close(agent, start_ns, Outcome.INCOMPLETE, "no_reply_seen")
         self._tools.close(agent, None, Outcome.INCOMPLETE, "not_run")
+        preset = route.model if route.provider == mixture.PROVIDER else ""
+        route = (preset and self._surroundings.aggregator(preset)) or route
         draft = self._draft(agent, request_id, route, start_ns)
+        draft.note(attr.MIXTURE, self._scribe.label(preset))
         if failure := agent.failure:
             wait = agent.step(span_id(draft.span_id, "wait"), Kind.RETRY_WAIT, "retry wait", failure.end_ns)
             wait.note(attr.FAILURE_REASON, failure.reason)
@@ -132,15 +166,19 @@ class Calls:
         return agent.attempt
 
     def _draft(self, agent: Agent, request_id: str, route: Route, start_ns: int) -> OpenSpan:
-        label = self._scribe.label
         # Retries share their request id, and Hermes uses it again after a call that it does not count.
         identity = span_id(agent.draft.span_id, request_id, start_ns, agent.calls, agent.attempts)
-        draft = agent.step(identity, Kind.MODEL, f"chat {label(route.model)}".strip(), start_ns)
+        draft = agent.step(identity, Kind.MODEL, "", start_ns)
+        self._describe_route(draft, route)
+        return draft
+
+    def _describe_route(self, draft: OpenSpan, route: Route) -> None:
+        label = self._scribe.label
+        draft.name = f"chat {label(route.model)}".strip()
         draft.note(attr.REQUEST_MODEL, label(route.model))
         draft.note(attr.PROVIDER, label(route.provider))
         draft.note(attr.API_MODE, label(route.api_mode))
         draft.attributes |= route_attributes(route, label)
-        return draft
 
     def _describe_request(
         self, agent: Agent, draft: OpenSpan, request: Request, history: str, source: Source

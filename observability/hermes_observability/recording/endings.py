@@ -8,9 +8,10 @@ from hermes_observability.model.spans import Outcome
 from hermes_observability.recording.open_spans import Agent
 
 GRACE_SECONDS = 15  # after the last retry Hermes may wait 8 s, reconnect and try again, or turn to a fallback
+OUTAGE_SECONDS = 120 + GRACE_SECONDS  # newer Hermes waits up to 120 s for a provider to come back, and starts over
 FINALIZE_GRACE_SECONDS = 2  # an end hook on another thread may be just behind
 SILENCE_SECONDS = 600
-RETRY_SECONDS = 3600  # for Retry-After
+RETRY_SECONDS = 3600  # for Retry-After, and for Codex
 WORK_SECONDS = 86_400  # for a model call, a tool or an approval
 
 # Hermes compresses the conversation, which is a model call of its own, and tries again.
@@ -38,9 +39,18 @@ def is_stuck(agent: Agent) -> bool:
 
 def is_superseded(earlier: Agent, turn: TurnStarted) -> bool:
     """Whether the session's next turn shows that Hermes has left this one."""
+    return (is_stuck(earlier) or earlier.with_codex) and not _may_overlap(earlier, turn)
+
+
+def has_given_up(earlier: Agent, turn: TurnStarted) -> bool:
+    """Whether the session's next turn shows that this one has failed for good."""
+    waiting = earlier.failure and earlier.failure.outage and _may_overlap(earlier, turn)
+    return has_failed(earlier) and not waiting
+
+
+def _may_overlap(earlier: Agent, turn: TurnStarted) -> bool:
     kinds = turn.kind, earlier.trace.shared.get(attr.TURN_KIND)
-    may_overlap = "background_review" in kinds or turn.source.platform == "api_server"
-    return is_stuck(earlier) and not may_overlap
+    return "background_review" in kinds or turn.source.platform == "api_server"
 
 
 def patience(agent: Agent) -> float:
@@ -49,9 +59,11 @@ def patience(agent: Agent) -> float:
         return WORK_SECONDS
     if agent.finalized:
         return FINALIZE_GRACE_SECONDS
+    if agent.failure and agent.failure.final and agent.failure.outage:
+        return OUTAGE_SECONDS
     if has_failed(agent) or agent.answered or (agent.last_reply and not agent.announced):
         return GRACE_SECONDS
-    return RETRY_SECONDS if awaits_retry(agent) else SILENCE_SECONDS
+    return RETRY_SECONDS if awaits_retry(agent) or agent.with_codex else SILENCE_SECONDS
 
 
 def reported(agent: Agent, event: TurnEnded, reason: str) -> Ending:

@@ -23,6 +23,7 @@ from hermes_observability.pricing.pricer import Pricer, route_attributes
 
 _READ_UNTIL = "ledger_read_until"
 _CLOCK_SLACK_SECONDS = 3600
+_OWN_TURN = "background_review"  # newer Hermes lists it as a side task, but its calls reach the hooks too
 
 Mark = list[float]  # calls, estimated and billed dollars, and the five token counts
 
@@ -62,7 +63,7 @@ class Ledger:
         return made
 
     def _collect(self, row: LedgerRow) -> bool:
-        if not self._behind(row):
+        if row.task == _OWN_TURN or not self._behind(row):
             return False
         with self._journal.write() as connection:
             if not (behind := self._behind(row)):  # another process was quicker

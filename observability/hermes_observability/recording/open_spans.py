@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, cast
 
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.events import Response, Route, Source, TurnStarted
+from hermes_observability.model.events import Event, Response, Route, Source, TurnStarted
 from hermes_observability.model.pricing import Rates, cost_attributes
 from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Message, Outcome, Span
+from hermes_observability.recording.mixture import Advisers
 
 
 class TurnContext(Protocol):
@@ -27,6 +28,18 @@ class TurnContext(Protocol):
         return cost_attributes(response.usage, self.rates(route, response.model), response.billed_usd)
 
     def context_length(self, route: Route) -> int | None: ...
+
+    def aggregator(self, preset: str) -> Route | None:
+        """The model that answers for a mixture of agents."""
+
+    def codex_route(self, turn: TurnStarted) -> Route | None:
+        """The route of a turn that Hermes hands to Codex."""
+
+    def codex_events(self, start: Source, route: Route, until_ns: int) -> list[Event]:
+        """The rest of such a turn, once it has answered."""
+
+    def cron_ran(self, since_ns: int) -> bool:
+        """Whether a cron job may have run since then."""
 
 
 @dataclass(slots=True, eq=False)
@@ -80,6 +93,7 @@ class Failure:
     reason: str
     error: str | None  # redacted
     final: bool
+    outage: bool = False  # Hermes may wait for the provider, and start over
 
 
 @dataclass(slots=True)
@@ -122,6 +136,14 @@ class Agent:
     truncated: bool = False  # the last reply was cut off, and Hermes has not asked for the rest
     interrupted: bool = False
     finalized: bool = False
+    advisers: Advisers = field(default_factory=Advisers)
+    codex: Route | None = None  # where Hermes's config hands turns to Codex
+    tool_ids: set[str] = field(default_factory=set)  # the span ids that its tools have taken
+
+    @property
+    def with_codex(self) -> bool:
+        """Whether Codex has the turn. Hermes may also take it back, and call the model itself."""
+        return self.codex is not None and not self.calls
 
     @property
     def working(self) -> bool:

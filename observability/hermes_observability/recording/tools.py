@@ -1,4 +1,4 @@
-"""Tools and their approvals. A tool's span is opened by the reply that asks for it."""
+"""Tools, and their waits for an approval or an answer. A tool's span is opened by the reply that asks for it."""
 
 from __future__ import annotations
 
@@ -6,13 +6,21 @@ import json
 from collections.abc import Sequence
 
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.events import ApprovalAnswered, ApprovalAsked, Source, ToolEnded
+from hermes_observability.model.events import (
+    ApprovalAnswered,
+    ApprovalAsked,
+    InputAnswered,
+    InputAsked,
+    Source,
+    ToolEnded,
+)
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import Kind, Outcome, ToolCall
 from hermes_observability.recording.content import ContentRecorder
 from hermes_observability.recording.open_spans import Agent, AskedTool, OpenSpan
 
 _SKILL_TOOLS = ("skill_view", "skill_manage")
+_ASKING_TOOLS = {"sudo": "terminal"}  # any other kind of question has its tool's name
 
 
 class Tools:
@@ -20,12 +28,18 @@ class Tools:
         self._scribe = scribe
         self._made = 0
 
-    def asked(self, agent: Agent, calls: Sequence[ToolCall], source: Source) -> None:
+    def asked(self, agent: Agent, calls: Sequence[ToolCall], source: Source, request_id: str = "") -> None:
         if len(agent.tools_done) > 1000:
             agent.tools_done.clear()
+            agent.tool_ids.clear()
         for call in calls:
             name, arguments = call["function"]["name"], _parsed(call["function"]["arguments"])
             draft = self._draft(agent, call["id"], name, arguments, source)
+            # An id that the tool's own thread can work out, unless the provider gave several calls the same one.
+            identity = span_id("tool", agent.turn, request_id, call["id"])
+            if agent.turn and call["id"] and identity not in agent.tool_ids:
+                draft.span_id = identity
+                agent.tool_ids.add(identity)
             known = not agent.offered or name in agent.offered
             agent.tools.append(AskedTool(draft, call["id"], name, arguments, known))
             agent.show(draft)
@@ -73,6 +87,22 @@ class Tools:
         if tool := self._approving(agent, event):
             tool.denied = event.outcome is not Outcome.OK
         agent.finish(draft, event.source.at, event.outcome)
+
+    def input_asked(self, agent: Agent, event: InputAsked) -> None:
+        """A wait for a person, so a span of the same kind as an approval."""
+        source, name = event.source, _ASKING_TOOLS.get(event.kind, event.kind)
+        tool = self.running(agent, name)
+        draft = agent.step(self._id(agent, event.id, source), Kind.APPROVAL, "input wait", source.at, tool)
+        draft.note(attr.INPUT_KIND, self._scribe.label(event.kind))
+        draft.note(attr.APPROVAL_TOOL, self._scribe.label(name) if tool else None)
+        self._scribe.put(agent, draft, "input", event.prompt, bare=source.bare)
+        agent.approvals[event.id] = draft
+        agent.show(draft)
+
+    def input_answered(self, agent: Agent, event: InputAnswered) -> None:
+        if draft := agent.approvals.pop(event.id, None):
+            draft.note(attr.APPROVAL_CHOICE, self._scribe.label(event.choice))
+            agent.finish(draft, event.source.at, event.outcome)
 
     def running(self, agent: Agent, name: str) -> OpenSpan | None:
         """Calls that must not overlap run in the order asked for, so the first that is open is the one."""

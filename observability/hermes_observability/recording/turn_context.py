@@ -9,10 +9,10 @@ from functools import lru_cache
 
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.user_ids import Identities
-from hermes_observability.host import prices, state
+from hermes_observability.host import codex, prices, state
 from hermes_observability.host.home import dig
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.events import Response, Route, TurnStarted
+from hermes_observability.model.events import Event, Response, Route, Source, TurnStarted
 from hermes_observability.model.ids import parse_traceparent
 from hermes_observability.model.pricing import Rates
 from hermes_observability.model.spans import AttributeValue
@@ -20,6 +20,12 @@ from hermes_observability.pricing.pricer import Pricer
 from hermes_observability.pricing.pricer import own_rates as own_rates
 
 _CONTEXT_SECONDS = 600
+# Kanban's dispatcher starts each worker with these.
+_KANBAN = {
+    attr.KANBAN_BOARD: "HERMES_KANBAN_BOARD",
+    attr.KANBAN_TASK: "HERMES_KANBAN_TASK",
+    attr.KANBAN_RUN: "HERMES_KANBAN_RUN_ID",
+}
 
 
 class HomeTurnContext:
@@ -44,8 +50,13 @@ class HomeTurnContext:
             attr.TURN_KIND: turn.kind,
             attr.CRON_JOB_ID: job,
             attr.CRON_JOB_NAME: job_name,
+            attr.CRON_RUN_ID: turn.cron_run.id,
+            attr.CRON_TRIGGER: turn.cron_run.trigger,
+            attr.CRON_SCHEDULED_AT: turn.cron_run.scheduled_at,
             attr.CONVERSATION: self._identities.conversation(turn.conversation),
         }
+        if self._profile.env.get(_KANBAN[attr.KANBAN_TASK]):  # any chat has a board
+            texts |= {name: self._profile.env.get(variable, "") for name, variable in _KANBAN.items()}
         described: dict[str, AttributeValue] = {name: self._label(text) for name, text in texts.items() if text}
         if settings.tags:
             described[attr.TAGS] = [self._label(tag) for tag in settings.tags]
@@ -65,6 +76,20 @@ class HomeTurnContext:
         return self._pricer.cost(
             route, response.usage, at_ns=at_ns, answered=response.model, billed_usd=stated, billing=billing
         )
+
+    def aggregator(self, preset: str) -> Route | None:
+        slot = dig(self._profile.config, "moa", "presets", preset, "aggregator")
+        model, provider = dig(slot, "model"), dig(slot, "provider")
+        return Route(model, provider) if isinstance(model, str) and isinstance(provider, str) else None
+
+    def codex_route(self, turn: TurnStarted) -> Route | None:
+        return codex.codex_route(self._profile.config, turn.model)
+
+    def codex_events(self, start: Source, route: Route, until_ns: int) -> list[Event]:
+        return codex.codex_events(self._profile.home, start, route, until_ns)
+
+    def cron_ran(self, since_ns: int) -> bool:
+        return state.cron_changed_ns(self._profile.home) > since_ns
 
     def context_length(self, route: Route) -> int | None:
         model = dig(self._profile.config, "model")

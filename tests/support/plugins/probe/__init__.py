@@ -24,6 +24,7 @@ HOOKS = (
     "on_session_end",
     "on_session_reset",
     "on_session_finalize",
+    "on_human_input_request",
 )
 
 
@@ -35,6 +36,8 @@ def _note(path, hook, /, **kwargs):
 
 
 def register(ctx):
+    from hermes_cli.plugins import VALID_HOOKS
+
     path = Path(os.environ["SANDBOX_ROOT"], "hooks.jsonl")
-    for hook in (*HOOKS, *os.environ.get("SANDBOX_PROBE_HOOKS", "").split()):
+    for hook in VALID_HOOKS & {*HOOKS, *os.environ.get("SANDBOX_PROBE_HOOKS", "").split()}:
         ctx.register_hook(hook, partial(_note, path, hook))

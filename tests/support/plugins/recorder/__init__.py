@@ -1,4 +1,4 @@
-"""Appends every hook and llm_execution call to $SANDBOX_ROOT/hooks.jsonl.
+"""Appends every hook and execution middleware call to $SANDBOX_ROOT/hooks.jsonl.
 
 A value that is not plain JSON becomes {"__type__": "module.Class", "value": ...}.
 Facts about the host that are not hook calls go to probes.jsonl: which exit callbacks
@@ -25,6 +25,7 @@ SESSION_VARS = (
     "KEY",
     "ID",
     "PROFILE",
+    "MESSAGE_ID",
 )
 OPAQUE_KWARGS = {"gateway", "session_store"}  # live host objects, too large to walk
 
@@ -124,6 +125,13 @@ def _middleware(*, next_call, original_request=None, **kwargs):
     return response
 
 
+def _tool_middleware(*, next_call, original_args=None, **kwargs):
+    _callback("tool_execution")(**kwargs)
+    result = next_call()
+    _callback("tool_execution:return")(**kwargs, result=result)
+    return result
+
+
 class _ShutdownProbe(logging.Handler):
     """Attached to no logger; logging.shutdown() still closes it, even before os._exit."""
 
@@ -136,11 +144,17 @@ _shutdown_probe = _ShutdownProbe()
 
 
 def register(ctx) -> None:
+    from hermes_cli.config import load_config
     from hermes_cli.plugins import VALID_HOOKS
 
     for hook in sorted(VALID_HOOKS):
-        ctx.register_hook(hook, _callback(hook))
+        if not hook.startswith("on_stream_"):  # a listener there makes Hermes stream when it would not
+            ctx.register_hook(hook, _callback(hook))
+    if hasattr(ctx, "current_cron_execution"):
+        ctx.register_hook("pre_llm_call", lambda **_: _probe("cron", execution=encode(ctx.current_cron_execution())))
     if hasattr(ctx, "register_middleware"):
         ctx.register_middleware("llm_execution", _middleware)
+        ctx.register_middleware("tool_execution", _tool_middleware)
     atexit.register(_probe, "atexit")
-    _probe("register")
+    recovers = "auto_recovery_cycles" in load_config()["agent"]
+    _probe("register", side_call_hooks="post_auxiliary_call" in VALID_HOOKS, waits_out_outages=recovers)

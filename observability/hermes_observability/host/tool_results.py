@@ -1,0 +1,75 @@
+"""How a tool call ended. Hermes's own status is too coarse, and differs between versions."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import NamedTuple
+
+from hermes_observability.model.spans import Outcome
+
+_EXIT_CODE = re.compile(r'"exit_code": ?(-?\d{1,9})\b')
+_TIMED_OUT, _INTERRUPTED = 124, 130
+_SCRIPT_STATUSES = {'{"status": "timeout"': Outcome.TIMEOUT, '{"status": "interrupted"': Outcome.CANCELLED}
+_PENDING = re.compile(r'"status": "(pending_approval|approval_required)"')
+_HARMLESS = re.compile(r'"exit_code_meaning": "(No matches|Files differ|Condition evaluated to false)')
+# Hermes calls every exit code 1 of git "often normal", that of a rejected push too. These are the ones that are.
+_GIT_COMPARISON = re.compile(r"\bgit(?: -[Cc] \S+| --\S+)* (?:diff|grep|check-ignore|merge-base)\b[^|;&]*$")
+
+
+class Verdict(NamedTuple):
+    """The outcome of a tool call, with what it says of a failure."""
+
+    outcome: Outcome
+    error_type: str = ""
+    error: str = ""
+    exit_code: int | None = None
+
+
+def reported_by(result: object) -> Verdict:
+    """What Hermes would have reported, for a call that reaches no hook."""
+    try:
+        parsed = json.loads(result) if isinstance(result, str) else result
+    except (ValueError, RecursionError):
+        parsed = None
+    error = parsed.get("error") if isinstance(parsed, dict) else None
+    return Verdict(Outcome.ERROR, "tool_error", str(error)) if error else Verdict(Outcome.OK)
+
+
+def judge(name: str, arguments: object, result: object, reported: Verdict) -> Verdict:
+    """Hermes's verdict, corrected by what the result says."""
+    if not isinstance(result, str):
+        return reported
+    # The fields follow the output, within which these quotes would be escaped.
+    if name == "terminal" and (at := result.rfind('"exit_code":')) >= 0:
+        return _command(arguments, result, result[at:], reported)
+    if name == "execute_code":
+        for start in filter(result.startswith, _SCRIPT_STATUSES):
+            return reported._replace(outcome=_SCRIPT_STATUSES[start], error_type="")
+    return reported
+
+
+def _command(arguments: object, result: str, fields: str, reported: Verdict) -> Verdict:
+    match = _EXIT_CODE.match(fields)
+    code = int(match[1]) if match and match[1] != "-1" else None  # -1: it never ran
+    if _PENDING.search(fields):
+        return Verdict(Outcome.BLOCKED, "approval_pending")
+    if reported.outcome is Outcome.ERROR and '"status": "blocked"' in fields:
+        return Verdict(Outcome.BLOCKED, "command_blocked", reported.error, code)
+    if code == _INTERRUPTED and "[Command interrupted" in result:
+        return Verdict(Outcome.CANCELLED, "interrupted", reported.error, code)
+    if not code or reported.outcome not in (Outcome.OK, Outcome.ERROR):
+        return reported._replace(exit_code=code)
+    if code == _TIMED_OUT:
+        return Verdict(Outcome.TIMEOUT, "command_timeout", reported.error, code)
+    if reported.outcome is Outcome.ERROR and '"error": null' not in fields:
+        return reported._replace(exit_code=code)
+    # Older Hermes calls any exit code ok, and newer Hermes calls any but 0 an error.
+    if _HARMLESS.search(fields) or (code == 1 and _is_git_comparison(arguments)):
+        return Verdict(Outcome.OK, exit_code=code)
+    return Verdict(Outcome.ERROR, "nonzero_exit", exit_code=code)
+
+
+def _is_git_comparison(arguments: object) -> bool:
+    command = arguments.get("command") if isinstance(arguments, dict) else None
+    return isinstance(command, str) and bool(_GIT_COMPARISON.search(command[-1000:]))
