@@ -17,29 +17,41 @@ from typing import Any
 from hermes_observability._util.version import VERSION
 
 SUMMARY = "Traces, costs and metrics of your agent"
-COMMANDS = {
-    "list": "list recent turns",
-    "search": "find turns by any words in them",
-    "show": "show one turn as a waterfall",
-    "explain": "say why a turn was slow, costly or wrong",
-    "context": "show where prompt tokens went, and what to change",
-    "errors": "group failures by kind, the most frequent first",
-    "diff": "show where two turns part",
-    "costs": "add up tokens and cost",
-    "view": "open the traces in a browser",
-    "score": "mark a turn as good or bad",
-    "secrets": "list what was masked",
-    "setup": "connect a destination",
-    "doctor": "check that everything works, and say how to fix what does not",
-    "status": "show what each destination has had, and what still waits",
-    "ship": "send what is waiting",
-    "watch": "report changes in health and spending, for Hermes's cron",
-    "metrics": "print or serve Prometheus metrics",
-    "dashboards": "write the Grafana dashboards and alert rules",
-    "export": "write recorded turns as ATIF, ATOF or OTLP JSON",
-    "purge": "remove turns from the journal",
-    "demo": "trace a turn of real Hermes against a scripted model",
+#: Each command with its line of help, under what the user is doing.
+GROUPS = {
+    "Get started": {
+        "demo": "trace a turn of real Hermes against a scripted model",
+        "setup": "connect a destination",
+        "doctor": "check that everything works, and say how to fix what does not",
+    },
+    "See what happened": {
+        "list": "list recent turns",
+        "search": "find turns by any words in them",
+        "show": "show one turn as a waterfall",
+        "view": "open the traces in a browser",
+        "score": "mark a turn as good or bad",
+    },
+    "Find out why, and what to change": {
+        "explain": "say why a turn was slow, costly or wrong",
+        "errors": "group failures by kind, the most frequent first",
+        "diff": "show where two turns part",
+        "costs": "add up tokens and cost",
+        "context": "show where prompt tokens went, and what to change",
+    },
+    "Send and monitor": {
+        "status": "show what each destination has had, and what still waits",
+        "ship": "send what is waiting",
+        "watch": "report changes in health and spending, for Hermes's cron",
+        "metrics": "print or serve Prometheus metrics",
+        "dashboards": "write the Grafana dashboards and alert rules",
+    },
+    "Manage the data": {
+        "export": "write turns to SQLite, ATIF, ATOF or OTLP JSON",
+        "secrets": "list what was masked",
+        "purge": "remove turns from the journal",
+    },
 }
+COMMANDS = {name: text for group in GROUPS.values() for name, text in group.items()}
 
 
 class UsageError(Exception):
@@ -72,11 +84,21 @@ def configure(parser: argparse.ArgumentParser) -> dict[str, _CommandParser]:
 
     parser.add_argument("--version", action="version", version=f"hermes-observability {VERSION}", dest="trace_version")
     parser.set_defaults(trace_run=show_help)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", parser_class=_CommandParser)
+    parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, _grouped_help()
+    commands = parser.add_subparsers(metavar="COMMAND", help="one of those below", parser_class=_CommandParser)
     return {
-        name: commands.add_parser(name, command=name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        name: commands.add_parser(name, command=name, description=f"{text[0].upper()}{text[1:]}.")
         for name, text in COMMANDS.items()
     }
+
+
+def _grouped_help() -> str:
+    width = max(map(len, COMMANDS))
+    groups = [
+        "\n".join([f"{title}:", *(f"  {name:{width}}  {text}" for name, text in group.items())])
+        for title, group in GROUPS.items()
+    ]
+    return "\n\n".join([*groups, "COMMAND --help has each one's options."])
 
 
 def run(args: argparse.Namespace) -> int:

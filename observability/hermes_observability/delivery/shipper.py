@@ -214,6 +214,7 @@ class Shipper:
                     break
                 batch.append(part)
                 pause()
+        self.settled += self.outbox.drop_unreadable()
         return batch
 
     def _attempt(self, destination: Destination, items: Sequence[Item]) -> Result:

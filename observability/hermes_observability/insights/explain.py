@@ -15,6 +15,7 @@ from hermes_observability.insights.critical_path import Stretch, critical_path
 from hermes_observability.insights.findings import Evidence, Field, Finding, finding, grouped, listed
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.fields import Recorded
+from hermes_observability.journal.prompt_use import previous_call
 from hermes_observability.journal.queries import SpanReader, Turn
 from hermes_observability.journal.recovery import abandoned_turns
 from hermes_observability.model import attributes as attr
@@ -72,9 +73,7 @@ def explain_turn(journal: Journal, turn: Turn, *, quoting: bool = True) -> Expla
     reader = SpanReader(journal)
     with journal.read() as connection:
         spans = reader.of_turn(turn.root_id)
-        # Hermes's review is another agent with other tools, though in the same session.
-        previous = None if turn.kind == "background_review" else reader.previous_call(turn)
-        found = explain(spans, previous, Recorded(connection).field, quoting=quoting)
+        found = explain(spans, previous_call(journal, turn), Recorded(connection).field, quoting=quoting)
     open_spans = [span for span in spans if span.end_ns is None]
     if open_spans and any(root_id == turn.root_id for root_id, _ in abandoned_turns(journal)):
         died = finding("failed", "The Hermes process died before the turn was done.", reversed(open_spans))

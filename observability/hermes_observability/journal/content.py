@@ -217,7 +217,7 @@ def sweep(connection: sqlite3.Connection, session_id: str) -> None:
         """
         WITH RECURSIVE live (key) AS (
           SELECT field.value FROM turns JOIN spans ON spans.turn = turns.id, json_each(spans.content) AS field
-            WHERE turns.session_id = :id AND field.type = 'integer'
+            WHERE turns.session_id = :id AND json_valid(spans.content) AND field.type = 'integer'
           UNION SELECT CASE link.value WHEN 0 THEN previous ELSE body END
             FROM live CROSS JOIN content ON content.session = :key AND content.key = live.key,
               json_each('[0,1]') AS link

@@ -105,13 +105,15 @@ class Outbox:
         rows = connection.execute(query.format("DESC" if newest else ""), {"id": self.id, "n": limit}).fetchall()
         for start in range(0, len(rows), 64):
             some = rows[start : start + 64]
-            spans: dict[int, Iterator[tuple[int, Span]]] = {}
+            spans: dict[int, Iterator[tuple[int, Span | None]]] = {}
             for wanted in {bool(flag and content) for _, flag in some}:
                 ids = dumps([row for row, flag in some if bool(flag and content) == wanted])
                 clause = "JOIN json_each(?) AS chosen ON chosen.value = spans.id ORDER BY chosen.key"
-                spans[wanted] = self.reader.select(connection, clause, (ids,), content=wanted)
+                spans[wanted] = self.reader.rows(connection, clause, (ids,), content=wanted)
             for _, flag in some:
-                yield Item(*next(spans[bool(flag and content)]))
+                row, span = next(spans[bool(flag and content)])
+                if span:
+                    yield Item(row, span)
 
     def in_doubt(self, limit: int) -> list[Item]:
         """Without content, the longest in doubt first."""
@@ -120,7 +122,19 @@ class Outbox:
             sent = dict(connection.execute(query, (self.id, limit)))
             clause = "WHERE spans.id IN (SELECT value FROM json_each(?))"
             spans = self.reader.select(connection, clause, (dumps(list(sent)),), content=False)
-            return [Item(row, span, sent[row]) for row, span in spans]
+            items = [Item(row, span, sent[row]) for row, span in spans]
+        self.drop_unreadable()
+        return items
+
+    def drop_unreadable(self) -> int:
+        """Give up the spans that `due` left out because their rows cannot be read. How many there were."""
+        rows, self.reader.unreadable = self.reader.unreadable, set()
+        if not rows:
+            return 0
+        with self._write() as connection:
+            dropped = connection.execute(f"DELETE FROM waiting WHERE {_THESE}", (self.id, dumps(list(rows)))).rowcount
+            count_loss(connection, self.id, "unreadable", dropped)
+        return dropped
 
     def begin_attempt(self, items: Sequence[Item], *, needs_flush: bool = False) -> None:
         """Noted before sending, so that a process that dies in mid-send leaves them in doubt."""

@@ -139,12 +139,6 @@ _RENAMED = f"""SELECT session_id FROM spans CROSS JOIN turns ON turns.id = turn
 _SPANS = """SELECT spans.id, trace_id, span_id, parent_id, root_id, spans.kind, name, spans.start_ns, spans.end_ns,
   spans.outcome, attributes, shared, directory, resource, turns.process, session_id, content
   FROM spans JOIN turns ON turns.id = spans.turn LEFT JOIN processes ON processes.id = turns.process"""
-_PREVIOUS_CALL = f"""WHERE spans.turn = (
-    SELECT id FROM turns WHERE session_id = ? AND start_ns < ? AND kind IS NOT 'background_review'
-    AND conversation IS ? ORDER BY start_ns DESC LIMIT 1)
-  AND spans.kind = 'model' AND parent_id = root_id AND json_valid(attributes)
-  AND json_extract(attributes, '$."{attr.SIDE_TASK}"') IS NULL
-  AND json_extract(attributes, '$."{attr.INPUT_TOKENS}"') IS NOT NULL ORDER BY spans.start_ns DESC LIMIT 1"""
 _MASKED = "WHERE spans.id IN maskings AND spans.end_ns >= ? AND spans.end_ns < ? ORDER BY spans.end_ns DESC LIMIT ?"
 
 
@@ -309,13 +303,11 @@ class SpanReader:
             found = list(self.select(connection, "WHERE root_id = ? AND span_id = ?", (root_id, span_id), content=True))
         return found[0][1] if found else None
 
-    def previous_call(self, turn: TurnRow) -> Span | None:
-        """The agent's last model call with a usage in the turn before, which is what the cache holds."""
-        return self._first(_PREVIOUS_CALL, turn.session_id, turn.start_ns, turn.conversation)
-
     def any_of_turn(self, root_id: str) -> Span | None:
         """Without content: the turn's own span, or else another, which has the attributes that they share."""
-        return self._first("WHERE root_id = ? ORDER BY span_id != root_id LIMIT 2", root_id)
+        clause = "WHERE root_id = ? ORDER BY span_id != root_id LIMIT 2"
+        with self._journal.read() as connection:
+            return next((span for _, span in self.select(connection, clause, (root_id,), content=False)), None)
 
     def masked(self, since_ns: int, until_ns: int, limit: int) -> list[Span]:
         """Without content: the spans in which a secret was masked, the newest first. A limit of -1 gives all."""
@@ -342,10 +334,6 @@ class SpanReader:
 
     def let_go(self) -> None:
         self._content.clear()
-
-    def _first(self, clause: str, *parameters: object) -> Span | None:
-        with self._journal.read() as connection:
-            return next((span for _, span in self.select(connection, clause, parameters, content=False)), None)
 
     def _span(self, connection: sqlite3.Connection, row: tuple[Any, ...], with_content: bool) -> Span:
         _, trace, span, parent, root, kind, name, start, end, outcome, own, shared, *process, session, refs = row

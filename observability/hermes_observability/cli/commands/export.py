@@ -7,19 +7,25 @@ import json
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from hermes_observability._util.install import install_command
 from hermes_observability._util.terminal import printable
-from hermes_observability.cli.arguments import add_json, add_time_range
+from hermes_observability._util.units import counted
+from hermes_observability.api import JournalReader, Turn
+from hermes_observability.cli import arguments
 from hermes_observability.cli.main import UsageError
-from hermes_observability.cli.turns import recorded_session
+from hermes_observability.cli.progress import progress_bar
+from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.journal.database import Journal
+from hermes_observability.insights.tables import table_rows
+from hermes_observability.journal.database import FILE_NAME, Journal
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import SpanReader, Turn, TurnFilter, find_turn, list_turns
+from hermes_observability.journal.plain_tables import NotWritten, Row, write_tables
+from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model.destination import Unavailable
 from hermes_observability.model.spans import Span
 from hermes_observability.recording.catch_up import catch_up
@@ -37,37 +43,42 @@ _SPANS_AT_ONCE = 300  # each replay starts a process, and holds its requests in 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("turn", nargs="?", help="only this turn: `last`, or the start of its id")
-    parser.add_argument("--format", required=True, type=str.lower, choices=("atif", "atof", "otlp-json"))
-    parser.add_argument("--session", metavar="ID", help="only this session, or `last`")
-    add_time_range(parser)
+    parser.add_argument("--format", required=True, type=str.lower, choices=("sqlite", "atif", "atof", "otlp-json"))
     parser.add_argument("-o", "--output", metavar="PATH", help="a file; for atif, a folder or a .json file")
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
     parser.add_argument("--capture", choices=("full", "metadata"), help="`metadata` leaves out all content")
-    add_json(parser)
-    parser.epilog = "Without --output it prints JSON, a line for each session (atif), event (atof) or turn (otlp-json)."
+    arguments.add_filters(parser)
+    arguments.add_all_profiles(parser)
+    arguments.add_json(parser)
+    parser.epilog = (
+        "`--session last` is the last turn's session. sqlite needs --output. Without it the others print JSON, "
+        "a line for each session (atif), event (atof) or turn (otlp-json)."
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    output = _output(args)
-    profile = load_profile(args.home)
-    _catch_up(profile)
-    with Journal(profile.directory, read_only=True) as journal:
+    output, files = _output(args), list[Path]()
+    with arguments.reader(args) as journal:
+        profiles = {name: load_profile(home) for name, home in journal.homes.items()}
+        for profile in profiles.values():
+            _catch_up(profile)
         turns = _chosen(journal, args)
-        content = "metadata" not in (args.capture, profile.settings.capture)
-        reader = SpanReader(journal)
-        spans = (reader.of_turn(turn.root_id, content=content) for turn in turns)
+        spans = _spans(turns, profiles, args.capture)
         try:
-            files = _export(args.format, spans, output, _atif_target(profile)) if turns else []
+            if turns and output and args.format == "sqlite":
+                files = [_sqlite(turns, spans, output)]
+            elif turns:
+                files = _export(args.format, spans, output, _atif_target(load_profile(args.home)))
         except (Failed, Unavailable) as failure:
-            print(printable(f"{failure.result.cause} {failure.result.fix}"), file=sys.stderr)
+            remark(f"{failure.result.cause} {failure.result.fix}")
             return 1
     if args.json:
         print(json.dumps({"format": args.format, "turns": len(turns), "files": [str(file) for file in files]}))
     elif files:
         where = files[0] if len(files) == 1 else f"{len(files)} files in {output}"
-        print(printable(f"Wrote {len(turns)} turn{'s' * (len(turns) != 1)} to {where}"))
+        print(printable(f"Wrote {counted(len(turns), 'turn')} to {where}"))
     if not turns:
-        print("No finished turn matches, so nothing was written. See `hermes trace list`.", file=sys.stderr)
+        remark("No finished turn matches, so nothing was written. See `hermes trace list`.")
     return 0 if turns else 1
 
 
@@ -78,15 +89,15 @@ def _catch_up(profile: Profile) -> None:
             if journal.path.exists():
                 catch_up(profile, journal)
     except JournalError as error:
-        print(printable(f"Turns of killed runs may be missing. {error}"), file=sys.stderr)
+        remark(f"Turns of killed runs may be missing. {error}")
 
 
 def _output(args: argparse.Namespace) -> Path | None:
-    if args.since is not None and args.until is not None and args.since >= args.until:
-        raise UsageError("--since must be earlier than --until.")
-    if args.turn and (args.session or args.since is not None or args.until is not None):
-        raise UsageError("Give either a turn, or --session, --since and --until.")
+    if args.turn and arguments.filters(args):
+        raise UsageError("Give either a turn, or filters such as --session and --since.")
     if args.output in (None, "-"):
+        if args.format == "sqlite":
+            raise UsageError("A database cannot be printed. Name its file with --output.")
         if args.json:
             raise UsageError("--json reports what --output wrote. Without --output, the export itself is printed.")
         return None
@@ -97,32 +108,64 @@ def _output(args: argparse.Namespace) -> Path | None:
         return path
     if args.output.endswith(("/", os.sep)) or (path.exists() and not path.is_file()):
         raise UsageError(f"{path} is not a file. Name one, or leave out --output to print the export.")
+    if path.exists() and path.resolve().name in (FILE_NAME, "state.db") and _is_in_a_home(path.resolve()):
+        raise UsageError(f"{path} is one of Hermes's own files. Name another.")
     if path.exists() and not args.force:
         raise UsageError(f"{path} exists. Add --force to replace it.")
     return path
+
+
+def _is_in_a_home(path: Path) -> bool:
+    return any((folder / "config.yaml").exists() for folder in path.parents[:3])
 
 
 def _is_folder(format: str, output: Path) -> bool:
     return format == "atif" and (output.is_dir() or output.suffix.lower() not in (".json", ".jsonl"))
 
 
-def _chosen(journal: Journal, args: argparse.Namespace) -> list[Turn]:
+def _chosen(journal: JournalReader, args: argparse.Namespace) -> list[Turn]:
     """A session's turns stand together, so that only one session need be in memory."""
-    if not journal.path.exists():
-        return []
-    if args.turn:
-        turns = [find_turn(journal, args.turn)]
-    else:
-        session = find_turn(journal, "last").session_id if args.session == "last" else args.session
-        session = recorded_session(journal, args.home, session)
-        turns = list_turns(journal, TurnFilter(args.since, args.until, session), oldest_first=True)
-    if running := sum(turn.end_ns is None for turn in turns):
-        print(f"Left out, since still running: {running} turn{'s' * (running != 1)}.", file=sys.stderr)
+    filters = arguments.filters(args)
+    if filters.get("session") == "last":
+        filters["session"] = journal.turn("last").session_id
+    turns = [journal.turn(args.turn)] if args.turn else journal.turns(sort="oldest", **filters)
+    if running := sum(turn.end is None for turn in turns):
+        remark(f"Left out, since still running: {counted(running, 'turn')}.")
     sessions: dict[str, list[Turn]] = defaultdict(list)
     for turn in turns:
-        if turn.end_ns is not None:
+        if turn.end is not None:
             sessions[turn.session_id if args.format == "atif" else ""].append(turn)
     return [turn for session_turns in sessions.values() for turn in session_turns]
+
+
+def _spans(turns: Sequence[Turn], profiles: Mapping[str, Profile], capture: str | None) -> Iterator[list[Span]]:
+    """The finished spans of each turn, with content unless the flag or the turn's own profile says otherwise."""
+    with ExitStack() as stack:
+        journals = {name: stack.enter_context(Journal(p.directory, read_only=True)) for name, p in profiles.items()}
+        readers = {name: SpanReader(journal) for name, journal in journals.items()}
+        for turn in turns:
+            content = "metadata" not in (capture, profiles[turn.profile].settings.capture)
+            spans = readers[turn.profile].of_turn(turn.id, content=content)
+            yield [span for span in spans if span.end_ns is not None]
+    if unreadable := sum(len(reader.unreadable) for reader in readers.values()):
+        remark(f"Left out, since the journal's row cannot be read: {counted(unreadable, 'span')}.")
+
+
+def _sqlite(turns: Sequence[Turn], spans: Iterable[Sequence[Span]], output: Path) -> Path:
+    def rows() -> Iterator[tuple[Row, list[Row]]]:
+        with progress_bar("Exporting turns", len(turns)) as advance:
+            for turn, its_spans in zip(turns, spans, strict=True):
+                yield table_rows(turn, its_spans)
+                advance(1)
+
+    with writing_to(output), replacing(output) as draft:
+        try:
+            write_tables(Path(draft.name), rows())
+        except NotWritten as error:
+            raise OSError(0, str(error)) from error
+        for suffix in ("-wal", "-shm", "-journal"):  # SQLite would apply those of the replaced file to the new one
+            Path(f"{output}{suffix}").unlink(missing_ok=True)
+    return output
 
 
 def _atif_target(profile: Profile) -> AtifTarget:
@@ -132,7 +175,7 @@ def _atif_target(profile: Profile) -> AtifTarget:
 
 
 def _export(format: str, turns: Iterable[Sequence[Span]], output: Path | None, target: AtifTarget) -> list[Path]:
-    finished = ([span for span in turn if span.end_ns is not None] for turn in turns)
+    finished = filter(None, turns)
     if output and _is_folder(format, output):
         target = replace(target, directory=output)
         return [file for session, parts in _sessions(finished) for file in publish(target, output, session, parts)]

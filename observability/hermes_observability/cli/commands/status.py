@@ -4,28 +4,42 @@ import argparse
 from collections.abc import Iterator, Mapping
 
 from hermes_observability._util.units import counted, duration, number
-from hermes_observability.cli.arguments import add_json
+from hermes_observability.cli.arguments import add_all_profiles, add_json
 from hermes_observability.cli.screen import Line, ago, emit, emit_json, seconds_since
 from hermes_observability.config.profile import load_profile
 from hermes_observability.insights.health.checks import Status
 from hermes_observability.insights.health.destinations import DestinationHealth, Push
-from hermes_observability.insights.health.summary import Health, read_health
+from hermes_observability.insights.health.summary import Health, health_of_profiles, read_health
 from hermes_observability.journal.losses import REASONS
 
 _STYLES = {"ok": "green", "waiting": "yellow", "unknown": "yellow"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    add_all_profiles(parser)
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.all_profiles:
+        return _of_all_profiles(args)
     found = read_health(load_profile(args.home))
     if args.json:
         emit_json(found.json())
     else:
         emit(_lines(found))
     return 0 if found.ok else 1
+
+
+def _of_all_profiles(args: argparse.Namespace) -> int:
+    found = health_of_profiles(args.home)
+    ok = all(health.ok for health in found.values())
+    if args.json:
+        emit_json({"ok": ok, "profiles": {name: health.json() for name, health in found.items()}})
+    else:
+        for position, (name, health) in enumerate(found.items()):
+            emit([*[[]] * bool(position), [(f"Profile {name}", "bold underline")], *_lines(health)])
+    return 0 if ok else 1
 
 
 def _row(label: str, text: str, style: str = "") -> Line:

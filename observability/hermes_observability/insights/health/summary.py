@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from hermes_observability._util.times import iso_time
-from hermes_observability.config.profile import Profile
+from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.host.home import PLUGIN_NAME, written_variables
+from hermes_observability.host.profiles import profile_homes
 from hermes_observability.insights.health import activity, configuration, installation, storage
 from hermes_observability.insights.health.checks import Check, Status, from_problem, unknown, worst
 from hermes_observability.insights.health.destinations import (
@@ -115,6 +120,24 @@ def read_health(profile: Profile, *, thorough: bool = False, unattended: bool = 
     health.problems = [problem for check in general if (problem := check.as_problem())]
     health.checks = general + delivery
     return health
+
+
+def health_of_profiles(home: Path) -> dict[str, Health]:
+    """By name: this profile, and each other that has the plugin enabled or has a journal."""
+    # `hermes` has loaded this profile's .env into the environment, and the others must not be judged by it.
+    own = _written(home) or {}
+    shell = {name: value for name, value in os.environ.items() if own.get(name) != value}
+    homes = {each: _written(each) for each in profile_homes(home, every=True).values()}
+    profiles = [load_profile(each, None if written is None else shell | written) for each, written in homes.items()]
+    traced = [p for p in profiles if p.home == home or PLUGIN_NAME in p.plugins or p.directory.exists()]
+    return {profile.name: read_health(profile) for profile in traced}
+
+
+def _written(home: Path) -> dict[str, str] | None:
+    """None where .env cannot be read, which `load_profile` reports."""
+    with suppress(OSError, UnicodeError):
+        return written_variables(home)
+    return None
 
 
 def _check_setup(profile: Profile, *, thorough: bool, keys: bool) -> Iterator[Check]:
