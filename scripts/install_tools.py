@@ -7,6 +7,7 @@ What is already there is left alone. Outside CI, a tool that cannot be had is re
 
 import argparse
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -30,6 +31,20 @@ PHOENIX = (  # Phoenix does not start with OpenTelemetry 1.46
 FLOOR = ("opentelemetry-sdk==1.39.1", "opentelemetry-proto==1.39.1", "langfuse>=4,<5", "nemo-relay==0.10.4")
 # The bundled plugins break on later SDKs.
 PEERS = ("langfuse==4.18.0", "nemo-relay==0.5.0", "agento11y-hermes==0.21.0")
+# `make fleet` builds the versions that the stack pins.
+IMAGES = dict(re.findall(r"image: (\S+):v?(\S+)", (ROOT / "dashboards/stack/compose.yaml").read_text("utf-8")))
+COLLECTOR = IMAGES["otel/opentelemetry-collector-contrib"]
+COLLECTOR_PARTS = {
+    "receivers": ["go.opentelemetry.io/collector/receiver/otlpreceiver"],
+    "processors": ["go.opentelemetry.io/collector/processor/memorylimiterprocessor"],
+    "exporters": [f"go.opentelemetry.io/collector/exporter/{name}exporter" for name in ("otlp", "otlphttp")],
+    "extensions": ["github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension"],
+}
+JAEGER = "github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0"
+# Debian's has no OTLP receiver. As a Go module, Prometheus 3.5.0 is v0.305.0.
+PROMETHEUS = "github.com/prometheus/prometheus/cmd/prometheus@v0.{}{:0>2}.{}".format(
+    *IMAGES["prom/prometheus"].split(".")
+)
 DEBIAN_SUITE = "trixie"  # the first to package VictoriaMetrics with OTLP
 DEBIAN_SOURCES = Path("/etc/apt/sources.list.d/debian.sources")
 DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -102,6 +117,25 @@ def chromium(folder: Path) -> None:
     run("apt-get", "install", "-y", "--no-install-recommends", "chromium")
 
 
+def go_program(folder: Path, package: str) -> None:
+    """Build PACKAGE@VERSION into `folder`/bin, as a tool of an empty module: `go install` refuses many programs."""
+    if not shutil.which("go"):
+        raise Unavailable("it is built with Go 1.26 or later; install that from https://go.dev/dl/ and put it on PATH")
+    folder.mkdir()
+    run("go", "mod", "init", "tools", cwd=folder)
+    run("go", "get", "-tool", package, cwd=folder)
+    run("go", "build", "-o", "bin/", package.partition("@")[0], cwd=folder)
+
+
+def collector(folder: Path) -> None:
+    """The OpenTelemetry Collector, made by its own builder with just the components that the stack uses."""
+    go_program(folder, f"go.opentelemetry.io/collector/cmd/builder@v{COLLECTOR}")
+    parts = {kind: [{"gomod": f"{name} v{COLLECTOR}"} for name in names] for kind, names in COLLECTOR_PARTS.items()}
+    (folder / "builder.yaml").write_text(json.dumps({"dist": {"name": "otelcol", "output_path": "out"}, **parts}))
+    run(folder / "bin" / "builder", "--config", "builder.yaml", cwd=folder)
+    (folder / "out" / "otelcol").rename(folder / "bin" / "otelcol")
+
+
 def dependencies() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     return [*project["dependencies"], *project["optional-dependencies"]["relay"]]
@@ -126,8 +160,12 @@ INSTALLERS: dict[str, Callable[[Path], None]] = {
     "docker-compose": lambda folder: conda(folder, "docker-compose=5.5.1"),
     "chromium": chromium,
     "peers": lambda folder: environment(folder, sys.executable, HERMES, "-e", ".", *PEERS),
+    "collector": collector,
+    "jaeger": lambda folder: go_program(folder, JAEGER),
+    "prometheus-3": lambda folder: go_program(folder, PROMETHEUS),
 }
-FOR_TESTS = [name for name in INSTALLERS if name != "peers"]  # which only `make bench` needs
+FOR_BENCH, FOR_FLEET = ["peers"], ["collector", "jaeger", "prometheus-3"]
+FOR_TESTS = [name for name in INSTALLERS if name not in FOR_BENCH + FOR_FLEET]
 PROGRAMS = {
     "prometheus": ("prometheus", "promtool"),
     "victoria-metrics": ("victoria-metrics",),
@@ -141,6 +179,9 @@ def recipe(name: str) -> str:
     constraints = (ROOT / "constraints.txt").read_text(encoding="utf-8")
     inputs = {
         "phoenix": PHOENIX,
+        "collector": (COLLECTOR, COLLECTOR_PARTS),
+        "jaeger": JAEGER,
+        "prometheus-3": PROMETHEUS,
         "hermes-bare": (HERMES,),
         "wheelhouse": (HERMES, constraints, *dependencies()),
         "floor": (HERMES, *FLOOR, *dependencies()),

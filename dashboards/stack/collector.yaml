@@ -10,17 +10,17 @@ processors:
 # No batching, queue or retry. A failure then reaches Hermes, whose journal keeps the spans on disk and sends them
 # again; a queue here would say "delivered" and lose them at a restart.
 exporters:
-  otlp/tempo:
+  otlp_grpc/tempo:
     endpoint: tempo:4317
     tls: {insecure: true}
     sending_queue: {enabled: false}
     retry_on_failure: {enabled: false}
-  otlphttp/prometheus:
+  otlp_http/prometheus:
     endpoint: http://prometheus:9090/api/v1/otlp
     sending_queue: {enabled: false}
     retry_on_failure: {enabled: false}
 
 service:
   pipelines:
-    traces: {receivers: [otlp], processors: [memory_limiter], exporters: [otlp/tempo]}
-    metrics: {receivers: [otlp], processors: [memory_limiter], exporters: [otlphttp/prometheus]}
+    traces: {receivers: [otlp], processors: [memory_limiter], exporters: [otlp_grpc/tempo]}
+    metrics: {receivers: [otlp], processors: [memory_limiter], exporters: [otlp_http/prometheus]}

@@ -4,7 +4,7 @@ name: hermes-observability
 
 services:
   collector:
-    image: otel/opentelemetry-collector-contrib:0.135.0
+    image: otel/opentelemetry-collector-contrib:0.165.0
     command: [--config=/etc/collector.yaml]
     volumes: [./collector.yaml:/etc/collector.yaml:ro]
     ports: ["127.0.0.1:4317:4317", "127.0.0.1:4318:4318"]

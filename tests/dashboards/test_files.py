@@ -96,10 +96,10 @@ def test_the_stacks_parts_point_at_each_other():
     for pipeline in collector["service"]["pipelines"].values():
         assert all(name in collector[part] for part, names in pipeline.items() for name in names)
     receiver = tempo["distributor"]["receivers"]["otlp"]["protocols"]["grpc"]["endpoint"]
-    assert collector["exporters"]["otlp/tempo"]["endpoint"] == receiver
+    assert collector["exporters"]["otlp_grpc/tempo"]["endpoint"] == receiver
     sources = {source["type"]: source["url"] for source in load("grafana/datasources.yaml")["datasources"]}
     assert sources["tempo"] == f"http://tempo:{tempo['server']['http_listen_port']}"
-    assert collector["exporters"]["otlphttp/prometheus"]["endpoint"] == f"{sources['prometheus']}/api/v1/otlp"
+    assert collector["exporters"]["otlp_http/prometheus"]["endpoint"] == f"{sources['prometheus']}/api/v1/otlp"
     folder = load("grafana/dashboards.yaml")["providers"][0]["options"]["path"]
     assert f"./dashboards:{folder}:ro" in load("compose.yaml")["services"]["grafana"]["volumes"]
 
