@@ -83,6 +83,50 @@ groups:
         }}).
       description: It is masked in traces, but the model's provider may have had it. Run `hermes trace secrets` there
         to see where, and rotate it.
+  - alert: HermesCallsUnpriced
+    expr: (sum by (journal, model) (clamp_min(max by (journal, model, provider) (last_over_time(hermes_unpriced_calls_total[1d]))
+      - (max by (journal, model, provider) (last_over_time(hermes_unpriced_calls_total[30d] offset 1d)) or min by (journal,
+      model, provider) (min_over_time(hermes_unpriced_calls_total[1d])) and max by (journal, model, provider) (count_over_time(hermes_unpriced_calls_total[1d]))
+      >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1d])) and
+      on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1d]) < time() - 86400 - 3600 unless on (journal)
+      last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1d))), 0) or max by (journal, model, provider)
+      (last_over_time(hermes_unpriced_calls_total[1d]))) >= 10) * on (journal) group_left (host, profile) (topk by (journal)
+      (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[1d]))) * 0 + 1)
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $value }} calls to {{ $labels.model }} had no price in 24 hours on {{ $labels.host }} ({{ $labels.profile
+        }}).'
+      description: Every total and the budget leave them out. Give the model a price in the `prices` setting there.
+  - alert: HermesErrorsRecurring
+    expr: (sum by (journal, tool) (clamp_min(max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h]))
+      - (max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[30d]
+      offset 1h)) or min by (journal, tool, outcome) (min_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h]))
+      and max by (journal, tool, outcome) (count_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h]))
+      >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1h])) and
+      on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1h]) < time() - 3600 - 3600 unless on (journal)
+      last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1h))), 0) or max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h])))
+      >= 10 and sum by (journal, tool) (clamp_min(max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h]))
+      - (max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[30d]
+      offset 1h)) or min by (journal, tool, outcome) (min_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h]))
+      and max by (journal, tool, outcome) (count_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h]))
+      >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1h])) and
+      on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1h]) < time() - 3600 - 3600 unless on (journal)
+      last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1h))), 0) or max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h])))
+      > 0.5 * sum by (journal, tool) (clamp_min(max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total[1h]))
+      - (max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total[30d] offset 1h)) or min by (journal,
+      tool, outcome) (min_over_time(hermes_tool_calls_total[1h])) and max by (journal, tool, outcome) (count_over_time(hermes_tool_calls_total[1h]))
+      >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1h])) and
+      on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1h]) < time() - 3600 - 3600 unless on (journal)
+      last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1h))), 0) or max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total[1h]))))
+      * on (journal) group_left (host, profile) (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[1h])))
+      * 0 + 1)
+    labels:
+      severity: warning
+    annotations:
+      summary: The tool {{ $labels.tool }} failed {{ $value }} times in an hour on {{ $labels.host }} ({{ $labels.profile
+        }}).
+      description: Run `hermes trace errors --since 1h` there for the message, what it wasted and an example.
 - name: hermes-cron
   interval: 1m
   rules:
@@ -98,6 +142,25 @@ groups:
       summary: Cron job {{ $labels.cron_job }} on {{ $labels.host }} ({{ $labels.profile }}) did not succeed at its last
         run.
       description: Find the run with `hermes trace list` there, and see why with `hermes trace explain`.
+  - alert: HermesCronRunsFailing
+    expr: (sum by (journal, cron_job) (clamp_min(max by (journal, platform, turn_kind, cron_job, outcome) (last_over_time(hermes_turns_total{turn_kind="cron",
+      outcome=~"error|timeout|incomplete"}[1d])) - (max by (journal, platform, turn_kind, cron_job, outcome) (last_over_time(hermes_turns_total{turn_kind="cron",
+      outcome=~"error|timeout|incomplete"}[30d] offset 1d)) or min by (journal, platform, turn_kind, cron_job, outcome)
+      (min_over_time(hermes_turns_total{turn_kind="cron", outcome=~"error|timeout|incomplete"}[1d])) and max by (journal,
+      platform, turn_kind, cron_job, outcome) (count_over_time(hermes_turns_total{turn_kind="cron", outcome=~"error|timeout|incomplete"}[1d]))
+      >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1d])) and
+      on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1d]) < time() - 86400 - 3600 unless on (journal)
+      last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1d))), 0) or max by (journal, platform, turn_kind,
+      cron_job, outcome) (last_over_time(hermes_turns_total{turn_kind="cron", outcome=~"error|timeout|incomplete"}[1d])))
+      >= 3) * on (journal) group_left (host, profile) (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[1d])))
+      * 0 + 1)
+    labels:
+      severity: warning
+    annotations:
+      summary: Cron job {{ $labels.cron_job }} on {{ $labels.host }} ({{ $labels.profile }}) failed {{ $value }} times
+        in 24 hours.
+      description: Its last run may have succeeded. Run `hermes trace errors --since 1d` there to see what the others
+        share.
   - alert: HermesCronJobSilent
     expr: ((time() - max by (journal, cron_job) (max_over_time(hermes_cron_last_run_timestamp_seconds[30d])) - 2 * max
       by (journal, cron_job) (max by (host, profile, journal, cron_job) (last_over_time(hermes_cron_gap_seconds[30d]))

@@ -30,6 +30,10 @@ def turns(**by_outcome):
     return [series("turns_total", values, outcome=outcome) for outcome, values in by_outcome.items()]
 
 
+def tool_calls(**by_outcome):
+    return [series("tool_calls_total", values, tool="browser", outcome=name) for name, values in by_outcome.items()]
+
+
 def heartbeat(values):
     return [series("metrics_timestamp_seconds", values)]
 
@@ -76,6 +80,37 @@ CASES = {
         (WHERE | {"secret_kind": "jwt"}, "A secret (jwt) passed through the agent on desk (default)."),
     ),
     "an old secret": ("SecretSeen", "2h", [series("secrets_masked_total", "1+0x12", secret_kind="jwt")], None),
+    "a model has no price": (
+        "CallsUnpriced",
+        "5h",
+        [series("unpriced_calls_total", "_ 4 _ 10", model="a")],
+        (WHERE | {"model": "a"}, "10 calls to a had no price in 24 hours on desk (default)."),
+    ),
+    "a model was given a price": (
+        "CallsUnpriced",
+        "25h",
+        [series("unpriced_calls_total", "50+0x150", model="a")],
+        None,
+    ),
+    "a tool keeps failing": (
+        "ErrorsRecurring",
+        "1h",
+        tool_calls(ok="_ _ 3", error="_ _ 6", timeout="_ _ 4"),
+        (WHERE | {"tool": "browser"}, "The tool browser failed 10 times in an hour on desk (default)."),
+    ),
+    "a busy tool fails now and then": ("ErrorsRecurring", "1h", tool_calls(ok="_ _ 90", error="_ _ 12"), None),
+    "a job fails now and then": (
+        "CronRunsFailing",
+        "5h",
+        [series("turns_total", "_ 1 2 3", turn_kind="cron", outcome=outcome, **JOB) for outcome in ("ok", "error")],
+        (WHERE | JOB, "Cron job digest on desk (default) failed 3 times in 24 hours."),
+    ),
+    "a job failed twice": (
+        "CronRunsFailing",
+        "5h",
+        [series("turns_total", "_ 1 2", turn_kind="cron", outcome="error", **JOB), *turns(error="_ 9")],
+        None,
+    ),
     "a job fails after a success": (
         "CronJobFailing",
         "1h",

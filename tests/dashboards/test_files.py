@@ -1,4 +1,4 @@
-"""The committed files, as far as parsers go. Grafana, Tempo and the Collector themselves are not run."""
+"""The committed files, as far as parsers go. `make fleet` runs the Collector; Grafana and Tempo are not run."""
 
 import json
 import re
@@ -127,4 +127,4 @@ def test_the_wheel_writes_the_same_files_with_the_standard_library_alone(tmp_pat
     command = [sys.executable, "-S", "-m", "hermes_observability.cli.main", "dashboards", tmp_path / "out"]
     subprocess.run(command, cwd=unpacked_wheel(tmp_path), check=True)
     written = {path.relative_to(tmp_path / "out"): path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
-    assert (len(written), written) == (11, stack_files())
+    assert (len(written), written) == (12, stack_files())

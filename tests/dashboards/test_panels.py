@@ -177,6 +177,8 @@ EXPECTED = {
     ("overview", "Failed model calls"): [{"rate_limit": 1}],
     ("overview", "Failed tool calls"): [{"terminal": 1}],
     ("overview", "Subagents"): [{"ok": 1}],
+    ("overview", "Recurring errors"): [{}, {}, {}],
+    ("overview", "Failed cron runs"): [{"digest": 1}],
     ("overview", "Cron jobs"): [{JOB: value} for value in (3000, 2000, 2, 1, 30, 0.3)],
     ("cost", "Cost"): one(1.5),
     ("cost", "Last 24 hours"): one(1.5),
@@ -192,6 +194,7 @@ EXPECTED = {
     ("cost", "Cost by subagent"): [{"main agent": 1.25, "leaf": 0.25}],
     ("cost", "Cost by side call"): [{"title_generation": 0.05}],
     ("cost", "Cost by source"): [{"billed": 0.5, "estimated": 1.0}],
+    ("cost", "Models without a price"): [{"gamma": 1}],
     ("cost", "Models"): [
         BY_MODEL,
         {"alpha": 2, "beta": 2, "gamma": 3},
@@ -271,6 +274,18 @@ def test_what_an_old_journal_brings_is_not_counted_as_new(kind, veteran):
             assert shown(store, ("cost", title), NOW) == approx([{"alpha": 0.5, "beta": 0.7}])
         assert shown(store, ("cost", "Month, projected"), NOW) == approx(one(36))
         assert shown(store, ("cost", "Cost"), NOW, seconds=21 * DAY) == approx(one(301.2))
+
+
+def test_an_error_recurs_when_a_tool_fails_again_on_any_host(kind, tmp_path):
+    reports = []
+    for host, outcomes in {"desk": ["error", "ok"], "server": ["timeout", "error"], "laptop": ["ok"]}.items():
+        where = {"turn": host, "start_ns": (NOW - 900) * 10**9, "attributes": {attr.TOOL_NAME: "browser"}}
+        spans = [make_span(f"tool-{n}", outcome=Outcome(outcome), **where) for n, outcome in enumerate(outcomes)]
+        with Journal(tmp_path / host) as journal:
+            began(journal, 1000)
+            reports.append(report(journal, host, "default", 800, spans))
+    with holding(kind, reports) as store:
+        assert shown(store, ("overview", "Recurring errors"), NOW) == approx([{"browser": n} for n in (3, 0.6, 2)])
 
 
 def test_nothing_lost_is_zero_only_while_some_host_reports(store):

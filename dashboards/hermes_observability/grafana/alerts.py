@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from hermes_observability.grafana.queries import FAILED, LOOKBACK, Window
+from hermes_observability.grafana.queries import FAILED, FAILED_RUN, LOOKBACK, Window
 from hermes_observability.model import metrics as m
 
 DAILY_BUDGET_USD = 20
 FAILED_TURNS, FAILED_SHARE = 3, 0.25  # both, in 30 minutes
 STORM_RETRIES = 20  # in 10 minutes
+UNPRICED_CALLS = 10  # in 24 hours
+TOOL_FAILURES, TOOL_FAILED_SHARE = 10, 0.5  # both, in an hour
+FAILED_CRON_RUNS = 3  # in 24 hours
 STALLED_SECONDS = 900
 CRON_GRACE_SECONDS = 1800
 CRON_FORGOTTEN_SECONDS = 3 * 86_400  # a job that was removed looks the same as a silent one
@@ -21,7 +24,7 @@ Rule = dict[str, object]
 
 def rules() -> dict[str, object]:
     budget: Rule = {"record": _BUDGET, "expr": f"vector({DAILY_BUDGET_USD})"}
-    groups = {"hermes-agent": [budget, *_agent()], "hermes-cron": _cron(), "hermes-telemetry": _telemetry()}
+    groups = {"hermes-agent": [budget, *_agent(), *_waste()], "hermes-cron": _cron(), "hermes-telemetry": _telemetry()}
     return {"groups": [{"name": name, "interval": "1m", "rules": some} for name, some in groups.items()]}
 
 
@@ -71,8 +74,27 @@ def _agent() -> list[Rule]:
     ]
 
 
+def _waste() -> list[Rule]:
+    hour, day, tool = _last("1h"), _last("1d"), (m.JOURNAL, m.TOOL)
+    failed, calls = hour.total(m.TOOL_CALLS, *tool, where=FAILED), hour.total(m.TOOL_CALLS, *tool)
+    return [
+        _alert(
+            "CallsUnpriced",
+            day.named(f"{day.total(m.UNPRICED_CALLS, m.JOURNAL, m.MODEL)} >= {UNPRICED_CALLS}"),
+            f"{{{{ $value }}}} calls to {{{{ $labels.model }}}} had no price in 24 hours on {_WHERE}.",
+            "Every total and the budget leave them out. Give the model a price in the `prices` setting there.",
+        ),
+        _alert(
+            "ErrorsRecurring",
+            hour.named(f"{failed} >= {TOOL_FAILURES} and {failed} > {TOOL_FAILED_SHARE} * {calls}"),
+            f"The tool {{{{ $labels.tool }}}} failed {{{{ $value }}}} times in an hour on {_WHERE}.",
+            "Run `hermes trace errors --since 1h` there for the message, what it wasted and an example.",
+        ),
+    ]
+
+
 def _cron() -> list[Rule]:
-    ever, job = _last(LOOKBACK), (m.JOURNAL, m.CRON_JOB)
+    ever, day, job = _last(LOOKBACK), _last("1d"), (m.JOURNAL, m.CRON_JOB)
     run, success = ever.peak(m.CRON_LAST_RUN, *job), ever.peak(m.CRON_LAST_SUCCESS, *job)
     overdue = f"time() - {run} - 2 * max by (journal, cron_job) {ever.latest(m.CRON_GAP)}"
     return [
@@ -81,6 +103,12 @@ def _cron() -> list[Rule]:
             ever.named(f"time() - ({run} unless {success} >= {run}) < {CRON_FORGOTTEN_SECONDS}"),
             f"{_JOB} did not succeed at its last run.",
             "Find the run with `hermes trace list` there, and see why with `hermes trace explain`.",
+        ),
+        _alert(
+            "CronRunsFailing",
+            day.named(f"{day.total(m.TURNS, *job, where=FAILED_RUN)} >= {FAILED_CRON_RUNS}"),
+            f"{_JOB} failed {{{{ $value }}}} times in 24 hours.",
+            "Its last run may have succeeded. Run `hermes trace errors --since 1d` there to see what the others share.",
         ),
         _alert(
             "CronJobSilent",

@@ -42,6 +42,7 @@ def build() -> Dashboard:
             _cost_by("side call", "Hermes's own calls, such as titles and compression.", m.SIDE_TASK, 'side_task!=""'),
             _cost_by("source", "Billed by the provider, or estimated from a price list.", m.COST_STATUS),
         ],
+        "What to change": _levers(),
         "In detail": [_models(), _hosts()],
     }
     return board("cost", "Cost", "Where the money goes.", rows)
@@ -82,6 +83,18 @@ def _trends() -> list[Panel]:
     return [
         bars("Cost over time", "The cost in each interval, by model.", DOLLARS, STEP.total(m.COST, m.MODEL), m.MODEL),
         bars("Tokens by type", "The types do not overlap: `output` is without reasoning.", COUNT, tokens, m.TOKEN_TYPE),
+    ]
+
+
+def _levers() -> list[Panel]:
+    return [
+        ranking(
+            "Models without a price",
+            "Calls that every total leaves out. Give these models a price in the `prices` setting.",
+            COUNT,
+            RANGE.total(m.UNPRICED_CALLS, m.MODEL),
+            m.MODEL,
+        ),
     ]
 
 

@@ -17,12 +17,13 @@ from hermes_observability.grafana.panels import (
     ranking,
     unpriced_calls,
 )
-from hermes_observability.grafana.queries import EVER, FAILED, RANGE, STEP
+from hermes_observability.grafana.queries import EVER, FAILED, FAILED_RUN, RANGE, STEP
 from hermes_observability.model import metrics as m
 
 
 def build() -> Dashboard:
-    rows = {"In this time range": _figures(), "Over time": _trends(), "What is failing": _failures(), "Cron": [_cron()]}
+    rows = {"In this time range": _figures(), "Over time": _trends(), "What is failing": _failures()}
+    rows |= {"What keeps failing": _recurring(), "Cron": [_cron()]}
     return board("overview", "Overview", "What the agents cost, how much they do, and what is failing.", rows)
 
 
@@ -70,6 +71,27 @@ def _failures() -> list[Panel]:
             m.TOOL,
         ),
         ranking("Subagents", "Those that ended, by outcome.", COUNT, RANGE.total(m.SUBAGENTS, m.OUTCOME), m.OUTCOME),
+    ]
+
+
+def _recurring() -> list[Panel]:
+    on_each = RANGE.total(m.TOOL_CALLS, m.JOURNAL, m.TOOL, where=FAILED)
+    recurring = f"({RANGE.total(m.TOOL_CALLS, m.TOOL, where=FAILED)}) > 1"
+    return [
+        grid(
+            "Recurring errors",
+            "Tools that failed more than once. On a host, `hermes trace errors` groups them by their message.",
+            Column("Failures", COUNT, recurring),
+            Column("Of its calls", SHARE, f"({recurring}) / {RANGE.total(m.TOOL_CALLS, m.TOOL)}"),
+            Column("Hermes homes", COUNT, f"count by (tool) ({on_each} > 0) and ({recurring})"),
+        ),
+        bars(
+            "Failed cron runs",
+            "Runs that failed in each interval, by job.",
+            COUNT,
+            STEP.total(m.TURNS, m.CRON_JOB, where=FAILED_RUN),
+            m.CRON_JOB,
+        ),
     ]
 
 

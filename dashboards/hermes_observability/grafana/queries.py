@@ -14,6 +14,7 @@ from hermes_observability.model.metrics import Label, Metric
 from hermes_observability.model.spans import Outcome
 
 FAILED = 'outcome=~"{}"'.format("|".join(outcome for outcome in Outcome if outcome.failed))
+FAILED_RUN = f'turn_kind="cron", {FAILED}'
 LOOKBACK = "30d"
 _NAMES = "host, profile"
 
