@@ -15,4 +15,4 @@ if _NAME not in sys.modules and not find_spec(_NAME):  # a clone, which Hermes h
 from hermes_observability.host.home import current_home  # noqa: E402
 from hermes_observability.viewer.server import routes  # noqa: E402
 
-router = routes(current_home(), "tab")
+router = routes(current_home(), "tab", all_profiles=True)

@@ -27,7 +27,7 @@
       if (source !== frame.contentWindow) return;
       if (data.type === "ready") tell();
       if (data.type === "go") location.hash = data.address;
-      if (data.type === "note") history.replaceState(history.state, "", `#${data.address}`);
+      if (data.type === "note") history[data.push ? "pushState" : "replaceState"](history.state, "", `#${data.address}`);
       if (data.type === "page") {
         get(`page?address=${encodeURIComponent(data.address)}`).then(
           (page) => send({ id: data.id, page }),

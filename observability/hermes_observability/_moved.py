@@ -130,6 +130,17 @@ NAMES: dict[str, dict[str, str]] = {
     "runtime.surroundings": {"HomeSurroundings": "HomeTurnContext"},
     "runtime.workers": {"Courier": "ExportWorker", "Keeper": "MaintenanceWorker", "MetricsCourier": "MetricsWorker"},
     "shipping.doubt": {"Doubts": "UnconfirmedSpans"},
+    "viewer.overview": {name: f"viewer._released:{name}" for name in ("Figures", "overview")},
+    "viewer.turns": {
+        "open_turns": "journal._released:open_turns",
+        "select_turns": "viewer._released:select_turns",
+        "turn_list": "viewer._released:turn_list",
+    },
+    "viewer.waterfall": {
+        "PHASES": "viewer._released:PHASES",
+        "inputs_of": "journal._released:inputs_of",
+        "shares": "viewer._released:shares",
+    },
     "metrics.push": {"failing": "journal.pushes:failing"},
 }
 

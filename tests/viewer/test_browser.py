@@ -122,7 +122,7 @@ def test_the_keyboard_alone_finds_a_turn_and_walks_its_tree(page, real):
     expect(page.locator(".detail h2")).to_have_text("Subagent")
     page.keyboard.press("Enter")
     expect(page.locator(".detail")).to_be_focused()
-    page.go_back()
+    page.evaluate("history.go(-4)")  # three steps were chosen
     expect(page.get_by_label("Search")).to_have_value("VERSION 2.4")
 
 
@@ -148,13 +148,13 @@ def test_a_trace_leads_to_its_own_place_in_a_long_session(page, serving):
     with serving(home.path) as viewer:
         page.goto(viewer.link("/trace/last"))
         page.get_by_role("link", name="Session").click()
-        expect(page.get_by_role("link", name="Turn 70")).to_be_in_viewport()
+        expect(page.get_by_role("link", name="Turn 70", exact=True)).to_be_in_viewport()
 
 
 def test_a_session_reads_as_a_conversation(page, real):
     page.goto(real.link("/turns?q=follow-up"))
     page.get_by_role("link", name="session").click()
-    expect(page.locator(".asked")).to_have_text(["Please do the task.", "Now do the follow-up."])
+    expect(page.locator(".asked .prose")).to_have_text(["Please do the task.", "Now do the follow-up."])
     expect(page.locator(".exchange footer b")).to_have_text(["$0.0032", "$0.0016"])
     expect(page.get_by_label("Prompt tokens of each model call").locator("a")).to_have_count(3)
 
@@ -296,7 +296,7 @@ def marked_up_turn():
 
 
 def expect_text_in_every_span(page):
-    for index, title in enumerate(("Turn", MARKUP[:20], MARKUP[:20])):
+    for index, title in enumerate(("Turn", MARKUP[:20], "Model call 1")):
         page.get_by_role("treeitem").nth(index).click()
         expect(page).to_have_url(re.compile(r"\?span=" if index else r"/trace/\w+$"))
         expect(page.locator(".detail h2")).to_contain_text(title)
@@ -335,14 +335,14 @@ def test_an_exported_session_works_alone(page, tmp_path):
     follow_up = next(span for span in recorded(home.path) if span.content.get("input") == "Now do the follow-up.")
     assert home.run("view", follow_up.root_id[:6], "--session", "--out", str(file)).code == 0
     page.goto(file.as_uri())
-    page.get_by_role("link", name="Turn 2").click()
+    page.get_by_role("link", name="Turn 2", exact=True).click()
     page.get_by_role("treeitem").last.click()
     expect(page.locator(".detail [data-role=user]")).to_contain_text("Now do the follow-up.")
     page.get_by_role("link", name="previous call").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Please do the task.")
     expect(page.get_by_role("link", name="Turns")).to_have_count(0)
     page.get_by_role("link", name="Session").click()
-    expect(page.get_by_role("link", name="Turn 1")).to_be_focused()
+    expect(page.get_by_role("link", name="Turn 1", exact=True)).to_be_focused()
     assert page.requests == [file.as_uri()] and PROMPT not in file.read_text()
 
 

@@ -4,21 +4,20 @@ import html
 import json
 import math
 import re
-import time
 from collections import Counter
 from dataclasses import replace
-from datetime import datetime
+from datetime import timedelta
 from urllib.parse import urlencode
 
 import pytest
 
-from hermes_observability.insights.costs import costs
+from hermes_observability.api import open_journal
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import leave_note
-from hermes_observability.journal.queries import SpanReader, TurnFilter, list_turns
+from hermes_observability.journal.queries import find_turn
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Usage
-from hermes_observability.viewer.overview import overview
+from hermes_observability.viewer.overview import overview_page
 from hermes_observability.viewer.pages import page_at
 from support import big_journal
 from support.commands import Home, ago
@@ -40,7 +39,7 @@ def span_text(home, span):
 
 
 def listed(home, query):
-    return re.findall(r'href="#/trace/(\w+)" data-row', page_at(home, f"/turns?{query}")[1])
+    return re.findall(r'href="#/trace/(\w+)[^"]*" data-row', page_at(home, f"/turns?{query}")[1])
 
 
 def rows_of(home, turn):
@@ -64,20 +63,20 @@ def test_the_generator_copies_whole_turns_with_their_content(month):
     assert all(span.content["messages"] for span in spans if span.kind is Kind.MODEL)
 
 
-@pytest.mark.parametrize("span", ["24h", "7d", "30d"])
-def test_the_overview_agrees_with_the_spans_and_with_costs(month, span):
-    with Journal(data_directory(month), read_only=True) as journal:
-        newest = list_turns(journal, limit=1)[0]
-        shown = overview(journal, span, datetime.fromtimestamp(newest.end_ns / 1e9))
-        since = round(datetime.fromisoformat(shown["since"]).timestamp()) * 10**9
-        turns = list_turns(journal, TurnFilter(since_ns=since))
-        steps = [step for turn in turns for step in SpanReader(journal).of_turn(turn.root_id)]
-        reported = costs(journal, "model", TurnFilter(since_ns=since))
-    total, lengths = shown["total"], sorted((turn.end_ns - turn.start_ns) / 1e9 for turn in turns)
-    usages = [step.usage for step in recorded(month) if step.usage and step.start_ns >= since]
+@pytest.mark.parametrize(("span", "hours"), [("24h", 24), ("7d", 7 * 24), ("30d", 30 * 24)])
+def test_the_overview_agrees_with_the_spans_and_with_costs(month, span, hours):
+    with open_journal(month) as journal:
+        now = journal.turn("last").end
+        shown = overview_page(journal, span, round(now.timestamp() * 1e9))
+        turns = journal.turns(since=now - timedelta(hours=hours))
+        steps = [step for turn in turns for step in journal.trace(turn.id, content=False).spans]
+        reported = journal.costs(by="model", since=now - timedelta(hours=hours))
+    total, lengths = shown["total"], sorted(turn.seconds for turn in turns)
     assert (total.turns, total.failed_turns) == (len(turns), sum(turn.outcome == "error" for turn in turns))
-    assert total.cost == pytest.approx({model: spend.known_cost for model, spend in reported.rows})
-    assert total.cache_hits == pytest.approx(sum(u.cache_read for u in usages) / sum(u.prompt for u in usages))
+    assert {name: spend.cost_usd for name, spend in total.by_model.items()} == pytest.approx(
+        {model: spend.cost_usd for model, spend in reported.rows}
+    )
+    assert total.cache_hits == reported.total.cache_read_tokens / reported.total.prompt_tokens
     assert total.latency(0.95) == pytest.approx(lengths[math.ceil(0.95 * len(lengths)) - 1], abs=0.001)
     assert [turn.cost_usd for turn in shown["costliest"]] == sorted(
         (t.cost_usd for t in turns if t.cost_usd), reverse=True
@@ -97,28 +96,29 @@ def test_search_finds_ids_and_takes_its_text_as_it_is(month):
     turn = recorded(month)[0]
     assert listed(month, f"q={turn.root_id[:8].upper()}") == listed(month, f"q=+{turn.trace_id}+") == [turn.root_id]
     assert turn.root_id in listed(month, f"q={turn.session_id}")
-    assert listed(month, "q=%25") == listed(month, "q='+OR+1--") == []
+    assert listed(month, "q=%25") == listed(month, "q='+OR+1--+nowhere") == []
 
 
 @pytest.mark.parametrize(
-    ("typed", "found"),
-    [
-        *((typed, ["50% of a_b"]) for typed in ("50%", "a_b", "%", "_", "A_B")),
-        *((typed, ["2^8 ファイル"]) for typed in ("^", "2^8", "ファイル")),
-        ("GRÖSSE", ["Größe"]),
-        ("x" * 60_000, []),
-    ],
-    ids=len,
+    ("typed", "found"), [("a_b 50%", ["50% of a_b"]), ("ファイル", ["2^8 ファイル"]), ("GRÖSSE", ["Größe"]), ("no", [])]
 )
 def test_search_finds_what_the_terminal_finds(typed, found):
     home, prompts = Home(), ["50% of a_b", "500 of axb", "2^8 ファイル", "Größe"]
     for index, prompt in enumerate(prompts):
         turn = sample_turn(prompt, ago(100 * index))
         home.record([replace(s, content={"input": prompt}) for s in turn if s.kind is Kind.TURN])
-    with Journal(home.data, read_only=True) as journal:
-        turns = list_turns(journal, TurnFilter(text=typed))
-    assert [turn.prompt for turn in turns] == found
-    assert listed(home.path, urlencode({"q": typed})) == [turn.root_id for turn in turns]
+    hits = home.run("search", *typed.split(), "--json").json
+    assert [hit["snippet"] for hit in hits] == found
+    assert listed(home.path, urlencode({"q": typed})) == [hit["turn"] for hit in hits]
+
+
+def test_search_results_have_pages_and_can_be_sorted(month):
+    with open_journal(month) as journal:
+        turns = [journal.turn(hit.turn) for hit in journal.search("terminal")]
+    assert len(turns) > 100
+    assert listed(month, "q=terminal&page=2") == [turn.id for turn in turns[50:100]]
+    turns.sort(key=lambda turn: -turn.cost_usd)
+    assert listed(month, "q=terminal&sort=cost&page=2") == [turn.id for turn in turns[50:100]]
 
 
 @pytest.mark.parametrize(
@@ -126,12 +126,16 @@ def test_search_finds_what_the_terminal_finds(typed, found):
     [
         ("/turns?page=0", 400, "page=0 is not a whole number"),
         (f"/turns?page={'9' * 30}", 400, "is not a whole number"),
-        ("/turns?since=soon", 400, "since=soon is not a time"),
+        ("/turns?since=soon", 400, "since: 'soon' is not a time"),
+        (f"/turns?q={'x' * 2000}", 400, "The limit is 1,000"),
+        ("/turns?outcome=fine", 400, "outcome: invalid choice"),
+        ("/turns?since=2026-01-02&until=2026-01-02", 200, "This period is empty"),
+        ("/@work/turns", 400, "--all-profiles"),
         ("/turns?sort=size", 400, "Use one of: newest, cost, duration"),
         ("/?range=1y", 400, "Use one of: 24h, 7d, 30d"),
         ("/nowhere", 400, "There is no page /nowhere"),
         ("/trace/xyz", 404, "is not a turn's id"),
-        ("/span/a/b", 404, "has no span b"),
+        ("/span/last/b", 404, "has no span b"),
         ("/session?id=none", 404, "no turn of the session none"),
         ("/turns?since=1970-01-01&until=9999-12-30", 200, "Prompt and answer"),
     ],
@@ -197,8 +201,8 @@ def test_an_unknown_price_is_never_shown_as_zero():
     home, where = Home(), {"start_ns": ago(60)}
     call = model_span(usage=Usage(10, 5), attributes={attr.COST_STATUS: "unknown"}, **where)
     home.record([call, make_span(kind=Kind.TURN, **where)])
-    assert "Spend – 1 call without a price" in text_at(home.path, "/")
-    assert "Cost no price" in text_at(home.path, "/trace/last")
+    assert re.search("Spend unknown .* 1 call without a price", text_at(home.path, "/"))
+    assert "Cost unknown" in text_at(home.path, "/trace/last")
 
 
 def test_a_turn_whose_process_has_gone_is_not_shown_as_running():
@@ -208,6 +212,7 @@ def test_a_turn_whose_process_has_gone_is_not_shown_as_running():
     process.leave()
     assert "running now" not in text_at(home.path, "/")
     assert "Abandoned" in text_at(home.path, "/trace/last")
+    assert (len(listed(home.path, "outcome=running")), len(listed(home.path, "outcome=abandoned"))) == (0, 1)
 
 
 def test_a_filter_on_failed_steps_looks_at_the_tool_that_it_names():
@@ -252,7 +257,7 @@ def test_the_overview_shows_lost_recordings_and_wrong_settings():
 
 
 def test_without_a_journal_the_page_says_what_to_do_and_makes_nothing(tmp_path):
-    assert "hermes plugins enable hermes-observability" in text_at(tmp_path, "/")
+    assert re.search("hermes plugins enable hermes-observability.*hermes trace import", text_at(tmp_path, "/"))
     assert list(tmp_path.iterdir()) == []
 
 
@@ -270,11 +275,11 @@ def test_reading_and_recording_do_not_wait_for_each_other(monkeypatch):
     with Journal(home.data) as journal, journal.write():
         assert len(listed(home.path, "")) == 1
 
-    def record_in_the_middle(_):
-        home.record(sample_turn("second", time.time_ns()))
-        return {}
+    def record_in_the_middle(*arguments):
+        home.record([make_span("late", turn="first")])
+        return find_turn(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr("hermes_observability.viewer.pages.open_turns", record_in_the_middle)
-        assert len(listed(home.path, "")) == 1
-    assert len(listed(home.path, "")) == 2
+        patch.setattr("hermes_observability.viewer.pages.find_turn", record_in_the_middle)
+        assert len(rows_of(home.path, "last")) == 9
+    assert len(rows_of(home.path, "last")) == 10

@@ -1,17 +1,28 @@
 """The query of a page's address, which people may edit."""
 
 from collections.abc import Collection
-from datetime import datetime
+from typing import Self
 from urllib.parse import parse_qsl
+
+from hermes_observability.insights.filters import BadFilter, parse_time
+from hermes_observability.model.calendar import Calendar
 
 
 class BadAddress(ValueError):
-    """Its text says what is wrong with it."""
+    """An address that names no page, or has a value that is not understood. The message says which."""
 
 
 class Query(dict[str, str]):
+    """The parameters of an address, without the empty ones."""
+
     def __init__(self, text: str = "") -> None:
         super().__init__((name, value.strip()) for name, value in parse_qsl(text) if value.strip())
+
+    @classmethod
+    def of(cls, address: str) -> tuple[list[str], Self]:
+        """The parts of an address's path, and its query."""
+        path, _, text = address.partition("?")
+        return path.strip("/").split("/"), cls(text)
 
     def choice(self, name: str, choices: Collection[str], default: str = "") -> str:
         value = self.get(name, default).lower()
@@ -25,12 +36,8 @@ class Query(dict[str, str]):
             raise BadAddress(f"{name}={value} is not a whole number from 1 to 999,999,999.")
         return int(value)
 
-    def moment(self, name: str) -> int | None:
-        if name not in self:
-            return None
+    def moment(self, name: str, calendar: Calendar | None = None) -> int | None:
         try:
-            return min(max(0, round(datetime.fromisoformat(self[name]).timestamp()) * 10**9), 2**63 - 1)
-        except (ValueError, OverflowError, OSError):
-            raise BadAddress(
-                f"{name}={self[name]} is not a time. Write it as 2026-12-24 or 2026-12-24T09:30."
-            ) from None
+            return parse_time(self[name], calendar) if name in self else None
+        except BadFilter as error:
+            raise BadAddress(f"{name}: {error}") from None

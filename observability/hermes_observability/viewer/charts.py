@@ -1,21 +1,29 @@
 """The geometry of a chart, in percent, so that it fits any width without a script or a style attribute."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 _MOST_LABELS = 8
+_MOST_COLUMNS = 100
+_COLOURS = 8
 
 
 class Column(NamedTuple):
+    """One place on a chart's axis: its values, and the page behind them."""
+
     label: str
     link: str
     values: Mapping[str, float]  # by series; what is unknown is left out
+    note: str = ""
+    marked: bool = False  # a line before it shows that something happened there
 
 
 class Mark(NamedTuple):
+    """A bar, or a piece of a line."""
+
     colour: str
     x: float
     y: float
@@ -25,6 +33,8 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """Stacked bars, or lines."""
+
     columns: Sequence[Column]
     series: Mapping[str, str]  # the CSS class of each
     unit: Callable[[float], str]
@@ -66,8 +76,21 @@ class Chart:
         return {self.columns[index].label: (index + 0.5) * self.step for index in indexes}
 
     def says(self, column: Column) -> str:
-        parts = [f"{name}: {self.unit(column.values[name])}" for name in self.series if name in column.values]
-        return "\n".join([column.label, *parts])
+        parts = [
+            f"{name or 'unnamed'}: {self.unit(column.values[name])}" for name in self.series if name in column.values
+        ]
+        return "\n".join([", ".join(filter(None, [column.label, column.note])), *parts])
+
+
+def groups(count: int) -> list[range]:
+    """The indexes that each column stands for. Neighbours share one where there are too many to draw."""
+    stride = math.ceil(count / _MOST_COLUMNS) or 1
+    return [range(count)[at : at + stride] for at in range(0, count, stride)]
+
+
+def colours(names: Iterable[str]) -> dict[str, str]:
+    """A CSS class for each series. Those past the palette are grey."""
+    return {name: f"c{index}" if index < _COLOURS else "other" for index, name in enumerate(names)}
 
 
 def dollars(usd: float) -> str:

@@ -11,7 +11,6 @@ from hermes_observability.insights.health.summary import read_health
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import REASONS
 from hermes_observability.model.problems import Problem
-from hermes_observability.viewer.rendering import when
 
 _STATES = {
     "ok": "Up to date",
@@ -58,7 +57,7 @@ def _of_problem(problem: Problem) -> Health:
 def _of_destination(destination: DestinationHealth) -> Health:
     books, notes = destination.books, []
     if books.recorded:
-        last = f", the last on {when(books.delivered_ns)}" if books.delivered_ns else ""
+        last = f", the last {duration(age(books.delivered_ns))} ago" if books.delivered_ns else ""
         notes += [f"{counted(books.delivered, 'span')} delivered{last}.", *_losses(books.lost)]
     if books.oldest_ns:
         notes.append(f"{counted(books.waiting, 'span')} waiting, the oldest for {duration(age(books.oldest_ns))}.")

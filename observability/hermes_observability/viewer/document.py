@@ -15,11 +15,11 @@ from hermes_observability.viewer.rendering import render
 Host = Literal["server", "tab", "file"]
 
 
-def document(host: Host, *, pages: Mapping[str, str] | None = None) -> str:
-    """`pages` are by address, and the first is the one that opens."""
+def document(host: Host, *, pages: Mapping[str, str] | None = None, profiles: bool = False) -> str:
+    """`pages` are by address, and the first is the one that opens. With `profiles` it asks for a menu of them."""
     embedded = {path: Markup(page) for path, page in (pages or {}).items()}
     code = {"style": Markup(_style()), "script": Markup(_script())}
-    return render("document", host=host, policy=policy(host), pages=embedded, **code)
+    return render("document", host=host, policy=policy(host), pages=embedded, profiles=profiles, **code)
 
 
 def policy(host: Host) -> str:
@@ -33,12 +33,12 @@ def policy(host: Host) -> str:
 
 @cache
 def _style() -> str:
-    return _assets("base.css", "lists.css", "trace.css")
+    return _assets("base.css", "text.css", "lists.css", "trace.css", "reports.css")
 
 
 @cache
 def _script() -> str:
-    return _assets("hosts.js", "waterfall.js", "app.js")
+    return _assets("hosts.js", "morph.js", "blocks.js", "charts.js", "waterfall.js", "trace.js", "app.js")
 
 
 def _assets(*names: str) -> str:

@@ -1,124 +1,142 @@
 """Addresses to pages. The server, the dashboard's tab and the exported file all show these."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Collection
-from datetime import datetime
 from pathlib import Path
+from urllib.parse import unquote
 
+from hermes_observability.api import BadFilter, JournalError, JournalReader, NoSuchTurn, Span
 from hermes_observability.config.profile import load_profile
+from hermes_observability.host.home import profile_name
+from hermes_observability.host.profiles import profile_homes
+from hermes_observability.host.timezone import home_calendar
 from hermes_observability.insights.explain import explain_turn
-from hermes_observability.journal.database import Journal, data_directory, dumps
-from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import NoSuchTurn, SpanReader, Turn, find_turn, trace_links
-from hermes_observability.model.spans import Kind, Span
+from hermes_observability.insights.filters import home_of
+from hermes_observability.insights.requests import RequestReader
+from hermes_observability.insights.traces import read_trace
+from hermes_observability.journal.database import Journal, dumps
+from hermes_observability.journal.queries import SpanReader, TurnRow, find_turn, neighbours
 from hermes_observability.viewer import waterfall
 from hermes_observability.viewer.asking import BadAddress, Query
-from hermes_observability.viewer.delivery import health, setup_problems
+from hermes_observability.viewer.delivery import setup_problems
 from hermes_observability.viewer.detail import MESSAGES, detail, find_span
-from hermes_observability.viewer.overview import RANGES, overview
 from hermes_observability.viewer.rendering import render
+from hermes_observability.viewer.reports import report_at
 from hermes_observability.viewer.session import page_of, session
-from hermes_observability.viewer.turns import OUTCOMES, SORTS, open_turns, turn_list
 
+#: In an address, `/@work` before a page's path chooses that profile, and this chooses all.
+EVERY_PROFILE = "/@*"
 #: The findings of a larger turn follow its waterfall, so as not to hold it up.
 _EXPLAINED_AT_ONCE = 300
-_NEIGHBOURS = """SELECT
-  (SELECT root_id FROM turns WHERE session_id = :id AND start_ns < :at ORDER BY start_ns DESC LIMIT 1),
-  (SELECT root_id FROM turns WHERE session_id = :id AND start_ns > :at ORDER BY start_ns LIMIT 1)"""
+_ADDRESS = re.compile(r"(?:/@([^/?]*))?(.*)", re.DOTALL)
 
 
-def page_at(home: Path, address: str) -> tuple[int, str]:
-    """The HTTP status and the HTML, from one snapshot of the journal."""
+def page_at(home: Path, address: str, *, all_profiles: bool = False) -> tuple[int, str]:
+    """The HTTP status and the HTML. With `all_profiles`, the address may choose another profile than `home`."""
+    profile, address = _ADDRESS.findall(address)[0]
+    if address == "/profiles" and all_profiles:
+        return 200, render("profiles", names=list(profile_homes(home, every=True)), own=profile_name(home))
     try:
-        with Journal(data_directory(home), read_only=True) as journal, journal.read() as connection:
-            if connection.execute("SELECT 1 FROM turns LIMIT 1").fetchall():
-                return 200, Pages(home, journal).at(address)
-    except BadAddress as error:
+        with _journals(home, unquote(profile), all_profiles) as journals:
+            if not journals.turns(limit=1):
+                return 200, render("welcome", problems=setup_problems(load_profile(journals.home)))
+            if not (turn := _turn_in(journals, address)):
+                return 200, report_at(journals, address)
+            with journals.locate(turn) as (journal, _):
+                return 200, Pages(home_of(journal), journal).at(address)
+    except (BadAddress, BadFilter) as error:
         return 400, render("problem", title="This address is not understood", text=str(error))
     except NoSuchTurn as error:
         return 404, render("problem", title="Not in the journal", text=str(error))
     except JournalError as error:
-        if error.reason != "missing":
-            return 503, render("problem", title="The journal cannot be read", text=str(error))
-    return 200, render("welcome", problems=setup_problems(load_profile(home)))
+        return 503, render("problem", title="The journal cannot be read", text=str(error))
+
+
+def _journals(home: Path, profile: str, all_profiles: bool) -> JournalReader:
+    if not profile:
+        return JournalReader(home)
+    if not all_profiles:
+        raise BadAddress("This viewer shows one profile. For the others, run `hermes trace view --all-profiles`.")
+    if f"/@{profile}" == EVERY_PROFILE:
+        return JournalReader(home, all_profiles=True)
+    if profile not in (homes := profile_homes(home, every=True)):
+        raise BadAddress(f"There is no profile {profile}. The profiles are {', '.join(homes)}.")
+    return JournalReader(homes[profile])
+
+
+def _turn_in(journals: JournalReader, address: str) -> str | None:
+    """A turn that tells which journal the page is from, unless it is a report on all of them."""
+    match Query.of(address):
+        case ["trace" | "findings" | "span", turn, *_], _:
+            return turn
+        case ["session"], query:
+            return query.get("turn") or journals.session(query.get("id", "?"), limit=1).turns[0].id
+    return None
 
 
 class Pages:
-    """With `exported`, the ids of the turns in a file, pages ask for nothing later and nothing outside them."""
+    """The pages of one journal's turns and sessions.
+
+    With `exported`, the ids of the turns in a file, pages ask for nothing later and nothing outside them.
+    """
 
     def __init__(self, home: Path, journal: Journal, exported: Collection[str] | None = None) -> None:
         self._home, self._journal, self._exported = home, journal, exported
-        self._reader, self._now_ns, self._open = SpanReader(journal), time.time_ns(), open_turns(journal)
+        self._reader, self._now_ns, self._calendar = SpanReader(journal), time.time_ns(), home_calendar(home)
+        self._requests = RequestReader(journal, self._reader, exported)
 
     def at(self, address: str) -> str:
-        path, _, text = address.partition("?")
-        query = Query(text)
-        match path.strip("/").split("/"):
-            case [""]:
-                return self._overview(query)
-            case ["turns"]:
-                listed = turn_list(self._journal, query)
-                return self._render("turns", query=query, sorts=SORTS, outcomes=OUTCOMES, **listed)
+        path, query = Query.of(address)
+        match path:
             case ["session"]:
-                named = "turn" in query and page_of(self._journal, query["turn"])
-                return self.session(query.get("id", ""), named or query.count("page"))
+                page = page_of(self._journal, query["turn"]) if "turn" in query else query.count("page")
+                return self.session(query.get("id", "?"), page)
             case ["trace", turn]:
                 return self.trace(find_turn(self._journal, turn))
             case ["findings", turn]:
-                return self._findings(find_turn(self._journal, turn))
+                row = find_turn(self._journal, turn)
+                return self._render("findings", turn_id=row.root_id, **self._findings(row))
             case ["span", turn, span]:
                 return self.span(find_span(self._reader, turn, span))
             case ["span", turn, span, "messages"]:
-                return self._messages(find_span(self._reader, turn, span), query.count("before"))
+                messages = find_span(self._reader, turn, span).content.get("messages", ())
+                return self._render("messages", messages=messages[: query.count("before")])
             case ["span", turn, span, "tools"]:
                 return self._render("tools", tools=find_span(self._reader, turn, span).content.get("tools", ()))
-        raise BadAddress(f"There is no page {path}.")
+        with JournalReader(self._home) as journals:
+            return report_at(journals, address)
 
     def session(self, session_id: str, page: int | None = None) -> str:
         return self._render("session", **session(self._journal, session_id, page))
 
-    def trace(self, turn: Turn) -> str:
-        spans = self._reader.of_turn(turn.root_id)
-        if not spans:
-            raise NoSuchTurn(f"The spans of the turn {turn.root_id} have been removed.")
-        with self._journal.read() as connection:
-            inputs = waterfall.inputs_of(connection, turn)
-            earlier, later = connection.execute(_NEIGHBOURS, {"id": turn.session_id, "at": turn.start_ns}).fetchone()
-        links = {} if self._exported else trace_links(self._journal, turn)
+    def trace(self, turn: TurnRow) -> str:
+        trace = read_trace(self._journal, turn.root_id)
+        spans, links = trace.spans, {} if self._exported else trace.links
+        inputs = {span.span_id: span.content.get("input") for span in spans}
+        unfinished = Counter(span.kind.value for span in spans if span.end_ns is None)
+        earlier, later = neighbours(self._journal, turn)
         return self._render(
             "trace",
-            turn=turn,
-            rows=dumps(waterfall.rows(spans, inputs, self._now_ns if self._open.get(turn.id) else None)),
-            unfinished=Counter(span.kind.value for span in spans if span.end_ns is None),
-            shares=waterfall.shares(next((span for span in spans if span.kind is Kind.TURN), None)),
-            explanation=explain_turn(self._journal, turn)
-            if self._exported or len(spans) <= _EXPLAINED_AT_ONCE
-            else None,
+            turn=trace.turn,
+            turn_id=trace.turn.id,
+            rows=dumps(waterfall.rows(spans, inputs, None if trace.abandoned else trace.now_ns, spend=trace.spend)),
+            span_count=len(spans),
+            unfinished=unfinished,
             links={name: link for name, link in links.items() if link.startswith(("http://", "https://"))},
             earlier=earlier,
             later=later,
+            **(self._findings(turn) if self._exported or len(spans) <= _EXPLAINED_AT_ONCE else {}),
         )
 
     def span(self, span: Span) -> str:
-        found = detail(self._journal, self._reader, span, self._exported)
+        found = detail(self._journal, self._reader, span, requests=self._requests)
         return self._render("span", title=waterfall.title(span), most=MESSAGES, **found)
 
-    def _overview(self, query: Query) -> str:
-        span = query.choice("range", RANGES, "7d")
-        profile = load_profile(self._home)
-        destinations = health(self._journal, profile, self._now_ns)
-        figures = overview(self._journal, span, datetime.now())
-        return self._render(
-            "overview", profile=profile.name, span=span, ranges=RANGES, destinations=destinations, **figures
-        )
-
-    def _findings(self, turn: Turn) -> str:
-        return self._render("findings", turn=turn, explanation=explain_turn(self._journal, turn))
-
-    def _messages(self, span: Span, before: int) -> str:
-        messages = span.content.get("messages", ())[:before]
-        return self._render("messages", span=span, messages=messages, first=max(0, len(messages) - MESSAGES))
+    def _findings(self, turn: TurnRow) -> dict[str, object]:
+        explanation = explain_turn(self._journal, turn)
+        return {"explanation": explanation, "shares": waterfall.time_shares(explanation.critical_path)}
 
     def _render(self, template: str, **values: object) -> str:
-        return render(template, now_ns=self._now_ns, open_turns=self._open, exported=bool(self._exported), **values)
+        return render(template, now_ns=self._now_ns, calendar=self._calendar, exported=bool(self._exported), **values)

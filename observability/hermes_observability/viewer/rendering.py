@@ -1,22 +1,22 @@
-"""Templates, and the filters through which a trace's text stays text."""
+"""Renders templates, and gives them their filters."""
 
-import html
-import json
-import re
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
 
 from hermes_observability._util import units
-from hermes_observability._util.terminal import one_line, printable
+from hermes_observability._util.terminal import one_line
+from hermes_observability.insights.cost_text import price
 from hermes_observability.model import attributes
-from hermes_observability.model.spans import Json
-
-_NOTES = re.compile(r"\[masked:\w+\]|\[cut from \d+ (?:characters|items)\]")
+from hermes_observability.model.spans import score_word
+from hermes_observability.viewer.markdown import prose
+from hermes_observability.viewer.text import as_text as as_text
+from hermes_observability.viewer.text import code, excerpt, fields, raw, words
+from hermes_observability.viewer.text import marked as marked
+from hermes_observability.viewer.text import parsed as parsed
 
 
 def render(template: str, **values: object) -> str:
@@ -29,36 +29,18 @@ def address(path: str, /, **query: object) -> str:
     return f"{path}?{given}" if given else path
 
 
-def marked(text: str) -> Markup:
-    """Escaped, with our own notes of what was masked or cut standing out."""
-    safe = html.escape(printable(text.replace("\r\n", "\n"), keep="\n\t"))
-    return Markup(_NOTES.sub(r"<mark>\g<0></mark>", safe))
-
-
-def parsed(value: Json) -> Json:
-    """Tools' arguments and results are mostly JSON inside a string."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            return value
-    return value
-
-
-def as_text(value: Json) -> str:
-    try:
-        return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-    except RecursionError:
-        return "[nested too deeply]"
-
-
 def local(ns: int) -> datetime:
     return datetime.fromtimestamp(ns / 1e9).astimezone()
 
 
 def when(ns: int) -> str:
-    moment = local(ns)
-    return f"{moment:%b} {moment.day}, {moment:%H:%M:%S}"
+    return moment(local(ns))
+
+
+def moment(at: datetime, clock: str = "%H:%M:%S") -> str:
+    """A date and a time, with the year unless it is this one."""
+    year = "" if at.year == datetime.now(at.tzinfo).year else f" {at.year}"
+    return f"{at:%b} {at.day}{year}, {at:{clock}}"
 
 
 def compact(count: float | None) -> str:
@@ -86,8 +68,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    ours = marked, parsed, as_text, local, when, compact, percent, one_line
-    shared = units.duration, units.money, units.number, units.counted
+    ours = marked, words, excerpt, prose, code, fields, raw, as_text, moment, compact, percent
+    shared = one_line, price, score_word, units.duration, units.money, units.number, units.counted
     environment.filters.update({function.__name__: function for function in (*ours, *shared)})
     environment.globals.update(address=address, attr=attributes)
     return environment

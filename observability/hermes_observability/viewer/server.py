@@ -27,27 +27,30 @@ _HEADERS = {
 }
 
 
-def routes(home: Path, host: Host) -> APIRouter:
-    """The empty document, and the pages that go into it. Whoever mounts them must guard `/page`."""
+def routes(home: Path, host: Host, *, all_profiles: bool = False) -> APIRouter:
+    """The empty document, and the pages that go into it. Whoever mounts them must guard `/page`.
+
+    With `all_profiles`, the pages offer the other profiles too.
+    """
     router = APIRouter(include_in_schema=False)
 
     @router.get("/")
     def shell() -> Response:
-        return _html(document(host), policy(host))
+        return _html(document(host, profiles=all_profiles), policy(host))
 
     @router.get("/page")
     def page(address: str = "/") -> Response:
         from hermes_observability.viewer.pages import page_at  # not at the start of a dashboard that never shows it
 
-        status, html = page_at(home, address)
+        status, html = page_at(home, address, all_profiles=all_profiles)
         return _html(html, "default-src 'none'; sandbox", status)
 
     return router
 
 
-def application(home: Path, token: str) -> FastAPI:
+def application(home: Path, token: str, *, all_profiles: bool = False) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    app.include_router(routes(home, "server"))
+    app.include_router(routes(home, "server", all_profiles=all_profiles))
 
     @app.middleware("http")
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -63,15 +66,14 @@ def application(home: Path, token: str) -> FastAPI:
 
 
 class Viewer:
-    """Listens from the moment it is made. Raises OSError if the port cannot be had."""
+    """The viewer's server. It listens from the moment it is made. Raises OSError if the port cannot be had."""
 
-    def __init__(self, home: Path, port: int = 0) -> None:
+    def __init__(self, home: Path, port: int = 0, *, all_profiles: bool = False) -> None:
         self._socket = socket.create_server(("127.0.0.1", port))
         self._token = secrets.token_urlsafe(24)
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/"
-        config = uvicorn.Config(
-            application(home, self._token), log_config=None, access_log=False, lifespan="off", ws="none"
-        )
+        app = application(home, self._token, all_profiles=all_profiles)
+        config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
         self._server = uvicorn.Server(config)
 
     def link(self, address: str = "/") -> str:

@@ -1,77 +1,70 @@
-"""The list of turns: its filters, its order and its pages."""
+"""The list of turns: its search, its filters, its order and its pages."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import Any
 
+from hermes_observability._moved import serve_moved_names
+from hermes_observability.api import Hit, JournalReader, Turn
+from hermes_observability.host.timezone import home_calendar
+from hermes_observability.insights.filters import FILTERS
+from hermes_observability.insights.turns import read_turns
+from hermes_observability.journal import queries
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.processes import alive
-from hermes_observability.journal.queries import SELECT_TURNS, Turn, TurnFilter
+from hermes_observability.journal.periods import recent_names
 from hermes_observability.model.spans import Outcome
 from hermes_observability.viewer.asking import Query
 
 PAGE = 50
-SORTS = {"newest": "Newest first", "cost": "Costliest first", "duration": "Slowest first"}
-OUTCOMES = {"running": "Running", "failed": "Failed", "failed_step": "With a failed step"} | {
-    outcome.value: outcome.value.capitalize() for outcome in Outcome
+SORTS = {"newest": "Newest first", "cost": "Most expensive", "duration": "Slowest", "tokens": "Most tokens"}
+OUTCOMES = {"running": "Running", "abandoned": "Abandoned", "failed": "Failed", "failed_step": "With a failed step"} | {
+    outcome.value: "OK" if outcome is Outcome.OK else outcome.value.capitalize() for outcome in Outcome
 }
-_ORDERS = {"newest": "start_ns DESC", "cost": "cost_usd DESC", "duration": "end_ns - start_ns DESC"}
-_NAMED = ("session", "kind", "platform", "user", "cron_job", "model", "tool")
-_RECENT = "(SELECT max(id) - 3000 FROM turns)"
-_CHOICES = {
-    "platform": f"SELECT DISTINCT platform FROM turns WHERE id > {_RECENT}",
-    "model": f"SELECT DISTINCT model FROM spend WHERE turn > {_RECENT}",
-    "tool": f"SELECT DISTINCT tool FROM tool_use WHERE turn > {_RECENT}",
-    "cron_job": f"SELECT DISTINCT cron_job FROM turns WHERE id > {_RECENT}",
-}
-_FAILED_TOOL = "EXISTS (SELECT 1 FROM tool_use WHERE turn = turns.id AND tool = :tool AND tool_use.failures > 0)"
-_BY_ID = """SELECT id FROM turns WHERE (root_id >= :a AND root_id < :z) OR (trace_id >= :a AND trace_id < :z)
-  OR session_id = :typed"""
+SCORES = {"good": "Scored good", "bad": "Scored bad", "none": "Not scored"}
+_SORTED_HITS = 500  # a search finds the newest first, and another order is among this many
+_SHORTEST_ID = 8
+_NAMED = ("platform", "model", "tool", "cron_job")
 
 
-def turn_list(journal: Journal, query: Query) -> dict[str, object]:
-    outcome, page = query.choice("outcome", OUTCOMES), query.count("page")
-    where = TurnFilter(
-        query.moment("since"),
-        query.moment("until"),
-        outcome=None if outcome in ("", "failed_step") else outcome,
-        text=query.get("q"),
-        **{name: query.get(name) for name in _NAMED},
-    )
-    also = ["failures > 0", *([_FAILED_TOOL] if where.tool else [])] if outcome == "failed_step" else []
-    with journal.read() as connection:
-        if ids := _named_by(journal, where.text or ""):
-            where, also = replace(where, text=None), [*also, f"id IN ({ids})"]
-        sort = query.choice("sort", SORTS, "newest")
-        turns = select_turns(journal, where, sort, PAGE + 1, (page - 1) * PAGE, " AND ".join(also))
-        choices = {
-            name: sorted(filter(None, {query.get(name), *(value for (value,) in connection.execute(select))}))
-            for name, select in _CHOICES.items()
-        }
-    return {"turns": turns[:PAGE], "page": page, "more": len(turns) > PAGE, "choices": choices}
+def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
+    page, sort = query.count("page"), query.choice("sort", SORTS, "newest").replace("duration", "time")
+    calendar, words = home_calendar(journals.home), query.get("q", "")
+    filters: dict[str, Any] = {name: query[name] for name in FILTERS if name in query and name != "since"}
+    # A turn belongs to every day to whose cost it adds, not only to the one on which it began.
+    bounds = {name: query.moment(name, calendar) for name in ("since", "until")}
+    filters |= {"active_since": query["since"]} if "since" in query else {}
+    if len(words) >= _SHORTEST_ID and journals.turns(id=words, limit=1):
+        filters["id"], words = words, ""
+    first, hits = (page - 1) * PAGE, []
+    if words:
+        hits = journals.search(words, limit=first + PAGE + 1 if sort == "newest" else _SORTED_HITS, **filters)
+        found = _turns_of(journals, hits[first:] if sort == "newest" else hits)
+        turns = sorted(found, key=lambda turn: queries.SORTS[sort].key(turn.row))[0 if sort == "newest" else first :]
+    else:
+        turns = journals.turns(sort=sort, limit=PAGE + 1, offset=first, **filters)
+    return {
+        "turns": turns[:PAGE],
+        "hits": {hit.turn: hit for hit in hits},
+        "sorted_among": _SORTED_HITS if sort != "newest" and len(hits) == _SORTED_HITS else None,
+        "page": page,
+        "more": len(turns) > PAGE,
+        "bounds": bounds,
+        "choices": menu_choices(journals, query, _NAMED),
+        "chips": [name for name in FILTERS if name in query and name not in (*bounds, *_NAMED, "outcome", "score")],
+        "compared": journals.turn(query["compare"]) if "compare" in query else None,
+    }
 
 
-def select_turns(
-    journal: Journal, where: TurnFilter, sort: str, limit: int, offset: int = 0, also: str = ""
-) -> list[Turn]:
-    condition, parameters = where.sql()
-    query = f"""{SELECT_TURNS} WHERE id IN (
-        SELECT id FROM turns WHERE {also or 1} AND {condition} ORDER BY {_ORDERS[sort]} LIMIT :limit OFFSET :offset
-      ) ORDER BY {_ORDERS[sort]}"""
-    with journal.read() as connection:
-        return [Turn(*row) for row in connection.execute(query, {**parameters, "limit": limit, "offset": offset})]
+def _turns_of(journals: JournalReader, hits: list[Hit]) -> list[Turn]:
+    def read(journal: Journal, _: object) -> list[Turn]:
+        return read_turns(journal, [row for hit in hits for row in queries.fitting_turns(journal, hit.turn)])
+
+    return [turn for turns in journals.each(read, {}).values() for turn in turns]
 
 
-def open_turns(journal: Journal) -> dict[int, bool]:
-    """The turns with an open span, by row, and whether a process is still there to finish it."""
-    with journal.read() as connection:
-        owners = connection.execute("SELECT DISTINCT turn, owner FROM spans WHERE owner IS NOT NULL").fetchall()
-    living = {owner for owner in {owner for _, owner in owners} if alive(journal.directory, owner)}
-    return {turn: False for turn, _ in owners} | {turn: True for turn, owner in owners if owner in living}
+def menu_choices(journals: JournalReader, query: Query, filters: Sequence[str]) -> dict[str, list[str]]:
+    """The values that the menus of these filters offer."""
+    found = journals.each(lambda journal, _: recent_names(journal), {}).values()
+    return {name: sorted(filter(None, {query.get(name)}.union(*(each[name] for each in found)))) for name in filters}
 
 
-def _named_by(journal: Journal, typed: str) -> str:
-    """The rows of the turns, if what was typed is the id of a turn, a trace or a session."""
-    if len(typed) < 8:
-        return ""
-    with journal.read() as connection:
-        rows = connection.execute(_BY_ID, {"a": typed.lower(), "z": f"{typed.lower()}g", "typed": typed})
-        return ",".join(str(row) for (row,) in rows)
+serve_moved_names(__name__)

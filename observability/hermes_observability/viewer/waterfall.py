@@ -1,33 +1,28 @@
 """A turn's spans as the rows of a waterfall. The browser draws only those in view."""
 
-import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hermes_observability._util.terminal import one_line
-from hermes_observability._util.units import duration, money
-from hermes_observability.journal.content import DAMAGED, ContentReader
-from hermes_observability.journal.queries import Turn
+from hermes_observability._moved import serve_moved_names
+from hermes_observability._util.terminal import one_line, printable
+from hermes_observability._util.units import duration
+from hermes_observability.insights.cost_text import price
+from hermes_observability.insights.costs import Spend, spend_of
+from hermes_observability.insights.critical_path import Stretch
+from hermes_observability.insights.steps import gist, step_numbers
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import Json, Kind, Span
-from hermes_observability.viewer.rendering import as_text, compact, parsed
+from hermes_observability.model.spans import Json, Kind, Span, score_word
+from hermes_observability.viewer.rendering import compact
+from hermes_observability.viewer.text import as_text, excerpt, parsed
 
-PHASES = {
-    attr.TIME_MODEL: ("model", "Model"),
-    attr.TIME_TOOLS: ("tool", "Tools"),
-    attr.TIME_APPROVAL: ("approval", "Approval"),
-    attr.TIME_RETRY_WAIT: ("retry_wait", "Retry waits"),
-    attr.TIME_OTHER: ("other", "Other"),
-}
-_INPUTS = """SELECT span_id, json_object('input', json_extract(content, '$.input')) FROM spans
-  WHERE turn = ? AND kind NOT IN ('model', 'turn') AND json_type(content, '$.input') IS NOT NULL"""
+_SEARCHED = 4000  # characters of each field that "Find a step" looks in
+_SHARES_NAMED = 5
 _OVERLAP_NS = 2_000_000  # Hermes gives tools' durations in whole milliseconds
-_TELLING_ARGUMENTS = ("command", "query", "pattern", "url", "path", "goal", "name", "code")
 
 
 class Row(NamedTuple):
-    """The order of the fields is known to waterfall.js."""
+    """One line of the waterfall. waterfall.js knows the order of the fields."""
 
     id: str
     depth: int
@@ -40,9 +35,12 @@ class Row(NamedTuple):
     length: str
     cost: str
     parallel: int  # on the first of some tools or subagents that ran side by side: how many; -1 on the others
+    text: str = ""  # what else it can be found by
 
 
 class Share(NamedTuple):
+    """A piece of the bar that shows where a turn's time went."""
+
     colour: str
     name: str
     seconds: float
@@ -50,46 +48,45 @@ class Share(NamedTuple):
     width: float
 
 
-def rows(spans: Sequence[Span], inputs: Mapping[str, Json], now_ns: int | None) -> list[Row]:
+def rows(
+    spans: Sequence[Span],
+    inputs: Mapping[str, Json],
+    now_ns: int | None,
+    *,
+    spend: Callable[[Span], Spend] = lambda span: spend_of([span]),
+) -> list[Row]:
     """Each span after its parent. `now_ns` is None when no process is left to finish the open ones."""
     first = min(span.start_ns for span in spans)
     edge = now_ns or max(span.end_ns or span.start_ns for span in spans)
-    unfinished, parallel = "running" if now_ns else "abandoned", _parallel(spans, edge)
+    unfinished, parallel, names = "running" if now_ns else "abandoned", _parallel(spans, edge), step_names(spans)
     return [
         Row(
             span.span_id,
             depth,
             span.kind.value,
             span.outcome.value if span.outcome else unfinished,
-            one_line(title(span), 80),
+            one_line(names.get(span.span_id) or title(span), 80),
             _note(span, inputs.get(span.span_id)),
             round((span.start_ns - first) / 1e6, 2),
             round(((span.end_ns or edge) - first) / 1e6, 2),
             _length(span, now_ns),
-            "" if (cost := span.cost_usd or span.number(attr.TOTAL_COST)) is None else money(cost),
+            price(spent) if (spent := spend(span)).calls > spent.failed_calls or spent.known_cost else "",
             parallel.get(span.span_id, 0),
+            _searched(span),
         )
         for depth, span in _in_order(spans)
     ]
 
 
-def inputs_of(connection: sqlite3.Connection, turn: Turn) -> dict[str, Json]:
-    """The arguments, goals and commands alone: requests and results are many times larger."""
-    reader, inputs = ContentReader(), {}
-    for span_id, reference in connection.execute(_INPUTS, (turn.id,)).fetchall():
-        try:
-            inputs[span_id] = reader.read(connection, turn.session_id, reference)["input"]
-        except DAMAGED:
-            inputs[span_id] = "unreadable"
-    return inputs
-
-
-def shares(root: Span | None) -> list[Share]:
-    """Where a finished turn's time went."""
-    spent = {name: seconds for name in PHASES if root and (seconds := root.number(name))}
-    found, x = [], 0.0
-    for name, seconds in spent.items():
-        found.append(Share(*PHASES[name], seconds, x, 100 * seconds / sum(spent.values())))
+def time_shares(path: Sequence[Stretch]) -> list[Share]:
+    """The critical path as a bar, so that it tells the same story as the findings beside it."""
+    named = path if len(path) <= _SHARES_NAMED + 1 else path[:_SHARES_NAMED]
+    parts = [("other" if part.kind is Kind.TURN else part.kind.value, part.name, part.seconds) for part in named]
+    if rest := path[len(named) :]:
+        parts.append(("turn", f"{len(rest)} other kinds of step", sum(part.seconds for part in rest)))
+    found, x, whole = [], 0.0, sum(part.seconds for part in path)
+    for colour, name, seconds in parts:
+        found.append(Share(colour, name, seconds, x, 100 * seconds / whole))
         x += found[-1].width
     return found
 
@@ -102,6 +99,18 @@ def title(span: Span) -> str:
             return span.text(attr.TOOL_NAME) or span.name
         case _:
             return span.kind.value.replace("_", " ").capitalize()
+
+
+def step_names(spans: Sequence[Span]) -> dict[str, str]:
+    """Model calls and subagents go by the numbers that findings give them."""
+    numbers, several = step_numbers(spans), sum(span.kind is Kind.SUBAGENT for span in spans) > 1
+    names = {}
+    for span in spans:
+        if task := span.text(attr.SIDE_TASK):
+            names[span.span_id] = task.replace("_", " ").capitalize()
+        elif span.span_id in numbers and (span.kind is Kind.MODEL or several):
+            names[span.span_id] = f"{'Model call' if span.kind is Kind.MODEL else 'Subagent'} {numbers[span.span_id]}"
+    return names
 
 
 def _in_order(spans: Sequence[Span]) -> Iterator[tuple[int, Span]]:
@@ -144,27 +153,29 @@ def _note(span: Span, given: Json) -> str:
         case Kind.MODEL:
             usage, attempt = span.usage, span.count(attr.ATTEMPT)
             parts = [
-                (span.text(attr.SIDE_TASK) or "").replace("_", " "),
                 f"attempt {attempt}" if attempt > 1 else None,
                 str(span.count(attr.STATUS_CODE) or ""),
                 span.text(attr.FAILURE_REASON) or span.text(attr.ERROR_TYPE),
                 f"{compact(usage.prompt)} in, {compact(usage.output)} out" if usage else None,
+                title(span),
             ]
         case Kind.RETRY_WAIT:
             parts = [span.text(attr.FAILURE_REASON)]
         case Kind.SCORE:
-            parts = ["good" if span.number(attr.SCORE_VALUE) else "bad", _gist(given)]
+            parts = [score_word(span.number(attr.SCORE_VALUE)), gist(given)]
         case _:
-            parts = [span.text(attr.APPROVAL_CHOICE), _gist(given)]
-    return one_line(" · ".join(filter(None, parts)), 120)
+            parts = [span.text(attr.APPROVAL_CHOICE), gist(parsed(given))]
+    return excerpt(" · ".join(filter(None, parts)), 120)
 
 
-def _gist(given: Json) -> str:
-    value = parsed(given)
-    if isinstance(value, dict) and isinstance(tasks := value.get("tasks"), list):  # of delegate_task
-        value = " · ".join(as_text(task.get("goal", "") if isinstance(task, dict) else task) for task in tasks) or value
-    if isinstance(value, dict):
-        value = next((value[name] for name in _TELLING_ARGUMENTS if value.get(name)), value)
-    if isinstance(value, dict):
-        return ", ".join(f"{name}: {as_text(item)}" for name, item in value.items())
-    return as_text(value) if value else ""
+def _searched(span: Span) -> str:
+    """Its input, its error and, if it went wrong, its result. JSON's escapes would hide a path or a quotation."""
+    values = [span.text(attr.ERROR_TYPE), *(span.content.get(name) for name in ("input", "error", "output"))]
+    texts = []
+    for value in map(parsed, filter(None, values)):
+        texts += [as_text(item) for item in value.values()] if isinstance(value, dict) else [as_text(value)]
+    ends = (text if len(text) <= _SEARCHED else f"{text[: _SEARCHED // 2]} {text[-_SEARCHED // 2 :]}" for text in texts)
+    return printable(" ".join(" ".join(ends).split()))
+
+
+serve_moved_names(__name__)

@@ -8,13 +8,16 @@ import tempfile
 import threading
 import webbrowser
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from hermes_observability._util.file_permissions import open_private
 from hermes_observability._util.terminal import printable
+from hermes_observability.api import JournalReader, NoSuchTurn, Turn
+from hermes_observability.cli import arguments
 from hermes_observability.cli.main import UsageError
-from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.queries import NoSuchTurn, Turn, TurnFilter, find_turn, list_turns
+from hermes_observability.cli.progress import progress_bar
+from hermes_observability.host.profiles import profile_homes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--session", action="store_true", dest="whole_session", help="the turn's whole session")
     parser.add_argument("--port", type=_port, default=0, help="listen on this port of 127.0.0.1 (default: a free one)")
     parser.add_argument("--no-open", action="store_true", help="print the link, and start no browser")
+    arguments.add_all_profiles(parser)
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--out", type=Path, metavar="FILE", help="write one self-contained HTML page instead")
     instead.add_argument("--install-tab", action="store_true", help="add the viewer to `hermes dashboard`")
@@ -39,11 +43,14 @@ def run(args: argparse.Namespace) -> int:
     from hermes_observability.viewer.export import export_page
     from hermes_observability.viewer.rendering import address
 
-    with Journal(data_directory(args.home), read_only=True) as journal:
-        turn, is_session = _find(journal, args.id)
+    with arguments.reader(args) as journals:
+        turn, is_session = _find(journals, args.id)
         whole = is_session or args.whole_session
         if args.out:
-            return _write(args.out.expanduser(), export_page(args.home, journal, turn, whole_session=whole))
+            with journals.locate(turn.id) as (journal, row):
+                home, progress = journals.homes[turn.profile], partial(progress_bar, "Writing steps")
+                page = export_page(home, journal, row, whole_session=whole, progress=progress)
+            return _write(args.out.expanduser(), page)
     return _serve(args, address("/session", id=turn.session_id) if whole else f"/trace/{turn.root_id}")
 
 
@@ -53,12 +60,12 @@ def _port(typed: str) -> int:
     raise argparse.ArgumentTypeError(f"{typed!r} is not a port. Give a number up to 65535.")
 
 
-def _find(journal: Journal, typed: str) -> tuple[Turn, bool]:
+def _find(journals: JournalReader, typed: str) -> tuple[Turn, bool]:
     """The turn, and whether it was its session that was named."""
     try:
-        return find_turn(journal, typed), False
+        return journals.turn(typed), False
     except NoSuchTurn:
-        if turns := list_turns(journal, TurnFilter(session=printable(typed.strip())), limit=1):
+        if typed.strip() and (turns := journals.turns(session=typed, limit=1)):
             return turns[0], True
         raise
 
@@ -76,15 +83,18 @@ def _write(path: Path, page: str) -> int:
 
 
 def _serve(args: argparse.Namespace, address: str) -> int:
-    from hermes_observability.viewer.pages import page_at
+    from hermes_observability.viewer.pages import EVERY_PROFILE, page_at
     from hermes_observability.viewer.server import Viewer
 
     try:
-        viewer = Viewer(args.home, args.port)
+        viewer = Viewer(args.home, args.port, all_profiles=args.all_profiles)
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise UsageError(f"Port {args.port} cannot be used: {cause}. Choose another, or leave --port out.") from error
-    page_at(args.home, address)  # so that imports and templates are ready before the browser is
+    address = EVERY_PROFILE + address if args.all_profiles else address
+    page_at(args.home, address, all_profiles=args.all_profiles)  # to load the templates before the browser asks
+    if not args.all_profiles and len(profile_homes(args.home, every=True)) > 1:
+        print("The viewer shows this profile only. --all-profiles adds the others, and a menu to choose one.")
     link = viewer.link(address)
     print(f"The viewer is at this link, which is its key. Ctrl-C stops it.\n\n  {link}\n", flush=True)
     with tempfile.TemporaryDirectory(prefix="hermes-trace-") as folder, suppress(KeyboardInterrupt):

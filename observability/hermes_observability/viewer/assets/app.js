@@ -1,43 +1,50 @@
 // Puts the host's pages into the document, and keeps the live ones fresh.
 const main = document.querySelector("main");
-const view = { address: "", ticket: 0, text: "", regions: new Map(), places: new Map(), waterfall: null, timer: 0, typing: 0 };
+const view = { address: "", ticket: 0, text: "", places: new Map(), trace: null, timer: 0, typing: 0 };
 
 function complain(error) {
   Object.assign(document.querySelector("#offline"), { hidden: !error, textContent: error?.message ?? "" });
+}
+
+function parameter(name, address) {
+  return new URLSearchParams(address.split("?")[1]).get(name);
+}
+
+// Another profile's pages have its name before their address, as in /@work/turns. Pages leave that to us.
+function profilePrefix() {
+  return /^\/@[^/?]+/.exec(view.address)?.[0] ?? "";
+}
+
+function scoped(address) {
+  return address.startsWith("/@") ? address : profilePrefix() + address;
 }
 
 async function load(address) {
   const page = await host.page(address);
   complain(null);
   const { content } = Object.assign(document.createElement("template"), { innerHTML: page.text });
-  for (const link of host.lacks ? content.querySelectorAll('a[href^="#"]') : []) {
-    if (host.lacks(link.getAttribute("href").slice(1))) link.removeAttribute("href");
+  for (const link of content.querySelectorAll('a[href^="#"]')) {
+    const to = scoped(link.getAttribute("href").slice(1));
+    if (host.lacks?.(to)) link.removeAttribute("href");
+    else link.setAttribute("href", `#${to}`);
   }
+  addBlockTools(content);
   return { ...page, content };
-}
-
-function regionsOf(root) {
-  return new Map([...root.querySelectorAll("[data-region]")].map((part) => [part.dataset.region, part.innerHTML]));
-}
-
-function chosen(name, address) {
-  return new URLSearchParams(address.split("?")[1]).get(name);
-}
-
-function rowFor(href) {
-  return main.querySelector(`[data-row][href="${CSS.escape(href)}"]`);
 }
 
 // Back returns to the place that was left, and a session opens at the turn that led to it.
 function place(address) {
   const left = view.places.get(address);
-  const row = rowFor(left ? `#${left.to}` : `#/trace/${chosen("turn", address)}`);
+  const to = left?.to ?? scoped(`/trace/${parameter("turn", address)}`);
+  const row = main.querySelector(`[data-row][href="#${CSS.escape(to)}"]`);
   scrollTo(0, left?.y ?? 0);
   row?.focus({ preventScroll: true });
   if (!left) row?.closest(".exchange")?.scrollIntoView({ block: "nearest" });
 }
 
 async function visit(address) {
+  showTip(null);
+  if (main.ariaBusy !== "true" && view.trace?.has(address)) return view.trace.arrive((view.address = address));
   const ticket = ++view.ticket;
   clearTimeout(view.timer);
   view.address = address;
@@ -48,26 +55,23 @@ async function visit(address) {
   if (!page) return;
   const within = main.contains(document.activeElement);
   put(page);
-  if (within || document.activeElement === document.body) (view.waterfall?.list ?? main).focus({ preventScroll: true });
+  if (within || document.activeElement === document.body) (view.trace?.waterfall.list ?? main).focus({ preventScroll: true });
   place(address);
   schedule(0);
 }
 
 function put(page) {
-  Object.assign(view, { text: page.text, regions: regionsOf(page.content), waterfall: null });
+  view.text = page.text;
   main.replaceChildren(page.content);
   const { title, section } = main.firstElementChild.dataset;
   document.title = `${title ?? "Part of a page"} · Hermes traces`;
   for (const link of document.querySelectorAll(".top nav a")) {
     link.ariaCurrent = link.dataset.section === section ? "page" : null;
+    link.setAttribute("href", `#${scoped(link.dataset.address)}`);
   }
-  const root = main.querySelector(".waterfall");
-  if (root) {
-    const detail = main.querySelector(".detail");
-    detail.addEventListener("enter", () => (detail.classList.add("raised"), detail.focus()));
-    view.waterfall = new Waterfall(root, openSpan);
-    view.waterfall.show(chosen("span", view.address), Boolean(chosen("span", view.address)));
-  }
+  showProfile();
+  view.trace = main.querySelector(".waterfall") && new TracePage(main);
+  view.trace?.arrive(view.address);
   main.querySelectorAll("[data-soon]").forEach(fill);
 }
 
@@ -75,97 +79,74 @@ function put(page) {
 function schedule(lastMs) {
   const seconds = host.lacks ? 0 : main.firstElementChild.dataset.live;
   clearTimeout(view.timer);
-  if (seconds) view.timer = setTimeout(refresh, Math.max(seconds * 1000, lastMs * 20));
+  if (seconds) view.timer = setTimeout(refresh, Math.max(seconds * 1000, Math.min(lastMs * 10, 30_000)));
 }
 
-async function refresh(asked) {
+async function refresh() {
   const [ticket, began] = [view.ticket, performance.now()];
-  const busy = !asked && (document.hidden || !getSelection().isCollapsed);
-  const page = busy ? null : await load(view.address).catch(complain);
+  const page = document.hidden ? null : await load(view.address).catch(complain);
   if (ticket !== view.ticket) return;
-  const pressed = !asked && main.matches(":active"); // a click is lost if its target is replaced
-  if (page && page.text !== view.text && !pressed) renew(page);
+  if (page && page.text !== view.text) renew(page);
   schedule(page ? performance.now() - began : 0);
 }
 
-// Only the regions that changed are replaced, so typing, scrolling and the focus go on undisturbed.
 function renew(page) {
-  const [fresh, article] = [regionsOf(page.content), page.content.firstElementChild];
-  if (!fresh.size || [...fresh.keys()].join() !== [...view.regions.keys()].join()) return put(page);
-  const focused = document.activeElement.getAttribute("href");
-  for (const part of main.querySelectorAll("[data-region]")) {
-    const html = fresh.get(part.dataset.region);
-    if (html !== view.regions.get(part.dataset.region)) part.innerHTML = html;
-  }
-  if (focused && document.activeElement === document.body) {
-    main.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
-  }
-  Object.assign(view, { text: page.text, regions: fresh });
-  main.firstElementChild.dataset.live = article.dataset.live ?? "";
-  if (view.waterfall) {
-    const before = view.waterfall.chosen?.state;
-    view.waterfall.read(article);
-    if (view.waterfall.chosen?.state !== before) openSpan(view.waterfall.chosen, false);
-    const lastFindings = !article.dataset.live && article.querySelector("[data-soon]");
-    if (lastFindings) main.querySelector(".findings").replaceChildren(lastFindings);
-  }
+  const [live, fresh] = [main.firstElementChild, page.content.firstElementChild];
+  if (live.className !== fresh.className) return put(page);
+  view.text = page.text;
+  view.trace?.renew(fresh);
+  morph(live, fresh);
   main.querySelectorAll("[data-soon]").forEach(fill);
 }
 
-// While a key is held down, one request is under way at a time, and the last row wins.
-// The address is noted first: in the dashboard it travels as a message, and must not trail behind what is shown.
-async function openSpan(row, asked) {
-  const { waterfall } = view;
-  const detail = main.querySelector(".detail");
-  if (asked) detail.classList.add("raised");
-  if (waterfall.loading || main.ariaBusy === "true") return;
-  view.address = `/trace/${waterfall.turn}${row.id === waterfall.turn ? "" : `?span=${row.id}`}`;
-  host.note(view.address);
-  waterfall.loading = true;
-  const page = await load(`/span/${waterfall.turn}/${row.id}`).catch(complain);
-  waterfall.loading = false;
-  if (waterfall !== view.waterfall || main.ariaBusy === "true") return;
-  if (waterfall.chosen.id !== row.id || waterfall.chosen.state !== row.state) return openSpan(waterfall.chosen, false);
-  if (!page) return;
-  detail.replaceChildren(page.content);
-  detail.scrollTop = 0;
+// An element with `data-load` holds a part of the page that has an address of its own.
+async function fill(holder) {
+  const address = holder.dataset.load;
+  if (holder.filled === address) return;
+  holder.filled = address;
+  const page = await load(scoped(address)).catch(complain);
+  if (!page) holder.filled = null;
+  if (!page || holder.filled !== address) return;
+  if (holder.querySelector(".more:focus")) holder.closest(".detail").focus({ preventScroll: true });
+  morphChildren(holder, page.content);
 }
 
-async function fill(placeholder) {
-  delete placeholder.dataset.soon;
-  const page = await load(placeholder.dataset.load).catch(complain);
-  if (!page) return;
-  if (placeholder === document.activeElement) placeholder.closest(".detail").focus({ preventScroll: true });
-  placeholder.replaceWith(page.content);
-}
-
+// A date and its time are two fields, so that the date counts without the time.
 function filter(form) {
   clearTimeout(view.typing);
   if (!form.isConnected || main.ariaBusy === "true") return;
-  const query = String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim())));
-  for (const select of form.querySelectorAll("select")) select.classList.toggle("set", Boolean(select.value));
-  view.address = form.dataset.address + (query && `?${query}`);
+  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim()));
+  for (const date of form.querySelectorAll("[type=date]")) {
+    const time = date.nextElementSibling.value;
+    if (date.value && time) query.set(date.name, `${date.value}T${time}`);
+  }
+  view.address = scoped(form.dataset.address) + (query.size ? `?${query}` : "");
   view.ticket++;
   host.note(view.address);
-  refresh(true);
+  refresh();
 }
 
-function lowerDetail() {
-  main.querySelector(".detail")?.classList.remove("raised");
-  view.waterfall?.list.focus();
+function go(address) {
+  if (address === view.address) return visit(address);
+  view.places.set(view.address, { y: scrollY, to: address }).delete(address);
+  main.ariaBusy = true; // from now on, this page must not note its own address
+  host.go(address);
 }
 
 function follow(link) {
   const address = link.getAttribute("href").slice(1);
-  if (view.waterfall && address.startsWith(`/trace/${view.waterfall.turn}?`)) {
-    view.waterfall.show(chosen("span", address), true, link.dataset.spans?.split(" "));
-    view.waterfall.list.focus();
-  } else if (address === view.address) visit(address);
-  else {
-    view.places.set(view.address, { y: scrollY, to: address }).delete(address);
-    main.ariaBusy = true; // from now on, this page must not note its own address
-    host.go(address);
-  }
+  if (view.trace?.has(address)) view.trace.follow(link);
+  else go(address);
+}
+
+function showProfile() {
+  const menu = document.querySelector("#profile select");
+  if (menu) menu.value = profilePrefix().slice(2) || menu.dataset.own;
+}
+
+function switchProfile(menu) {
+  const section = document.querySelector(".top nav [aria-current]")?.dataset.address ?? "/";
+  go((menu.value === menu.dataset.own ? "" : `/@${menu.value}`) + section);
 }
 
 function toggleTheme() {
@@ -176,20 +157,22 @@ function toggleTheme() {
 
 document.addEventListener("click", (event) => {
   const { target } = event;
+  if (event.defaultPrevented) return;
   const row = getSelection().isCollapsed && !target.closest("a") && target.closest("tr")?.querySelector("[data-row]");
   const link = target.closest('a[href^="#/"]') ?? row;
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
     follow(link);
   } else if (target.closest("#theme")) toggleTheme();
-  else if (target.closest(".close") || target.matches(".backdrop")) lowerDetail();
-  else if (target.matches("button[data-load]")) fill(target);
+  else if (target.closest(".close") || target.matches(".backdrop")) view.trace.lowerPanel();
+  else if (target.matches(".more")) fill(target.closest("[data-load]"));
   else target.closest(".fold > summary")?.parentNode.querySelectorAll(":scope > [data-load]").forEach(fill);
 });
 
 document.addEventListener("input", ({ target }) => {
   clearTimeout(view.typing);
-  if (target.form) view.typing = setTimeout(filter, target.matches("input") ? 250 : 0, target.form);
+  if (target.closest("#profile")) switchProfile(target);
+  else if (target.form) view.typing = setTimeout(filter, target.matches("input") ? 250 : 0, target.form);
 });
 
 document.addEventListener("submit", (event) => {
@@ -198,30 +181,23 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") lowerDetail();
+  if (event.key === "Escape") view.trace?.lowerPanel();
   const leavesSearch = event.key === "ArrowDown" && event.target.matches("[type=search]");
   const typing = event.target.matches("input:not([type=checkbox]), select") && !leavesSearch;
   if (event.defaultPrevented || typing || event.ctrlKey || event.metaKey) return;
   const rows = [...main.querySelectorAll("[data-row]")];
   const by = leavesSearch ? 1 : { j: 1, k: -1 }[event.key];
-  const next = by ? (view.waterfall?.list ?? rows[rows.indexOf(document.activeElement) + by]) : null;
+  const next = by ? (view.trace?.waterfall.list ?? rows[rows.indexOf(document.activeElement) + by]) : null;
   const target = event.key === "/" ? main.querySelector("[type=search]") : next;
   if (target) event.preventDefault();
   target?.focus();
 });
 
-document.addEventListener("pointermove", ({ target, clientX, clientY }) => {
-  const tip = document.querySelector("#tip");
-  tip.textContent = target.closest?.("[data-tip]")?.dataset.tip ?? "";
-  tip.hidden = !tip.textContent;
-  if (tip.hidden) return;
-  tip.style.left = `${Math.min(clientX + 14, innerWidth - tip.offsetWidth - 20)}px`;
-  tip.style.top = `${clientY + 14}px`;
+document.addEventListener("visibilitychange", () => {
+  if (!document.hidden && !host.lacks && main.ariaBusy !== "true" && main.firstElementChild.dataset.live) refresh();
 });
 
 history.scrollRestoration = "manual";
 if (remembered.get("theme")) document.documentElement.dataset.theme = remembered.get("theme");
-host.watch((address) => {
-  document.querySelector("#tip").hidden = true;
-  visit(address);
-});
+host.watch(visit);
+document.querySelectorAll("#profile").forEach((menu) => fill(menu).then(showProfile));

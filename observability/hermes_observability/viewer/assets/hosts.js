@@ -1,11 +1,12 @@
 "use strict";
 // A host gives the pages and keeps the address:
-//   page(address) -> {ok, text}    go(address): open it    note(address): show it in the URL    watch(callback)
+//   page(address) -> {ok, text}    go(address): open it    watch(callback)
+//   note(address, push): show it in the URL; with `push`, as a new entry in the history
 
 function inLocation(home) {
   return {
     go: (address) => (location.hash = address),
-    note: (address) => history.replaceState(null, "", `#${address}`),
+    note: (address, push) => history[push ? "pushState" : "replaceState"](null, "", `#${address}`),
     watch(open) {
       const tell = () => open(location.hash.slice(1) || home);
       addEventListener("hashchange", tell);
@@ -61,7 +62,7 @@ function tabHost() {
   const send = (message) => parent.postMessage(message, "*");
   return {
     go: (address) => send({ type: "go", address }),
-    note: (address) => send({ type: "note", address }),
+    note: (address, push) => send({ type: "note", address, push }),
     page(address) {
       send({ type: "page", address, id: ++count });
       return new Promise((resolve, reject) => asked.set(count, { resolve, reject }));
@@ -83,11 +84,28 @@ function tabHost() {
 
 function fileHost() {
   const pages = new Map([...document.querySelectorAll("template")].map((page) => [page.dataset.address, page]));
-  const find = (address) => pages.get(address.replace(/[?&](span|turn)=.*/, ""));
+  const turns = [...pages.keys()].filter((address) => address.startsWith("/trace/"));
+  const find = (address) => {
+    const path = address.replace(/[?&](span|turn)=.*/, "");
+    return pages.get(path) ?? pages.get(path.startsWith("/trace/") && turns.find((turn) => turn.startsWith(path)));
+  };
+  // The file has each message once, under the first call that sent it.
+  const earlierMessages = (call) => {
+    const parts = [];
+    let request = find(call).content.querySelector(".request");
+    for (let before = Number(request.dataset.first); before; before = Math.min(before, request.dataset.first)) {
+      request = find(request.dataset.previous).content.querySelector(".request");
+      const messages = [...request.querySelectorAll(":scope > .message")];
+      parts.push(messages.slice(0, Math.max(0, before - request.dataset.first)));
+    }
+    return parts.reverse().flat().map((message) => ((message.open = true), message.outerHTML)).join("");
+  };
   return {
     ...inLocation(pages.keys().next().value),
     lacks: (address) => !find(address),
     async page(address) {
+      const [, call] = /^(.*)\/messages\?/.exec(address) ?? [];
+      if (call) return { ok: true, text: earlierMessages(call) };
       if (!find(address)) throw new Error("That page is not part of this file.");
       return { ok: true, text: find(address).innerHTML };
     },

@@ -1,0 +1,82 @@
+// A trace's page: keeps the waterfall, the panel beside it and the address on the same step.
+class TracePage {
+  constructor(root) {
+    this.turn = root.querySelector(".waterfall").dataset.turn;
+    this.panel = root.querySelector(".detail");
+    this.waterfall = new Waterfall(root.querySelector(".waterfall"), (row, how) => this.chose(row, how));
+  }
+
+  has(address) {
+    return address.split("?")[0] === scoped(`/trace/${this.turn}`);
+  }
+
+  // Opens the step that the address names, by its id or the start of it.
+  arrive(address) {
+    const typed = parameter("span", address)?.trim().toLowerCase();
+    const rows = typed ? this.waterfall.rows.filter((row) => row.id.startsWith(typed)) : [this.waterfall.rows[0]];
+    this.panel.classList.toggle("raised", Boolean(typed));
+    if (rows.length === 1) return this.waterfall.reveal(rows[0], "address");
+    this.waterfall.unchoose();
+    this.say(rows.length ? `${rows.length} steps have an id that starts with ${typed}.` : `This turn has no step ${typed}.`);
+  }
+
+  // A finding may speak of several steps. Each click on its link opens the next.
+  follow(link) {
+    const ids = link.dataset.spans?.split(" ") ?? [parameter("span", link.getAttribute("href"))];
+    const id = link === this.followed ? ids[(ids.indexOf(this.waterfall.chosen?.id) + 1) % ids.length] : ids[0];
+    this.followed = link;
+    this.waterfall.flagged = new Set(link.dataset.spans ? ids : []);
+    this.waterfall.reveal(this.waterfall.rows.find((row) => row.id === id) ?? this.waterfall.rows[0], "click");
+    if (ids.length === 1) this.waterfall.list.focus({ preventScroll: true });
+  }
+
+  // Each step is an entry in the history, but for those passed while a key is held down.
+  // The address is noted first: in the dashboard it travels as a message, and must not trail behind what is shown.
+  chose(row, how) {
+    if (main.ariaBusy === "true") return;
+    if (how === "click" || how === "enter") this.panel.classList.add("raised");
+    if (how === "enter") return this.panel.focus();
+    const address = scoped(`/trace/${this.turn}${row.id === this.turn ? "" : `?span=${row.id}`}`);
+    host.note(address, address !== view.address && (how === "click" || how === "key"));
+    view.address = address;
+    this.open();
+  }
+
+  renew(article) {
+    this.waterfall.read(article);
+    this.open();
+  }
+
+  // One request is under way at a time, and the last choice wins.
+  async open() {
+    const row = this.waterfall.chosen;
+    if (!row || this.loading || (this.shown?.id === row.id && this.shown.state === row.state)) return;
+    this.loading = this.panel.ariaBusy = true;
+    const page = await load(scoped(`/span/${this.turn}/${row.id}`)).catch((error) => (complain(error), null));
+    this.loading = this.panel.ariaBusy = false;
+    if (this !== view.trace) return;
+    if (this.waterfall.chosen?.id !== row.id) return this.open();
+    if (!page) return this.say("This step could not be loaded.");
+    if (page.ok) page.content.querySelector("h2").textContent = row.name; // its number depends on the other steps
+    if (this.shown?.id === row.id) morphChildren(this.panel, page.content);
+    else this.put(page.content);
+    this.shown = row;
+    this.open();
+  }
+
+  say(text) {
+    this.shown = null;
+    this.put(element("p", "empty quiet", text));
+  }
+
+  put(content) {
+    if (this.panel.contains(document.activeElement)) this.panel.focus({ preventScroll: true });
+    this.panel.replaceChildren(content);
+    this.panel.scrollTop = 0;
+  }
+
+  lowerPanel() {
+    this.panel.classList.remove("raised");
+    this.waterfall.list.focus({ preventScroll: true });
+  }
+}

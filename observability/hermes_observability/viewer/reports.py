@@ -1,0 +1,39 @@
+"""The pages about many turns, from the journal of one profile or those of all."""
+
+import time
+
+from hermes_observability.api import JournalReader
+from hermes_observability.config.profile import load_profile
+from hermes_observability.host.timezone import home_calendar
+from hermes_observability.insights.filters import home_of
+from hermes_observability.viewer.asking import BadAddress, Query
+from hermes_observability.viewer.context import period_context, turn_context
+from hermes_observability.viewer.delivery import health
+from hermes_observability.viewer.overview import RANGES, overview_page
+from hermes_observability.viewer.rendering import render
+from hermes_observability.viewer.turns import OUTCOMES, SCORES, SORTS, menu_choices, turns_page
+
+_NARROWED_BY = ("platform", "cron_job")
+
+
+def report_at(journals: JournalReader, address: str) -> str:
+    (path, query), now_ns = Query.of(address), time.time_ns()
+    span = query.choice("range", RANGES, "7d")
+    filters = {"since": span} | {name: query[name] for name in _NARROWED_BY if name in query}
+
+    def page(template: str, **values: object) -> str:
+        shared = {"calendar": home_calendar(journals.home), "profiles": list(journals.homes), "ranges": RANGES}
+        return render(template, query=query, now_ns=now_ns, span=span, **shared, **values)
+
+    match path:
+        case [""]:
+            states = journals.each(lambda journal, _: health(journal, load_profile(home_of(journal)), now_ns), {})
+            return page("overview", health=states, **overview_page(journals, span, now_ns))
+        case ["turns"]:
+            return page("turns", sorts=SORTS, outcomes=OUTCOMES, scores=SCORES, **turns_page(journals, query))
+        case ["context"]:
+            choices = menu_choices(journals, query, _NARROWED_BY)
+            return page("context", choices=choices, **period_context(journals, filters))
+        case ["context", turn]:
+            return page("context", **turn_context(journals, turn))
+    raise BadAddress(f"There is no page /{'/'.join(path)}.")
