@@ -6,7 +6,8 @@
         for turn in journal.turns(outcome="failed", since="7d"):
             spans = journal.trace(turn.id).spans
 
-Nothing here writes to the journal or holds up a running agent.
+Nothing here holds up a running agent, and no method writes to the journal. Like every report, opening one first gives
+their cost to unpriced calls whose price has become known.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 from hermes_observability.host.home import command_home
 from hermes_observability.host.profiles import profile_homes
 from hermes_observability.host.timezone import home_calendar
+from hermes_observability.insights.compare import Comparison, compare
 from hermes_observability.insights.costs import Costs, Spend, costs, merged, parse_group
 from hermes_observability.insights.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
 from hermes_observability.insights.period import with_default_period
@@ -44,6 +46,7 @@ from hermes_observability.journal.queries import (
     only_turn,
 )
 from hermes_observability.model.spans import Span
+from hermes_observability.pricing.new_prices import apply_new_prices
 
 if TYPE_CHECKING:
     from hermes_observability.insights.context.report import Context
@@ -53,6 +56,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BadFilter",
+    "Comparison",
     "Costs",
     "Filters",
     "Hit",
@@ -94,6 +98,8 @@ class JournalReader:
         #: The homes that are read, by the name of their profile.
         self.homes = profile_homes(home, every=all_profiles)
         self._journals = {name: Journal(data_directory(each), read_only=True) for name, each in self.homes.items()}
+        for each in self.homes.values():
+            apply_new_prices(each)
 
     def __enter__(self) -> Self:
         return self
@@ -168,6 +174,10 @@ class JournalReader:
         group = parse_group(by)
         inner = "provider" if group == "profile" else group
         return merged(self.each(lambda journal, where: costs(journal, inner, where), filters), group)
+
+    def compare(self, **filters: Unpack[Filters]) -> Comparison:
+        """A period's cost against that of the equally long one before, and why it differs. By default, 7 days."""
+        return compare(self.each, filters, self.home)
 
     def explain(self, id: str = "last") -> Explanation:
         """Why a turn was slow, costly or wrong."""

@@ -79,7 +79,7 @@ def test_the_table_marks_what_has_no_price(mixed, trace):
         "local             1   1,050     60%        –  unknown",
         "Total             6   4,200     60%  $0.5000   $3.25+",
         "",
-        "No price for 1 call. Give one for local in the setting `prices`; it applies to later calls.",
+        "No price for 1 call. Give one for local in the setting `prices`; it applies to these calls too.",
     ]
 
 
@@ -175,6 +175,6 @@ def test_without_a_journal_the_report_is_empty_and_none_is_made(home, trace):
     assert list(home.iterdir()) == []
 
 
-@pytest.mark.parametrize("options", ["--json --csv", "--limit 0", "--since 1h --until 2h"])
+@pytest.mark.parametrize("options", ["--json --csv", "--csv --compare", "--yes", "--since 1h --until 2h"])
 def test_options_that_contradict_are_refused(trace, options):
     assert options.split()[0] in trace("costs", *options.split(), code=2)

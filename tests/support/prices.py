@@ -13,7 +13,7 @@ from hermes_observability.pricing.catalogue import Catalogue
 def _copy():
     folder = tempfile.TemporaryDirectory()
     catalogue = Catalogue(Path(folder.name))
-    assert catalogue.edition()
+    assert catalogue.works()
     return folder, catalogue.path
 
 

@@ -20,9 +20,16 @@ def duration(seconds: float | None) -> str:
 def money(usd: float | None) -> str:
     if usd is None:
         return UNKNOWN
-    if 0 < abs(usd) < 0.00005:
+    if usd < 0:
+        return f"-{money(-usd)}"
+    if 0 < usd < 0.00005:
         return "<$0.0001"
-    return f"${usd:,.4f}" if 0 < abs(usd) < 1 else f"${usd:,.2f}"
+    return f"${usd:,.4f}" if 0 < usd < 1 else f"${abs(usd):,.2f}"
+
+
+def signed_money(usd: float) -> str:
+    """A change of cost."""
+    return f"+{money(usd)}" if usd > 0 else money(usd)
 
 
 def number(count: int | None) -> str:

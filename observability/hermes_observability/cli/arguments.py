@@ -5,7 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from hermes_observability.api import JournalReader
+from hermes_observability.cli.progress import progress_bar
+from hermes_observability.host.profiles import profile_homes
 from hermes_observability.insights.filters import FILTERS, BadFilter, Filters, parse_text, parse_time
+from hermes_observability.pricing.new_prices import apply_new_prices
 
 _T = TypeVar("_T")
 
@@ -67,7 +70,10 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def reader(args: argparse.Namespace) -> JournalReader:
     """The journals that a command was asked to read."""
-    return JournalReader(args.home, all_profiles=getattr(args, "all_profiles", False))
+    every = getattr(args, "all_profiles", False)
+    for home in profile_homes(args.home, every=every).values():
+        apply_new_prices(home, progress=progress_bar)  # the reader would do it too, but in silence
+    return JournalReader(args.home, all_profiles=every)
 
 
 def _checked(parse: Callable[[Any], object]) -> Callable[[str], str]:

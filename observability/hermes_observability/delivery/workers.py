@@ -18,6 +18,7 @@ from hermes_observability.journal.pushes import failing
 from hermes_observability.journal.retention import prune
 from hermes_observability.journal.search_index import SMALL_BACKLOG, backlog, update_index
 from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.recording.catch_up import catch_up
 
 UNANSWERED_SECONDS = 2.0  # an attempt older than this is not waited for at exit
@@ -177,6 +178,7 @@ class MaintenanceWorker(Worker):
         finally:
             self.caught_up.set()
         if time.monotonic() >= self._prune_at:
+            apply_new_prices(self.profile.home, self.profile.env, stopping=lambda: self.stopping or self.finishing)
             retention = self.profile.settings.retention
             prune(self.journal, retention.days, retention.megabytes, lambda: self.stopping)
             self._prune_at = time.monotonic() + self._PRUNE_SECONDS

@@ -10,6 +10,7 @@ from hermes_observability.doctor.probes import probe
 from hermes_observability.doctor.round_trip import send_test
 from hermes_observability.insights.health import installation
 from hermes_observability.insights.health.checks import Check, Status, masker, ok, unknown
+from hermes_observability.insights.health.prices import check_prices
 from hermes_observability.insights.health.summary import read_health
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.watch.job import check_watch
@@ -29,6 +30,7 @@ def _checks(profile: Profile, read_only: bool, test_wait: float | None) -> Itera
     yield from installation.check_hermes()
     yield from installation.check_profiles(profile)
     yield from others
+    yield check_prices(profile, read_only=read_only)
     if not profile.destinations:
         yield ok("destinations", "There is none, so traces stay in the journal.", "`hermes trace setup` adds one.")
     for spec in profile.destinations:

@@ -11,6 +11,7 @@ from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import UNKNOWN, counted, money, number
 from hermes_observability.insights.costs import Costs, Spend
 from hermes_observability.insights.findings import listed
+from hermes_observability.model.calendar import PERIODS
 
 UNSEEN = "Not counted: calls that Hermes reports nowhere, such as /compress between turns."
 
@@ -20,9 +21,9 @@ _LABEL = 44
 
 
 def price(spend: Spend) -> str:
-    """A plus marks a sum that leaves out calls without a price."""
+    """A plus marks a sum that is a lower bound."""
     if spend.cost_usd is not None:
-        return money(spend.cost_usd) + ("+" if spend.unpriced_calls else "")
+        return money(spend.cost_usd) + ("+" if spend.is_lower_bound else "")
     return "unknown" if spend.unpriced_calls else "included" if spend.included_calls else UNKNOWN
 
 
@@ -32,8 +33,8 @@ def sentence(spend: Spend) -> str:
 
 
 def table(report: Costs, by: str, limit: int) -> Iterator[str]:
-    """Rows past the limit are shown as one: the earliest days, or the cheapest of anything else."""
-    report = report.cut(limit, keep_last=by == "day")
+    """Rows past the limit are shown as one: the earliest periods, or the cheapest of anything else."""
+    report = report.cut(limit, keep_last=by in PERIODS)
     rows, by_cost = report.rows, report.total.known_cost > 0
     sizes = [spend.known_cost if by_cost else spend.tokens or 0 for _, spend in rows]
     largest = max(sizes, default=0) or 1
@@ -42,12 +43,12 @@ def table(report: Costs, by: str, limit: int) -> Iterator[str]:
         for (key, spend), size in zip(rows, sizes, strict=True)
     ]
     if report.left_out:
-        label = f"({report.left_out:,} {'earlier' if by == 'day' else 'more'})"
-        lines.insert(0 if by == "day" else len(lines), _cells(label, report.rest))
+        label = f"({report.left_out:,} {'earlier' if by in PERIODS else 'more'})"
+        lines.insert(0 if by in PERIODS else len(lines), _cells(label, report.rest))
     heading = [by.replace("-", " ").capitalize(), "Calls", "Tokens", "Cached", "Saved", "Cost", ""]
     if not by_cost:
         heading[-1] = "(bars: tokens)"
-    yield from _aligned([heading, *lines, _cells("Total", report.total)])
+    yield from aligned([heading, *lines, _cells("Total", report.total)])
 
 
 def caveats(total: Spend, unpriced_models: Sequence[str]) -> Iterator[str]:
@@ -56,12 +57,22 @@ def caveats(total: Spend, unpriced_models: Sequence[str]) -> Iterator[str]:
         names = [one_line(name, 60) for name in unpriced_models[:5]] + (["others"] if unpriced_models[5:] else [])
         yield (
             f"No price for {counted(total.unpriced_calls, 'call')}. Give one for {listed(names)} in the setting "
-            "`prices`; it applies to later calls."
+            "`prices`; it applies to these calls too."
         )
     if total.calls_without_usage:
         yield f"No usage came back for {counted(total.calls_without_usage, 'call')}, which may still be billed."
     if total.included_calls:
-        yield f"A subscription covered {counted(total.included_calls, 'call')}."
+        worth = f"{money(total.list_cost_usd)}{'+' if total.listed_calls < total.included_calls else ''}"
+        at_list = f", worth {worth} at list price" if total.listed_calls else ""
+        yield f"A subscription covered {counted(total.included_calls, 'call')}{at_list}."
+    if total.lower_bound_calls:
+        yield f"The provider may have charged more for {counted(total.lower_bound_calls, 'call')}."
+
+
+def removed(report: Costs) -> Iterator[str]:
+    """What only the reports by time, model and provider still know."""
+    if report.removed.calls:
+        yield f"Not shown: {sentence(report.removed)} of removed turns. `--by day`, `model` or `provider` has them."
 
 
 def write_csv(report: Costs, by: str, file: TextIO) -> None:
@@ -88,8 +99,8 @@ def _cells(label: str, spend: Spend, share: float = 0) -> list[str]:
     return [label, number(spend.calls), number(spend.tokens), cached, money(spend.cache_savings_usd), price(spend), bar]
 
 
-def _aligned(lines: Sequence[Sequence[str]]) -> Iterator[str]:
-    """By hand, as importing rich's tables would take a third of the time that the command may."""
+def aligned(lines: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Columns: a label, figures and a free text. Importing rich's tables would be too slow."""
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for label, *figures, bar in lines:
         padded = [figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=False)]

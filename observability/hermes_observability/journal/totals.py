@@ -6,13 +6,13 @@ import json
 import sqlite3
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.guard import guarded
 from hermes_observability.journal.database import dumps, insert
-from hermes_observability.model.measurements import Values, measure
+from hermes_observability.model.measurements import Measurement, Values, measure
 from hermes_observability.model.metrics import CATALOGUE, OVERFLOW, Label, Metric
 from hermes_observability.model.spans import Span
 
@@ -53,13 +53,17 @@ class Totals:
         self._admitted: list[_Row] | None = None  # by this transaction; None until it has read what others have
 
     def add(self, connection: sqlite3.Connection, finished: Sequence[Span]) -> None:
-        """Each span comes here exactly once, when it has finished. One statement, as each costs a wait for the GIL."""
+        """Each span comes here exactly once, when it has finished."""
+        self.add_measurements(connection, map(measure, finished))
+
+    def add_measurements(self, connection: sqlite3.Connection, of_spans: Iterable[Iterator[Measurement]]) -> None:
+        """In one statement, as each costs a wait for the GIL."""
         self._admitted, times = None, list[_Row]()
         sums: defaultdict[tuple[str, str, int], list[float]] = defaultdict(lambda: [0.0, 0.0])
-        for span in finished:
+        for of_span in of_spans:
             measured = []
             with guarded("counting a span"):
-                measured = list(measure(span))
+                measured = list(of_span)
             for metric, value, labels, calls in measured:
                 if value is None:
                     continue

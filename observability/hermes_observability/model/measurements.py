@@ -60,6 +60,18 @@ def measure(span: Span) -> Iterator[Measurement]:
         yield Measurement(m.SECRETS_MASKED, 1, {m.SECRET_KIND: str(masked).partition("@")[0]})
 
 
+def measure_repricing(old: Span, new: Span) -> Iterator[Measurement]:
+    """What a model call's new cost adds. No counter goes down: a lower cost is counted apart."""
+    before = {each.metric.name: each for each in measure(old)}
+    for now in measure(new):
+        if now.metric in (m.COST, m.LIST_COST, m.CACHE_SAVINGS, m.CACHE_PREMIUM):
+            then = before[now.metric.name]
+            if (change := round((now.value or 0) - (then.value or 0), 12)) > 0:
+                yield now._replace(value=change)
+            elif change and now.metric is m.COST:
+                yield Measurement(m.COST_LOWERED, -change, then.labels)
+
+
 def _step(counter: m.Metric, histogram: m.Metric, seconds: float | None, labels: Values) -> Iterator[Measurement]:
     yield Measurement(counter, 1, labels)
     yield Measurement(histogram, seconds, labels)
@@ -94,7 +106,11 @@ def _model_call(span: Span, shared: Values, seconds: float | None) -> Iterator[M
     yield Measurement(m.GEN_AI_DURATION, seconds, labels)
     yield Measurement(m.GEN_AI_FIRST_CHUNK, _amount(span, attr.FIRST_CHUNK), labels)
     yield Measurement(m.COST, _amount(span, attr.COST), labels)
-    yield Measurement(m.CACHE_SAVINGS, _amount(span, attr.CACHE_SAVINGS) or None, labels)
+    premium = _amount(span, attr.CACHE_PREMIUM) or 0
+    saved = round((span.number(attr.CACHE_SAVINGS) or 0) + premium, 12)  # the attribute is net, and may be negative
+    yield Measurement(m.CACHE_SAVINGS, saved if 0 < saved < _LARGEST else None, labels)
+    yield Measurement(m.CACHE_PREMIUM, premium or None, labels)
+    yield Measurement(m.LIST_COST, _amount(span, attr.LIST_COST), labels)
     yield Measurement(m.UNPRICED_CALLS, calls if status == "unknown" else None, labels)
     yield from _tokens(span, labels, max(calls, 1))
 

@@ -55,7 +55,7 @@ MODEL = Label("model", 50, "The model asked for.")
 PROVIDER = Label("provider", 20, "The provider, as Hermes names it.")
 REASON = Label("reason", 40, "Why an attempt failed, such as `rate_limit`.")
 TOKEN_TYPE = Label("type", None, "`input`, `cache_read`, `cache_write`, `output` or `reasoning`. They do not overlap.")
-COST_STATUS = Label("cost_status", 10, "`billed` or `estimated`.")
+COST_STATUS = Label("cost_status", 10, "`billed`, `estimated` or `lower_bound`.")
 SUBAGENT = Label("subagent", 10, "The subagent's role: `leaf` or `orchestrator`.")
 SIDE_TASK = Label("side_task", 20, "On Hermes's own calls: `title_generation`, `compression` and so on.")
 TOOL = Label("tool", 200, "The tool.")
@@ -117,10 +117,27 @@ COST = _counter(
     "What model calls cost, in dollars. Calls without a price add nothing.",
     *(MODEL, PROVIDER, PLATFORM, CRON_JOB, SUBAGENT, SIDE_TASK, COST_STATUS),
 )
+COST_LOWERED = _counter(
+    "hermes.cost.lowered.usd",
+    "{USD}",
+    "What repricing took off earlier costs. A counter cannot go down, so subtract this from the cost.",
+    *COST.labels,
+)
+LIST_COST = _counter(
+    "hermes.list.cost.usd", "{USD}", "What calls under a subscription would have cost at list price.", MODEL, PROVIDER
+)
+CACHE_PREMIUM = _counter(
+    "hermes.cache.premium.usd",
+    "{USD}",
+    "What cache writes cost above the input price. Subtract it from the savings.",
+    *(MODEL, PROVIDER),
+)
 CACHE_SAVINGS = _counter(
     "hermes.cache.savings.usd", "{USD}", "What cache reads saved against the input price, in dollars.", MODEL, PROVIDER
 )
-UNPRICED_CALLS = _counter("hermes.unpriced.calls", "{call}", "Model calls whose cost is unknown.", MODEL, PROVIDER)
+UNPRICED_CALLS = _counter(
+    "hermes.unpriced.calls", "{call}", "Model calls that had no price when made.", MODEL, PROVIDER
+)
 
 TOOL_CALLS = _counter("hermes.tool.calls", "{call}", "Tool calls.", TOOL, OUTCOME)
 TOOL_DURATION = _histogram("hermes.tool.duration", "s", _STEP_SECONDS, "How long tool calls took.", TOOL)

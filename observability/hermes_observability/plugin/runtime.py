@@ -5,6 +5,7 @@ This module is imported on the agent's thread. All that is slow to import or to 
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections import Counter, deque
@@ -12,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hermes_observability._util import forks, gil_yield
+from hermes_observability._util import exit_deadline, forks, gil_yield
 from hermes_observability._util.content_deadline import ContentDeadline
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.recording.event_queue import Call, EventQueue
@@ -51,6 +52,7 @@ class Runtime:
         self._stopped = threading.Event()
         self._accounting = threading.Lock()
         self._saved = False
+        self._exit_began = math.inf
         self._notes: list[Path] | None = None
         self._starting = threading.Lock()
         self.start()
@@ -81,6 +83,7 @@ class Runtime:
 
     def begin_exit(self) -> None:
         began = time.monotonic()
+        self._exit_began = began
         self._deadline.start(lambda: began + self._disk_seconds())
         self.stopping = True
         self.start()
@@ -102,6 +105,7 @@ class Runtime:
     def _run(self) -> None:
         """Whatever ends the work, it is taken up again with the open turns and the queue as they were."""
         tries_at_exit = 0
+        exit_deadline.watch(lambda: time.monotonic() > self._exit_began + self._disk_seconds() / 2)
         try:
             while not self._work() and (tries_at_exit := tries_at_exit + self.stopping) <= _RESTARTS_AT_EXIT:
                 if not self.stopping:

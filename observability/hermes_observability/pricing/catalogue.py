@@ -28,8 +28,11 @@ from hermes_observability._util.guard import log
 from hermes_observability.model.pricing import Rates
 
 SOURCE = "genai-prices"
-_FORMAT = 1  # of the file
+_FORMAT = 2  # of the file
 _PATIENCE_SECONDS = 20.0
+_FRESH_SECONDS = 60.0
+# The package gives its data no date, but its comments say when prices were checked.
+_CHECKED = re.compile(rb"(?:[Vv]erified|[Cc]hecked|[Aa]s of)[^.]{0,40}(20\d\d-[01]\d-[0-3]\d)")
 _NEEDED_TO_START = ("PATH", "SYSTEMROOT", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 _Prices = Mapping[str, Sequence[Sequence[float]]]
@@ -81,7 +84,7 @@ class Catalogue:
         self.path = directory / "prices" / "genai-prices.jsonl"
         self._child: subprocess.Popen[bytes] | None = None
         self._failed = False
-        self._give_up_at = 0.0
+        self._give_up_at = self._fresh_until = 0.0
         self._header: dict[str, Any] = {}
         self._modified: int | None = None
         self._lock = threading.Lock()
@@ -90,7 +93,7 @@ class Catalogue:
     def refresh(self) -> None:
         """Notice a new file, and start writing one if there is none for the installed package. It does not wait."""
         with self._lock:
-            stamp = package_stamp()
+            stamp, self._fresh_until = package_stamp(), time.monotonic() + _FRESH_SECONDS
             if self._child and self._child.poll() is not None:
                 self._failed, self._child = self._child.returncode != 0, None
                 if self._failed:
@@ -106,6 +109,10 @@ class Catalogue:
                     self._failed = True
                     log.warning("The prices of genai-prices could not be copied, so Hermes's are used: %s", error)
 
+    def reread(self) -> None:
+        """Make the next use notice prices that another process has downloaded. Otherwise that takes a minute."""
+        self._fresh_until = 0.0
+
     def update(self, url: str = "") -> None:
         """Download the latest prices. Raises UpdateFailed."""
         if not (stamp := package_stamp()):
@@ -120,11 +127,22 @@ class Catalogue:
         self.refresh()
 
     def edition(self) -> Edition | None:
-        """None without the package, or if it cannot be read. Raises NotReady, like the methods below."""
-        if not self._providers():
+        """None without the package. It writes nothing."""
+        from importlib.metadata import version
+
+        if not (data := _package_data()):
             return None
-        day = self._header["date"]
-        return Edition(self._header["version"], day and date.fromisoformat(day), self._header["downloaded"])
+        with self._lock:
+            self._read_header(package_stamp())
+        if downloaded := self._header.get("downloaded"):
+            return Edition(version(SOURCE), date.fromisoformat(downloaded), True)
+        days = (day.decode() for day in _CHECKED.findall(data.read_bytes()))
+        latest = max((day for day in days if day <= date.today().isoformat()), default=None)
+        return Edition(version(SOURCE), date.fromisoformat(latest) if latest else None, False)
+
+    def works(self) -> bool:
+        """Whether there is a copy, or one could be made. Raises NotReady, like the methods below."""
+        return bool(self._providers())
 
     def has(self, provider: str) -> bool:
         return provider in self._providers()
@@ -153,7 +171,7 @@ class Catalogue:
         return None
 
     def _providers(self) -> Mapping[str, Any]:
-        if self._modified is None:
+        if time.monotonic() >= self._fresh_until:
             self.refresh()
         while not self._header and (child := self._child):
             if child.poll() is not None:
@@ -207,10 +225,17 @@ def catalogue(directory: Path) -> Catalogue:
 
 def package_stamp() -> str:
     """Changes with the installed package's data. Empty without the package."""
-    with suppress(OSError, ImportError, ValueError):
-        if (spec := find_spec("genai_prices")) and spec.origin:
-            return f"{_FORMAT}-{Path(spec.origin).with_name('data.py').stat().st_size}"
+    with suppress(OSError):
+        if data := _package_data():
+            return f"{_FORMAT}-{data.stat().st_size}"
     return ""
+
+
+def _package_data() -> Path | None:
+    with suppress(ImportError, ValueError):
+        if (spec := find_spec("genai_prices")) and spec.origin:
+            return Path(spec.origin).with_name("data.py")
+    return None
 
 
 def _fits(clause: Sequence[Any], name: str) -> bool:

@@ -10,14 +10,11 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import sys
 import tempfile
 from datetime import date
 from pathlib import Path
 from typing import Any
-
-_CHECKED = re.compile(r"(?:verified|checked|as of)[^.]{0,40}(20\d\d-\d\d-\d\d)", re.IGNORECASE)
 
 
 def main(file: str, stamp: str, url: str = "") -> None:
@@ -31,9 +28,7 @@ def main(file: str, stamp: str, url: str = "") -> None:
     providers = snapshot.providers
     header = {
         "stamp": stamp,
-        "version": genai_prices.__version__,
-        "downloaded": bool(url),
-        "date": date.today().isoformat() if url else _last_checked(providers),
+        "downloaded": date.today().isoformat() if url else None,
         "providers": {
             each.id: [each.api_pattern, each.fallback_model_providers or [], _match(each.model_match)]
             for each in providers
@@ -43,13 +38,6 @@ def main(file: str, stamp: str, url: str = "") -> None:
     with tempfile.NamedTemporaryFile("w", dir=Path(file).parent, suffix=".tmp", delete=False) as output:
         output.writelines(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
     Path(output.name).replace(file)
-
-
-def _last_checked(providers: list[Any]) -> str | None:
-    """The package gives its data no date, but its comments say when prices were checked."""
-    comments = (each.price_comments or "" for provider in providers for each in (provider, *provider.models))
-    days = (day for comment in comments for day in _CHECKED.findall(comment))
-    return max((day for day in days if day <= date.today().isoformat()), default=None)
 
 
 def _model(model: Any) -> list[Any]:

@@ -36,11 +36,11 @@ class Pricer:
 
     def __init__(self, profile: Profile) -> None:
         self._profile, self._catalogue = profile, catalogue(profile.directory)
+        self._catalogue.reread()
 
     def prepare(self) -> None:
         """Get ready to price the configured model's calls, without waiting."""
-        provider, url = (str(dig(self._profile.config, "model", key) or "") for key in ("provider", "base_url"))
-        if not names.is_own_server(Route("", provider, url)):
+        if uses_public_provider(self._profile):
             self._catalogue.refresh()
 
     def rates(
@@ -51,6 +51,7 @@ class Pricer:
         answered: str = "",
         usage: Usage | None = None,
         billing: Billing = STANDARD,
+        included: bool = False,
     ) -> Rates:
         """The rates at that time, or now. `answered` is the model that the reply names.
 
@@ -58,7 +59,7 @@ class Pricer:
         """
         if own := own_rates(self._profile, answered, route.model):
             return own
-        included = names.is_subscription(route)
+        included = included or names.is_subscription(route)
         try:
             published = self._published(route, answered, time.time_ns() if at_ns is None else at_ns, billing, included)
             found = next((rates for rates in published if usage is None or estimate(usage, rates)), Rates())
@@ -77,6 +78,7 @@ class Pricer:
         billed_usd: float | None = None,
         billing: Billing = STANDARD,
         hermes_usd: float | None = None,
+        included: bool = False,
     ) -> dict[str, AttributeValue]:
         """The cost attributes of a model span. `usage` may be the sum of several `calls`: see `estimate`.
 
@@ -84,11 +86,11 @@ class Pricer:
         """
         if usage and usage.cache_write and billing.cache_write_1h is None and self._caches_for_an_hour(route):
             billing = replace(billing, cache_write_1h=usage.cache_write)
-        rates = self.rates(route, at_ns=at_ns, answered=answered, usage=usage, billing=billing)
+        rates = self.rates(route, at_ns=at_ns, answered=answered, usage=usage, billing=billing, included=included)
         if billed_usd is not None and rates.included:
             stated: dict[str, AttributeValue] = {attr.COST_SOURCE: "provider", attr.LIST_COST: billed_usd}
-            included = billing.attributes() | cost_attributes(usage, rates, None, calls, billing)
-            return included | stated if billed_usd else included
+            at_list = billing.attributes() | cost_attributes(usage, rates, None, calls, billing)
+            return at_list | stated if billed_usd else at_list
         if billed_usd is not None and usage and rates.source == "user":
             own = cost_attributes(usage, rates, None, calls, billing)
             return billing.attributes() | own | {attr.STATED_COST: billed_usd}
@@ -108,6 +110,8 @@ class Pricer:
     def cost_of(self, span: Span) -> dict[str, AttributeValue]:
         """The cost attributes that a recorded model call would get now."""
         route = route_of(span)
+        # Some subscriptions are told by a path, which the span does not keep.
+        covered = span.text(attr.COST_STATUS) == "included"
         return self.cost(
             route,
             span.usage,
@@ -116,6 +120,7 @@ class Pricer:
             calls=span.count(attr.CALL_COUNT) or 1,
             billed_usd=span.number(attr.STATED_COST),
             billing=Billing.of(span),
+            included=covered,
         )
 
     def _published(self, route: Route, answered: str, at_ns: int, billing: Billing, included: bool) -> Iterator[Rates]:
@@ -148,6 +153,12 @@ class Pricer:
 
     def _caches_for_an_hour(self, route: Route) -> bool:
         return "claude" in route.model.lower() and dig(self._profile.config, "prompt_caching", "cache_ttl") == "1h"
+
+
+def uses_public_provider(profile: Profile) -> bool:
+    """Whether genai-prices may know the model in config.yaml."""
+    provider, url = (str(dig(profile.config, "model", key) or "") for key in ("provider", "base_url"))
+    return not names.is_own_server(Route("", provider, url))
 
 
 def own_rates(profile: Profile, *models: str) -> Rates | None:

@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
-from datetime import date
 from pathlib import Path
 
 from hermes_observability._util.terminal import printable
@@ -19,6 +18,7 @@ from hermes_observability._util.units import counted
 from hermes_observability.config.files import Refused, replace_file
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.host.inspection import CronJob, Unanswered, cron_jobs
+from hermes_observability.host.timezone import home_calendar
 from hermes_observability.insights.health import installation, storage
 from hermes_observability.insights.health.checks import Check, Status, failed, masker, ok, unknown
 from hermes_observability.insights.health.spending import check_budget
@@ -27,6 +27,7 @@ from hermes_observability.insights.maskings import maskings
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.locks import FileLock
+from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.recording.catch_up import catch_up
 from hermes_observability.watch.job import is_watch
 
@@ -113,7 +114,8 @@ def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, 
             if repair and storage.check_journal(journal, thorough=False).status is Status.OK:
                 with Journal(profile.directory) as writable:
                     catch_up(profile, writable)
-            sight.checks += check_budget(profile.settings.budget, journal, date.today())
+                apply_new_prices(profile.home, profile.env)
+            sight.checks += check_budget(profile.settings.budget, journal, home_calendar(profile.home).today())
             sight.news += _new_secrets(journal, memory)
         except JournalError as error:
             sight.complete, trouble = False, error

@@ -3,79 +3,120 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterator
 
-from hermes_observability.cli.arguments import add_json, add_time_range
+from hermes_observability._util.terminal import one_line
+from hermes_observability._util.units import money, signed_money
+from hermes_observability.api import JournalReader
+from hermes_observability.cli import arguments
 from hermes_observability.cli.main import UsageError
 from hermes_observability.insights import cost_text
-from hermes_observability.insights.costs import GROUPS, Costs, Spend, costs, most_expensive_sessions, unpriced_models
-from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.insights.compare import Comparison
+from hermes_observability.insights.costs import (
+    GROUPS,
+    Costs,
+    misses_side_calls,
+    most_expensive_sessions,
+    parse_group,
+    unpriced_models,
+)
+from hermes_observability.insights.filters import Filters
 
 ROWS = 31
+_FILTERS = "since", "until", "session", "user", "platform", "cron_job", "model", "kind", "outcome", "tool"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--by", type=_group, choices=GROUPS, default="day", help="one row for each (default: day)")
-    add_time_range(parser)
-    parser.add_argument("--session", type=_name, metavar="ID", help="only this session")
-    parser.add_argument("--user", type=_name, metavar="ID", help="only this user, as `--by user` shows them")
-    parser.add_argument("--platform", type=_name, metavar="NAME", help="only this platform, such as cli or telegram")
-    parser.add_argument("--cron-job", type=_name, metavar="NAME", help="only this cron job")
-    parser.add_argument("--model", dest="only_model", type=_name, metavar="NAME", help="only this model")
-    parser.add_argument("--limit", type=int, default=ROWS, metavar="N", help=f"rows of the table (default: {ROWS})")
-    add_json(parser)
+    group = arguments.argument_type(parse_group)
+    parser.add_argument("--by", type=group, choices=[*GROUPS, "profile"], help="one row for each (default: day)")
+    arguments.add_limit(parser, ROWS, "rows in the table")
+    arguments.add_all_profiles(parser)
+    arguments.add_json(parser)
     parser.add_argument("--csv", action="store_true", help="print CSV")
+    action = parser.add_mutually_exclusive_group()
+    for flag, text in {
+        "--compare": "explain the difference from the period before; by default, for the last 7 days",
+        "--reprice": "work out the estimates in the journal again, with the prices known now",
+        "--coverage": "measure how many of the models in Hermes's catalogue get their published price",
+    }.items():
+        action.add_argument(flag, action="store_const", const=flag, dest="costs_action", help=text)
+    action.add_argument(
+        "--update-prices", nargs="?", const="", metavar="URL", help="download the latest prices of genai-prices"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="with --reprice: say what would change, and stop")
+    parser.add_argument("-y", "--yes", action="store_true", help="with --reprice: do not ask")
+    arguments.add_filters(parser, *_FILTERS)
 
 
 def run(args: argparse.Namespace) -> int:
-    where = _filter(args)
+    action = args.costs_action if args.update_prices is None else "--update-prices"
+    filters = arguments.filters(args)
     if args.json and args.csv:
         raise UsageError("Give either --json or --csv.")
-    if args.limit < 1:
-        raise UsageError("--limit must be 1 or more.")
-    report, models = _read(args, where)
-    if args.json:
-        rows = [{args.by.replace("-", "_"): key, **spend.figures()} for key, spend in report.rows]
-        print(json.dumps({"total": report.total.figures(), "rows": rows, "unpriced_models": models}))
-    elif args.csv:
-        cost_text.write_csv(report, args.by, sys.stdout)
-    elif report.rows:
-        notes = [*cost_text.caveats(report.total, models), cost_text.UNSEEN]
-        print(*cost_text.table(report, args.by, args.limit), "", *notes, sep="\n")
-    else:
-        print("No model call has been recorded yet." if where == TurnFilter() else "No recorded model call fits.")
+    if (args.dry_run or args.yes) and action != "--reprice":
+        raise UsageError("--dry-run and --yes go with --reprice.")
+    if action and (args.by or args.csv):
+        raise UsageError(f"{'--by' if args.by else '--csv'} does not go with {action}.")
+    if action in ("--reprice", "--coverage", "--update-prices"):
+        from hermes_observability.cli import prices  # slow to import
+
+        return prices.run(args, action, filters)
+    args.all_profiles |= args.by == "profile"
+    with arguments.reader(args) as journal:
+        if action:
+            comparison = journal.compare(**filters)
+            print(json.dumps(comparison.json()) if args.json else "\n".join(_comparison_lines(comparison)))
+        else:
+            _report(journal, args, args.by or "day", filters)
     return 0
 
 
-def _group(typed: str) -> str:
-    name = typed.strip().lower().replace("_", "-").replace(" ", "-").removesuffix("s")
-    name = {"cron": "cron-job", "job": "cron-job", "task": "side-task"}.get(name, name)
-    return name if name in GROUPS else typed
+def _report(journal: JournalReader, args: argparse.Namespace, by: str, filters: Filters) -> None:
+    report = _read(journal, by, filters, 0 if args.json or args.csv else args.limit)
+    found = journal.each(unpriced_models, filters).values() if report.total.unpriced_calls else ()
+    models = sorted({model for models in found for model in models})
+    if args.json:
+        rows = [{by.replace("-", "_"): key, **spend.figures()} for key, spend in report.rows]
+        removed = report.removed.figures() if report.removed.calls else None
+        print(
+            json.dumps({"total": report.total.figures(), "rows": rows, "unpriced_models": models, "removed": removed})
+        )
+    elif args.csv:
+        cost_text.write_csv(report, by, sys.stdout)
+    elif report.rows:
+        notes = [*cost_text.caveats(report.total, models), *cost_text.removed(report)]
+        if any(journal.each(lambda one, _: misses_side_calls(one), {}).values()):
+            notes.append(cost_text.UNSEEN)
+        print(*cost_text.table(report, by, args.limit), *(["", *notes] if notes else ()), sep="\n")
+    else:
+        nothing = "No recorded model call fits." if filters else "No model call has been recorded yet."
+        print(next(cost_text.removed(report), nothing))
 
 
-def _name(typed: str) -> str:
-    return typed.strip().encode(errors="replace").decode()
+def _read(journal: JournalReader, by: str, filters: Filters, limit: int) -> Costs:
+    if by == "session" and limit and len(journal.homes) == 1:
+        for report in journal.each(lambda one, where: most_expensive_sessions(one, where, limit), filters).values():
+            return report
+    return journal.costs(by, **filters)
 
 
-def _filter(args: argparse.Namespace) -> TurnFilter:
-    if args.since is not None and args.until is not None and args.since >= args.until:
-        raise UsageError("--since must be earlier than --until.")
-    chosen = {name: getattr(args, name) for name in ("session", "user", "platform", "cron_job")}
-    return TurnFilter(since_ns=args.since, until_ns=args.until, model=args.only_model, **chosen)
-
-
-def _read(args: argparse.Namespace, where: TurnFilter) -> tuple[Costs, list[str]]:
-    try:
-        with Journal(data_directory(args.home), read_only=True) as journal, journal.read() as connection:
-            connection.execute("PRAGMA cache_size = -32000")  # sessions' turns lie scattered
-            if args.by == "session" and not (args.json or args.csv):
-                report = most_expensive_sessions(journal, where, args.limit)
-            else:
-                report = costs(journal, args.by, where)
-            return report, unpriced_models(journal, where) if report.total.unpriced_calls else []
-    except JournalError as error:
-        if error.reason != "missing":
-            raise
-        print(error, file=sys.stderr)
-        return Costs(Spend(), []), []
+def _comparison_lines(comparison: Comparison) -> Iterator[str]:
+    for name, period in ("Now   ", comparison.current), ("Before", comparison.previous):
+        times = f"{period.since:%Y-%m-%d %H:%M} to {period.until:%Y-%m-%d %H:%M}"
+        yield f"{name}  {times}  {cost_text.sentence(period.spend)}"
+    yield from ("", comparison.summary)
+    causes = [(cause.title, cause.cost_usd, cause.evidence) for cause in comparison.causes]
+    movers = [
+        (
+            f"{mover.kind.replace('_', ' ')} {one_line(mover.name, 44)}",
+            mover.difference_usd,
+            f"{money(mover.previous_usd)} → {money(mover.current_usd)}",
+        )
+        for mover in comparison.movers
+    ]
+    for heading, rows in ("Why", causes), ("Who", movers):
+        if rows:
+            yield from ("", heading)
+            yield from cost_text.aligned([[f"  {label}", signed_money(usd), detail] for label, usd, detail in rows])
+    if comparison.notes:
+        yield from ("", *comparison.notes)

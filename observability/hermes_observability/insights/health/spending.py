@@ -1,16 +1,19 @@
-"""Spending against the `budget` setting, by the calendar of this machine."""
+"""Spending against the `budget` setting, by the days of Hermes's time zone."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import date, datetime, time
+from datetime import date
 
 from hermes_observability._util.units import counted, money
 from hermes_observability.config.settings import Budget
+from hermes_observability.host.timezone import home_calendar
+from hermes_observability.insights.cost_text import price
+from hermes_observability.insights.costs import Spend, costs, unpriced_models
+from hermes_observability.insights.filters import home_of
 from hermes_observability.insights.health.checks import Check, failed
 from hermes_observability.journal.database import Journal
-
-_SPENT = "SELECT total(cost_usd), total(calls * (cost_status = 'unknown')) FROM spend WHERE start_s >= ?"
+from hermes_observability.journal.queries import TurnFilter
 
 
 def check_budget(budget: Budget, journal: Journal, today: date) -> Iterator[Check]:
@@ -18,15 +21,15 @@ def check_budget(budget: Budget, journal: Journal, today: date) -> Iterator[Chec
     month = today.replace(day=1)
     periods = (("daily", "Today", today, budget.daily_usd), ("monthly", "This month", month, budget.monthly_usd))
     for kind, period, start, limit in periods:
-        if limit is not None and (spent := _spent(journal, start)[0]) > limit:
-            cause = f"{period} has cost {money(spent)}, which is over the budget of {money(limit)}."
+        if limit is not None and ((spent := _spent(journal, start)).cost_usd or 0) > limit:
+            cause = f"{period} has cost {price(spent)}, which is over the budget of {money(limit)}."
             yield failed(f"{kind} budget", cause, f"See `hermes trace costs --since {start}`.", f"{start} {limit}")
-    if (budget.daily_usd or budget.monthly_usd) and (unpriced := _spent(journal, month)[1]):
+    this_month = TurnFilter(since_ns=home_calendar(home_of(journal)).ns(month))
+    if (budget.daily_usd or budget.monthly_usd) and unpriced_models(journal, this_month):
+        unpriced = _spent(journal, month).unpriced_calls
         cause = f"It leaves out {counted(unpriced, 'model call')} of this month, for want of a price."
         yield failed("budget", cause, "Add the model to the `prices` setting.", str(month))
 
 
-def _spent(journal: Journal, start: date) -> tuple[float, int]:
-    with journal.read() as connection:
-        cost, unpriced = connection.execute(_SPENT, (datetime.combine(start, time()).timestamp(),)).fetchone()
-    return round(cost, 9), int(unpriced)
+def _spent(journal: Journal, start: date) -> Spend:
+    return costs(journal, "provider", TurnFilter(since_ns=home_calendar(home_of(journal)).ns(start))).total
