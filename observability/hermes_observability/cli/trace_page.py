@@ -27,11 +27,10 @@ _DROPPED = {
 
 def trace_page(trace: Trace, width: int) -> Iterator[Line]:
     turn = trace.turn
-    state = outcome_part("incomplete", "left open") if trace.abandoned and turn.end_ns is None else None
     yield [
         (f"Turn {turn.root_id}", "bold"),
         "  ",
-        state or outcome_part(turn.outcome),
+        outcome_part(turn.state, "abandoned (left open)" if turn.state == "abandoned" else None),
         f"  {local_time(turn.start_ns)}",
         f"  scored {turn.score}" if turn.score else "",
     ]

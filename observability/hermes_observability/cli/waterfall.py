@@ -109,7 +109,8 @@ def _name(span: Span) -> tuple[str, str]:
         case Kind.SUBAGENT:
             return "subagent", _text(given or "")
         case Kind.APPROVAL:
-            return "approval", span.text(attr.APPROVAL_CHOICE) or ""
+            name = span.name if attr.INPUT_KIND in span.attributes else "approval"
+            return name, span.text(attr.APPROVAL_CHOICE) or ""
         case Kind.SCORE:
             return f"score {score_word(span.number(attr.SCORE_VALUE) or 0)}", _text(given or "")
     return span.kind.replace("_", " "), ""

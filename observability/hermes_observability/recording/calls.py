@@ -22,7 +22,7 @@ from hermes_observability.model.events import (
     Source,
 )
 from hermes_observability.model.ids import span_id
-from hermes_observability.model.messages import reply_of
+from hermes_observability.model.messages import CUT_OFF, reply_of
 from hermes_observability.model.spans import Kind, Message, Outcome
 from hermes_observability.pricing.pricer import route_attributes
 from hermes_observability.recording import mixture
@@ -39,7 +39,6 @@ _NUMBERS = {
 }
 # The SDKs wrap a failure before the reply begins in an error of their own. These come from reading it.
 _BROKEN_STREAM = ("RemoteProtocolError", "ReadError", "ReadTimeout", "IncompleteRead", "APIError")
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "incomplete")
 
 
 class Calls:
@@ -77,7 +76,7 @@ class Calls:
         draft.note(attr.CONTEXT_LENGTH, event.context_length or self._surroundings.context_length(attempt.route))
         self._tools.asked(agent, reply.get("tool_calls", []) if reply else [], event.source, event.id)
         self._describe_response(agent, draft, attempt.route, response, reply, event.source.bare)
-        agent.attempt, agent.truncated = None, response.finish_reason in _CUT_OFF
+        agent.attempt, agent.truncated = None, response.finish_reason in CUT_OFF
         agent.last_reply = None if agent.tools else draft.content.get("reply", {"role": "assistant", "content": None})
         agent.finish(draft, end_ns, Outcome.OK)
 
@@ -98,7 +97,7 @@ class Calls:
         end_ns, outcome = attempt.end_ns or at, attempt.outcome or outcome
         if response := attempt.response:
             self._describe_response(agent, draft, attempt.route, response, reply_of(response.reply), bare=False)
-            agent.truncated = response.finish_reason in _CUT_OFF
+            agent.truncated = response.finish_reason in CUT_OFF
         agent.finish(draft, end_ns, outcome, error_type)
         if outcome in (Outcome.ERROR, Outcome.TIMEOUT):
             reason = draft.attributes.get(attr.FAILURE_REASON) or draft.attributes[attr.ERROR_TYPE]

@@ -6,13 +6,13 @@ session's latest turn, in the transaction that moves the mark.
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Callable, Collection
 from dataclasses import astuple, replace
 
 from hermes_observability.config.profile import Profile
 from hermes_observability.host.state import LedgerRow, ledger_rows
+from hermes_observability.journal import ledger_marks
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.journal.writer import Writer
@@ -34,21 +34,16 @@ class Ledger:
 
     def watch(self, session: str, root_id: str, *, new: bool) -> None:
         """Put the session's side calls under this turn from now on. What it had before we knew it is left out."""
-        with self._journal.write() as connection:
-            update = "UPDATE ledger_marks SET root_id = ?, seen_ns = ? WHERE session = ?"
-            if connection.execute(update, (root_id, time.time_ns(), session)).rowcount:
+        with self._journal.write():
+            if ledger_marks.set_turn(self._journal, session, root_id):
                 return
             rows = [] if new else ledger_rows(self._profile.home, [session])
             if rows is not None:
-                marks = json.dumps({_key(row): _mark(row) for row in rows})
-                connection.execute(
-                    "INSERT INTO ledger_marks VALUES (?,?,?,?)", (session, root_id, time.time_ns(), marks)
-                )
+                ledger_marks.start_marks(self._journal, session, root_id, {_key(row): _mark(row) for row in rows})
 
     def ignore(self, session: str) -> None:
         """Its side calls come through hooks now."""
-        with self._journal.write() as connection:
-            connection.execute("DELETE FROM ledger_marks WHERE session = ?", (session,))
+        ledger_marks.delete_marks(self._journal, session)
 
     def collect(self, sessions: Collection[str]) -> int:
         """How many spans it made."""
@@ -65,28 +60,22 @@ class Ledger:
     def _collect(self, row: LedgerRow) -> bool:
         if row.task == _OWN_TURN or not self._behind(row):
             return False
-        with self._journal.write() as connection:
+        with self._journal.write():
             if not (behind := self._behind(row)):  # another process was quicker
                 return False
             root_id, marks = behind
             before = marks.get(_key(row)) or [0] * len(_mark(row))
             marks[_key(row)] = _mark(row)
-            connection.execute("UPDATE ledger_marks SET marks = ? WHERE session = ?", (json.dumps(marks), row.session))
-            clause = "WHERE root_id = ? AND span_id = root_id"
-            for _, root in SpanReader(self._journal).select(connection, clause, (root_id,), content=False):
+            ledger_marks.save_marks(self._journal, row.session, marks)
+            if root := SpanReader(self._journal).any_of_turn(root_id):
                 Writer(self._journal).record([self._span(root, row, before)])
                 return True
         return False
 
     def _behind(self, row: LedgerRow) -> tuple[str, dict[str, Mark]] | None:
         """The turn and the marks of the row's session, if we watch it and the row has grown."""
-        with self._journal.read() as connection:
-            query = "SELECT root_id, marks FROM ledger_marks WHERE session = ?"
-            for root_id, stored in connection.execute(query, (row.session,)).fetchall():
-                marks = json.loads(stored)
-                if row.calls > marks.get(_key(row), [0])[0]:
-                    return root_id, marks
-        return None
+        watched = ledger_marks.read_marks(self._journal, row.session)
+        return watched if watched and row.calls > watched[1].get(_key(row), [0])[0] else None
 
     def _span(self, root: Span, row: LedgerRow, before: Mark) -> Span:
         calls, estimated, billed, *tokens = (max(0, now - then) for now, then in zip(_mark(row), before, strict=True))
@@ -114,7 +103,7 @@ class Ledger:
         return replace(
             root,
             span_id=span_id(row.session, _key(row), before[0]),
-            parent_id=root.span_id,
+            parent_id=root.root_id,
             kind=Kind.MODEL,
             name=f"chat {model}".strip(),
             start_ns=at,

@@ -53,8 +53,10 @@ def _as_typed(word: str) -> str:
 
 def _catch_up(home: Path) -> None:
     """Index what no running agent has. Where the journal cannot be written, the search is as right, only slower."""
-    with suppress(JournalError), Journal(data_directory(home)) as journal:
-        if journal.path.exists() and (turns := backlog(journal)) >= SMALL_BACKLOG:
+    directory = data_directory(home)
+    # A writer would set a corrupt journal aside, and the search would then report an empty one.
+    with suppress(JournalError), Journal(directory, read_only=True) as reader, Journal(directory) as journal:
+        if (turns := backlog(reader)) >= SMALL_BACKLOG:
             with progress_bar("Indexing turns", turns) as advance:
                 for count in update_index(journal):
                     advance(count)
