@@ -157,6 +157,17 @@ def test_the_tool_explains_the_last_turn_that_ended(ask):
     assert ask(action="costs")["total"]["cost_usd"] == 0.053
 
 
+def test_the_tool_has_context_errors_and_diff_for_its_own_session(ask):
+    turn, other = hex_id(("turn", "root")), hex_id(("other", "root"))
+    context = ask(action="context")
+    assert sum(part["tokens"] for part in context["parts"]) == context["prompt_tokens"] == 1000 + 200 + 1200
+    assert ask(action="context", turn=turn)["parts"] == context["parts"]
+    assert [(each["type"], each["count"]) for each in ask(action="errors")["errors"]] == [("HTTP 429 rate_limit", 1)]
+    assert ask(action="diff", other=turn)["summary"] == "The turns took the same steps."
+    for refused in ({"action": "diff", "other": other}, {"action": "diff"}, {"action": "context", "turn": other}):
+        assert list(ask(**refused)) == ["error"]
+
+
 def test_the_tool_does_not_open_another_sessions_turn_by_its_id(ask):
     assert "findings" in ask(action="explain", turn=hex_id(("turn", "root")))
     assert list(ask(action="explain", turn=hex_id(("other", "root")))) == ["error"]

@@ -33,6 +33,13 @@ def managed_environment() -> Path | None:
     return next((each for each in folders if each.name == "venv" and (each.parent / "workspace").is_dir()), None)
 
 
+def hermes_python() -> str:
+    """A Python that starts Hermes in any home. The package manager's own refuses a home that it has not prepared."""
+    if environment := managed_environment():
+        return str(environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+    return sys.executable
+
+
 def install_arguments(packages: Sequence[str]) -> list[str]:
     if is_managed():
         return _managed_arguments(packages)

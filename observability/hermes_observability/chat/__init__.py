@@ -21,13 +21,18 @@ _SCHEMA = {
         "properties": {
             "action": {
                 "type": "string",
-                "enum": ["list", "explain", "steps", "costs"],
-                "description": "list: recent turns. explain: findings for a turn. steps: its calls. costs: by model.",
+                "enum": ["list", "explain", "steps", "costs", "context", "errors", "diff"],
+                "description": (
+                    "list: recent turns. explain: findings for a turn. steps: its calls. costs: by model. context: "
+                    "where prompt tokens went, and what would save some. errors: failures by kind. diff: how a turn "
+                    "differs from an earlier one."
+                ),
             },
             "turn": {
                 "type": "string",
-                "description": "For explain and steps: an id from list. By default, the last turn that has ended.",
+                "description": "An id from list. By default the last turn that has ended; for context, the session.",
             },
+            "other": {"type": "string", "description": "For diff: the earlier turn. By default, the one before."},
         },
         "required": ["action"],
     },

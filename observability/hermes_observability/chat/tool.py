@@ -8,8 +8,9 @@ from dataclasses import asdict
 
 from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line
-from hermes_observability.chat import Live
+from hermes_observability.chat import Live, reports
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_tool_call
+from hermes_observability.insights.context.reading import period_context, turn_context
 from hermes_observability.insights.costs import costs, spend_of
 from hermes_observability.insights.explain import explain_turn
 from hermes_observability.insights.turns import Turn, read_turns
@@ -50,18 +51,31 @@ def _read(arguments: Mapping[str, object], hermes_session: str | None, live: Liv
     with Journal(profile.directory, read_only=True) as journal:
         if (conversation := of_tool_call(profile, journal, hermes_session)) is None:
             raise _Refused(UNKNOWN_ASKER)
-        return _act(journal, conversation, arguments.get("action"), str(arguments.get("turn") or "last"))
+        return _act(journal, conversation, arguments)
 
 
-def _act(journal: Journal, conversation: Conversation, action: object, typed: str) -> Json:
+def _act(journal: Journal, conversation: Conversation, arguments: Mapping[str, object]) -> Json:
+    action, typed = arguments.get("action"), str(arguments.get("turn") or "last")
+    if action == "context" and not arguments.get("turn"):
+        return reports.context(period_context(journal, conversation.where))
+    if action == "errors":
+        return reports.errors(journal, conversation)
     if action == "list":
         return {"turns": list(map(_turn, read_turns(journal, conversation.turns(journal)[:LISTED_TURNS])))}
     if action == "costs":
         report = costs(journal, "model", conversation.where)
         return {"total": report.total.figures(), "rows": [{"model": key, **s.figures()} for key, s in report.rows]}
-    if action not in ("explain", "steps"):
-        raise _Refused("`action` must be list, explain, steps or costs.")
-    (turn,) = read_turns(journal, [_find(conversation.turns(journal), typed.strip().lower())])
+    if action not in ("explain", "steps", "context", "diff"):
+        raise _Refused("`action` must be list, explain, steps, costs, context, errors or diff.")
+    turns = conversation.turns(journal)
+    (turn,) = read_turns(journal, [_find(turns, typed)])
+    if action == "context":
+        return reports.context(turn_context(journal, turn.row))
+    if action == "diff":
+        earlier = [row for row in turns if row.start_ns < turn.start_ns]
+        if not (other := arguments.get("other")) and not earlier:
+            raise _Refused("This session has no turn before that one.")
+        return reports.diff(journal, _find(turns, str(other)) if other else earlier[0], turn.row)
     if action == "explain":
         found = explain_turn(journal, turn.row)
         findings = [asdict(finding) | {"span_ids": finding.span_ids[:5]} for finding in found.findings[:20]]
@@ -72,7 +86,7 @@ def _act(journal: Journal, conversation: Conversation, action: object, typed: st
 
 
 def _find(turns: list[TurnRow], typed: str) -> TurnRow:
-    if typed == "last":
+    if (typed := typed.strip().lower()) == "last":
         return next((turn for turn in turns if turn.end_ns is not None), turns[0])
     found = [turn for turn in turns if turn.root_id.startswith(typed)]
     if len(found) != 1:

@@ -1,14 +1,12 @@
 """The demo: one turn of real Hermes with a retry, parallel tools, a failing tool and a subagent."""
 
-import os
 import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hermes_observability._util.install import managed_environment
-from hermes_observability.demo.home import PLUGIN_NAME, TOOLSETS, ThrowawayHome, merge, plugin_settings
+from hermes_observability._util.install import hermes_python
+from hermes_observability.demo.home import PLUGIN_NAME, ThrowawayHome, merge, plugin_settings
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.demo.script import MODEL_NAME, Exchange, Reply, Script, Usage, fail, say
 
@@ -22,35 +20,36 @@ FILES = {
 }
 PRICES = {MODEL_NAME: {"input": 2, "output": 10, "cache_read": 0.5, "cache_write": 2.5}}
 
+# The prompts are about as long as those that Hermes sends with its default tools.
 SCRIPT: Script = {
     PROMPT: [
         Reply(
             reasoning="The changelog and the version file should agree.",
             tools=[("read_file", {"path": "CHANGELOG.md"}), ("read_file", {"path": "version.txt"})],
-            usage=Usage(prompt=4200, completion=90, cached=0, reasoning=30),
+            usage=Usage(prompt=12_100, completion=90, cached=0, reasoning=30),
             delay=0.4,
         ),
         fail(429, "Rate limit reached", headers={"Retry-After": "1"}),
         Reply(
             text="The settings format changed, so there should be a migration guide.",
             tools=[("read_file", {"path": "MIGRATING.md"})],
-            usage=Usage(prompt=4500, completion=60, cached=4096, reasoning=0),
+            usage=Usage(prompt=12_400, completion=60, cached=12_032, reasoning=0),
             delay=0.3,
         ),
         Reply(
             tools=[("delegate_task", {"goal": GOAL})],
-            usage=Usage(prompt=4700, completion=70, cached=4480, reasoning=0),
+            usage=Usage(prompt=12_500, completion=70, cached=12_288, reasoning=0),
             delay=0.3,
         ),
-        say(ANSWER, usage=Usage(prompt=5000, completion=40, cached=4608, reasoning=0), delay=0.4),
+        say(ANSWER, usage=Usage(prompt=12_800, completion=40, cached=12_416, reasoning=0), delay=0.4),
     ],
     GOAL: [
         Reply(
             tools=[("read_file", {"path": "todo.txt"})],
-            usage=Usage(prompt=1800, completion=30, cached=0, reasoning=0),
+            usage=Usage(prompt=8800, completion=30, cached=0, reasoning=0),
             delay=0.3,
         ),
-        say("One item is open: the migration guide.", usage=Usage(1900, 20, cached=1792, reasoning=0), delay=0.3),
+        say("One item is open: the migration guide.", usage=Usage(8900, 20, cached=8704, reasoning=0), delay=0.3),
     ],
 }
 
@@ -76,13 +75,6 @@ def clone_folder() -> Path | None:
     return folder if is_clone else None
 
 
-def hermes_python() -> str:
-    """A Python that starts Hermes in any home. The package manager's own refuses a home that it has not prepared."""
-    if environment := managed_environment():
-        return str(environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
-    return sys.executable
-
-
 def run_demo(
     root: Path,
     *,
@@ -97,13 +89,14 @@ def run_demo(
     """
     with ScriptedModel(SCRIPT) as model:
         place = ThrowawayHome(root, model)
+        place.configure({"platform_toolsets": {"cli": ["hermes-cli"]}})  # the default, as a newcomer has it
         write_files(place.project)
         if folder := clone_folder():
             place.copy_plugin(folder, PLUGIN_NAME)
         place.enable([PLUGIN_NAME])
         place.configure(plugin_settings(merge({"prices": PRICES}, settings or {})))
         result = subprocess.run(
-            [hermes_python(), "-m", "hermes_cli.main", "-z", PROMPT, "--toolsets", ",".join(TOOLSETS)],
+            [hermes_python(), "-m", "hermes_cli.main", "-z", PROMPT],
             cwd=place.project,
             env={**place.environment(), **(env or {})},
             stdin=subprocess.DEVNULL,

@@ -64,6 +64,8 @@ class CronJob:
     last_status: str | None  # None before its first run
     undelivered: bool  # the output of its last run did not get where it should
     due: float | None
+    runs_agent: bool = True
+    toolsets: Sequence[str] = ()  # its own list; with none it has that of the platform `cron`
 
 
 def hermes_version() -> str | None:
@@ -110,7 +112,7 @@ def loaded_here() -> Loading | None:
 
 def load_afresh(home: Path, env: Mapping[str, str]) -> Loading | None:
     """Has a new process load its plugins. None if Hermes finds no copy of ours."""
-    done = _python(home, env, "-c", _LOAD)
+    done = run_python(home, env, "-c", _LOAD)
     answer = next((line for line in reversed(done.stdout.splitlines()) if line.startswith("[[")), None)
     if answer is None:
         raise Unanswered(f"Hermes's plugin manager ended with exit code {done.returncode}.")
@@ -120,7 +122,7 @@ def load_afresh(home: Path, env: Mapping[str, str]) -> Loading | None:
 def run_hermes(home: Path, env: Mapping[str, str], *arguments: str) -> str:
     """What the command printed. Hermes's exit code does not say whether it worked."""
     profile = ("--profile", "default") if (home / "active_profile").exists() else ()
-    done = _python(home, env, "-m", "hermes_cli.main", *profile, *arguments)
+    done = run_python(home, env, "-m", "hermes_cli.main", *profile, *arguments)
     return done.stdout + done.stderr
 
 
@@ -163,6 +165,8 @@ def _job(job: Mapping[str, Any]) -> CronJob:
         last_status="error" if job.get("state") == "error" else job.get("last_status"),  # it cannot be scheduled
         undelivered=bool(job.get("last_delivery_error")),
         due=datetime.fromisoformat(job["next_run_at"]).timestamp() if job.get("next_run_at") else None,
+        runs_agent=not job.get("no_agent"),
+        toolsets=tuple(map(str, job.get("enabled_toolsets") or ())),
     )
 
 
@@ -174,7 +178,8 @@ def _loading(plugins: Sequence[Mapping[str, Any]], file: str | None) -> Loading 
     return Loading(bool(entry["enabled"]), entry["source"], folder, entry["hooks"], entry["error"] or "")
 
 
-def _python(home: Path, env: Mapping[str, str], *arguments: str) -> subprocess.CompletedProcess[str]:
+def run_python(home: Path, env: Mapping[str, str], *arguments: str) -> subprocess.CompletedProcess[str]:
+    """Run Hermes's Python in a home, to its end. Raises Unanswered."""
     try:
         return subprocess.run(
             [sys.executable, "-P", *arguments],

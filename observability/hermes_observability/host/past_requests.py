@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import subprocess
-import sys
 from functools import lru_cache
 from pathlib import Path
 
 from hermes_observability._util.guard import log
 from hermes_observability.host.home import config_source
+from hermes_observability.host.inspection import Unanswered, run_python
 from hermes_observability.host.state import query
 from hermes_observability.model.spans import Json
 
-_TIMEOUT_SECONDS = 60
 # In a process of its own, because Hermes binds its tools and plugins to one home when it imports them.
 _ASK = """
 import json, sys
@@ -43,19 +41,12 @@ def offered_tools(home: Path, platforms: tuple[str, ...]) -> dict[str, list[Json
     """
     try:
         return _ask(home, platforms, config_source(home))
-    except (OSError, ValueError, IndexError, subprocess.SubprocessError) as error:
+    except (Unanswered, ValueError, IndexError) as error:
         log.debug("Hermes did not list its tools: %r", error)
         return {}
 
 
 @lru_cache(maxsize=8)
 def _ask(home: Path, platforms: tuple[str, ...], _config: bytes) -> dict[str, list[Json]]:
-    done = subprocess.run(
-        [sys.executable, "-P", "-c", _ASK, *platforms],
-        env={**os.environ, "HERMES_HOME": str(home), "HERMES_DISABLE_LAZY_INSTALLS": "1"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=_TIMEOUT_SECONDS,
-        check=True,
-    )
+    done = run_python(home, {**os.environ, "HERMES_DISABLE_LAZY_INSTALLS": "1"}, "-c", _ASK, *platforms)
     return dict(json.loads(done.stdout.splitlines()[-1]))

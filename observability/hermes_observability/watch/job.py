@@ -16,21 +16,31 @@ from hermes_observability.insights.health.checks import Check, age, ago, failed,
 
 JOB_NAME = "hermes-observability watch"
 SCRIPT = "hermes_observability_watch.py"
+#: By period: the schedule, and the same in words.
+DIGESTS = {"daily": ("0 9 * * *", "every day at 9:00"), "weekly": ("0 9 * * 1", "on Mondays at 9:00")}
 _OVERDUE = 600  # seconds; the gateway looks for due jobs every minute
 _HOME_CHANNEL = re.compile(r"([A-Z_]+)_HOME_(?:CHANNEL|ROOM|ADDRESS)")
 _AGAIN = "Run `hermes trace watch --install` again."
 
 
-def script_path(home: Path) -> Path:
-    return home / "scripts" / SCRIPT
+def script_path(home: Path, script: str = SCRIPT) -> Path:
+    return home / "scripts" / script
+
+
+def digest_name(period: str) -> str:
+    return f"hermes-observability {period} digest"
+
+
+def digest_script(period: str) -> str:
+    return f"hermes_observability_{period}.py"
 
 
 def is_watch(job: CronJob) -> bool:
     return Path(job.script).name == SCRIPT
 
 
-def watch_job(home: Path) -> CronJob | None:
-    return next(filter(is_watch, cron_jobs(home)), None)
+def watch_job(home: Path, script: str = SCRIPT) -> CronJob | None:
+    return next((job for job in cron_jobs(home) if Path(job.script).name == script), None)
 
 
 def home_channels(env: Mapping[str, str]) -> list[str]:
@@ -68,16 +78,25 @@ def _delivery(typed: str, env: Mapping[str, str]) -> str:
 
 def install(profile: Profile, deliver: str, minutes: int) -> str:
     """Makes the job, or brings the one there is up to date. Gives what Hermes said."""
-    home, schedule = profile.home, f"every {minutes}m"
-    replace_file(script_path(home), Path(__file__).with_name("script.py").read_bytes())
-    if job := watch_job(home):
+    return _install(profile, JOB_NAME, SCRIPT, f"every {minutes}m", deliver, minutes)
+
+
+def install_digest(profile: Profile, deliver: str, period: str) -> str:
+    """Likewise for the daily or the weekly digest, which is a job of its own."""
+    return _install(profile, digest_name(period), digest_script(period), DIGESTS[period][0], deliver, None)
+
+
+def _install(profile: Profile, name: str, script: str, schedule: str, deliver: str, minutes: int | None) -> str:
+    home = profile.home
+    replace_file(script_path(home, script), Path(__file__).with_name("script.py").read_bytes())
+    if job := watch_job(home, script):
         said = run_hermes(home, profile.env, "cron", "edit", job.id, "--schedule", schedule, f"--deliver={deliver}")
         if not job.active:
             said += run_hermes(home, profile.env, "cron", "resume", job.id)
     else:
-        options = ("--name", JOB_NAME, "--no-agent", "--script", SCRIPT, f"--deliver={deliver}")
+        options = ("--name", name, "--no-agent", "--script", script, f"--deliver={deliver}")
         said = run_hermes(home, profile.env, "cron", "create", schedule, *options)
-    job = watch_job(home)
+    job = watch_job(home, script)
     if job is None or (job.active, job.deliver, job.minutes) != (True, deliver, minutes):
         raise Unanswered(f"Hermes did not make the job. It said:\n{said.strip()}")
     return said

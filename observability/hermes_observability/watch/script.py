@@ -20,13 +20,22 @@ def _find_code(home: Path) -> None:
         sys.modules[_PACKAGE] = module_from_spec(spec)
 
 
+def _report(home: Path, name: str) -> str:
+    """The end of the script's name says which job it is: `watch`, or the period of a digest."""
+    if name == "watch":
+        from hermes_observability.watch.report import report
+
+        return report(home)
+    from hermes_observability.watch.digest import digest
+
+    return digest(home, name).text()
+
+
 def main(script: Path) -> None:
     home, note = script.parents[1], script.with_suffix(".broken")
     _find_code(home)
     try:
-        from hermes_observability.watch.report import report
-
-        text = report(home)
+        text = _report(home, script.stem.rpartition("_")[2])
     except Exception as error:  # an exit code would make cron repeat the alarm at every tick
         if not note.exists():
             missing = f"{error.name} cannot be imported" if isinstance(error, ImportError) else type(error).__name__

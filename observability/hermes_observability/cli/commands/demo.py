@@ -1,8 +1,6 @@
 """`hermes trace demo`"""
 
 import argparse
-import os
-import shlex
 import shutil
 import subprocess
 import sysconfig
@@ -12,15 +10,19 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from hermes_observability._util.install import install_command, managed_environment
+from hermes_observability._util.install import hermes_python, install_command, managed_environment
+from hermes_observability.api import JournalReader
 from hermes_observability.cli.arguments import add_json
+from hermes_observability.cli.context_page import context_page
 from hermes_observability.cli.delivery import Delivery, deliver
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, columns, emit, emit_json, remark
 from hermes_observability.cli.trace_page import trace_page
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.delivery.drain import Limits
-from hermes_observability.demo.turn import DemoRun, hermes_python, run_demo
+from hermes_observability.demo.turn import DemoRun, run_demo
+from hermes_observability.host.commands import in_home
+from hermes_observability.insights.context.report import Context
 from hermes_observability.insights.health.destinations import breaks_delivery
 from hermes_observability.insights.traces import Trace, read_trace
 from hermes_observability.journal.database import Journal, data_directory
@@ -51,12 +53,15 @@ def run(args: argparse.Namespace) -> int:
         for line in str(failure).split("\n"):
             remark(line)
         return 1
+    with JournalReader(demo.home) as journal:
+        context = journal.context(trace.turn.id)
     ok = not problems and all(delivery.ok and not delivery.dropped for delivery in deliveries)
     if args.json:
         own = {"ok": ok, "home": str(demo.home), "view_command": view_command(demo.home), "problems": problems}
-        emit_json({**own, **trace.json(), "destinations": [delivery.json() for delivery in deliveries]})
+        sent = [delivery.json() for delivery in deliveries]
+        emit_json({**own, **trace.json(), "context": context.json(), "destinations": sent})
     else:
-        emit([*trace_page(trace, columns()), *_ending(demo.home, deliveries, problems)])
+        emit([*trace_page(trace, columns()), *_context(context), *_ending(demo.home, deliveries, problems)])
     return 0 if ok else 1
 
 
@@ -96,16 +101,8 @@ def _send(journal: Journal, destinations: Sequence[DestinationSpec]) -> list[Del
 
 def view_command(home: Path) -> str:
     """`hermes plugins install` brings no `hermes-trace`, and a virtual environment need not be on PATH."""
-    words, variables = [hermes_python(), "-m", "hermes_cli.main", "trace"], {"HERMES_HOME": str(home)}
-    if managed_environment():  # `hermes` would first build the demo's home an environment of its own
-        variables |= {"HERMES_DISABLE_LAZY_INSTALLS": "1", "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
-    else:
-        words = _script() or words
-    if os.name == "nt":  # for PowerShell
-        settings = "".join(f"$env:{name}={_powershell(value)}; " for name, value in variables.items())
-        return f"{settings}& {' '.join(map(_powershell, words))} view last"
-    settings = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
-    return f"{settings}{shlex.join(words)} view last"
+    script = None if managed_environment() else _script()  # there `hermes` would first build the home an environment
+    return in_home(home, [*(script or [hermes_python(), "-m", "hermes_cli.main", "trace"]), "view", "last"])
 
 
 def _script() -> list[str] | None:
@@ -116,8 +113,12 @@ def _script() -> list[str] | None:
     return None
 
 
-def _powershell(word: str) -> str:
-    return "'" + word.replace("'", "''") + "'"
+def _context(context: Context) -> Iterator[Line]:
+    yield from ([], [("hermes trace context", "bold")])
+    # Its commands are left out: pasted, they would change the user's own home.
+    advice = [replace(each, command=None, config=None) for each in context.advice]
+    yield from context_page(replace(context, advice=advice, notes=()), columns(), 4)
+    yield ["For advice on your own agent, with the commands: `hermes trace import`, then `hermes trace context`."]
 
 
 def _ending(home: Path, deliveries: Sequence[Delivery], problems: Sequence[str]) -> Iterator[Line]:

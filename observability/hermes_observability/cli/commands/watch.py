@@ -3,9 +3,11 @@
 import argparse
 import json
 import re
+from functools import partial
 
-from hermes_observability.cli.arguments import add_json
+from hermes_observability.cli.arguments import add_json, argument_type
 from hermes_observability.cli.main import UsageError
+from hermes_observability.insights.filters import one_of
 
 _MINUTES = {"m": 1, "h": 60, "d": 1440}
 
@@ -13,6 +15,14 @@ _MINUTES = {"m": 1, "h": 60, "d": 1440}
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "It prints only what has changed since its last run, and exits 0."
     parser.add_argument("--install", action="store_true", help="make or update the job in Hermes's cron")
+    parser.add_argument(
+        "--digest",
+        nargs="?",
+        const="daily",
+        type=argument_type(one_of("daily", "weekly")),
+        metavar="PERIOD",
+        help="print the daily (the default) or weekly digest: spend, new errors and advice; --install schedules it",
+    )
     parser.add_argument("--deliver", metavar="TARGET", help="where the job reports: local, telegram, slack:CHAT_ID ...")
     parser.add_argument("--every", type=_interval, metavar="TIME", help="how often it runs: 15m (the default), 2h, 1d")
     parser.add_argument("--dry-run", action="store_true", help="write nothing: neither the job nor what was reported")
@@ -23,11 +33,18 @@ def run(args: argparse.Namespace) -> int:
     from hermes_observability.config.profile import load_profile
     from hermes_observability.watch.report import changes, report
 
+    if args.digest and args.every:
+        raise UsageError("A digest is daily or weekly, so --every does not go with it.")
     if args.install:
         return _install(args)
     if args.deliver or args.every:
         raise UsageError("--deliver and --every go with --install.")
-    if args.json:
+    if args.digest:
+        from hermes_observability.watch.digest import digest
+
+        found = digest(args.home, args.digest)
+        print(json.dumps(found.json(), indent=2) if args.json else found.text().rstrip())
+    elif args.json:
         lines = changes(load_profile(args.home), remember=not args.dry_run)
         print(json.dumps({"changes": [line.removeprefix("- ") for line in lines]}, indent=2))
     else:
@@ -46,14 +63,20 @@ def _install(args: argparse.Namespace) -> int:
         raise UsageError("--json does not go with --install.")
     profile = load_profile(args.home)
     try:
-        old = job.watch_job(args.home)
-        deliver = job.choose_delivery(args.deliver, old, profile.env, Questions())
-        minutes = args.every or (old and old.minutes) or 15
-        plan = f'the job "{job.JOB_NAME}": every {minutes} min, with no model, reporting to {deliver}.'
-        if args.dry_run:
-            say(f"Would write {job.script_path(args.home)}, and {'update' if old else 'make'} {plan}")
+        script = job.digest_script(args.digest) if args.digest else job.SCRIPT
+        old = job.watch_job(args.home, script)
+        deliver = job.choose_delivery(args.deliver, old or job.watch_job(args.home), profile.env, Questions())
+        if args.digest:
+            name, when = job.digest_name(args.digest), job.DIGESTS[args.digest][1]
+            install = partial(job.install_digest, profile, deliver, args.digest)
         else:
-            say(job.install(profile, deliver, minutes).rstrip())
+            minutes = args.every or (old and old.minutes) or 15
+            name, when, install = job.JOB_NAME, f"every {minutes} min", partial(job.install, profile, deliver, minutes)
+        plan = f'the job "{name}": {when}, with no model, reporting to {deliver}.'
+        if args.dry_run:
+            say(f"Would write {job.script_path(args.home, script)}, and {'update' if old else 'make'} {plan}")
+        else:
+            say(install().rstrip())
             say(f"Installed {plan}")
     except Refused as error:
         raise UsageError(str(error)) from error

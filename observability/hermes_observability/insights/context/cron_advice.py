@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hermes_observability.host.cron_jobs import active_jobs, hermes_command
+from hermes_observability.host.commands import hermes_command
 from hermes_observability.insights.context.report import Advice
 from hermes_observability.insights.context.survey import Survey
 from hermes_observability.journal.prompt_use import different_runs
@@ -14,7 +14,7 @@ _RUNS_COMPARED = 500
 
 
 def advise(found: Survey) -> Iterator[Advice]:
-    jobs = active_jobs(found.home)
+    jobs = found.jobs
     for scope, tally in found.tallies.items():
         runs = found.rows[scope][-_RUNS_COMPARED:]
         if not tally.offer or (job := jobs.get(tally.offer.job_id or "")) is None or len(runs) < _LEAST_RUNS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import reduce
 
-from hermes_observability.host.cron_jobs import hermes_command
+from hermes_observability.host.commands import hermes_command
 from hermes_observability.host.home import dig
 from hermes_observability.insights.context.pieces import EXCESS, RESULT_CHARS, Piece
 from hermes_observability.insights.context.report import Advice

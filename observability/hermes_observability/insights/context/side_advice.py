@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hermes_observability._util.units import counted, money
-from hermes_observability.host.cron_jobs import hermes_command
+from hermes_observability.host.commands import hermes_command
 from hermes_observability.host.home import dig
 from hermes_observability.insights.context.report import Advice
 from hermes_observability.insights.context.survey import Survey

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.host.inspection import CronJob, Unanswered, cron_jobs
 from hermes_observability.host.past_requests import offered_tools
 from hermes_observability.host.toolsets import Toolsets, list_name
 from hermes_observability.insights.context import sample
@@ -50,6 +51,14 @@ class Survey:
     @cached_property
     def used(self) -> Mapping[Scope, ToolsUsed]:
         return prompt_use.tools_used(self.journal)
+
+    @cached_property
+    def jobs(self) -> Mapping[str, CronJob]:
+        """By id, the cron jobs that are still scheduled to run the agent."""
+        try:
+            return {job.id: job for job in cron_jobs(self.home) if job.active and job.runs_agent}
+        except Unanswered:
+            return {}
 
     @cached_property
     def agents(self) -> Mapping[Scope, ScopeSpend]:

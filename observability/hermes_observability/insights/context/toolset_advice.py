@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hermes_observability._util.units import counted
-from hermes_observability.host.cron_jobs import CronJob, active_jobs, hermes_command, set_toolsets_command
+from hermes_observability.host.commands import hermes_command, set_toolsets_command
+from hermes_observability.host.inspection import CronJob
 from hermes_observability.host.toolsets import NO_MCP, list_name
 from hermes_observability.insights.context.pieces import Piece
 from hermes_observability.insights.context.report import Advice
@@ -45,7 +46,7 @@ def advise(found: Survey) -> Iterator[Advice]:
 
 def _audiences(found: Survey, offering: Sequence[Scope]) -> Iterator[_Audience]:
     """Cron jobs share the platform's list while the same toolsets would do for all of them."""
-    jobs = active_jobs(found.home)
+    jobs = found.jobs
     for name in sorted({list_name(scope.platform) for scope in offering} - {""}):
         scopes = [scope for scope in offering if list_name(scope.platform) == name]
         history = [scope for scope in found.used if list_name(scope.platform) == name]
@@ -93,7 +94,9 @@ def _can_switch_off(found: Survey, source: Source) -> bool:
 
 
 def _list(found: Survey, audience: _Audience) -> list[str] | None:
-    return (audience.job and audience.job.toolsets) or found.toolsets.listed(audience.name)
+    return (
+        list(audience.job.toolsets) if audience.job and audience.job.toolsets else found.toolsets.listed(audience.name)
+    )
 
 
 def _unused(found: Survey, audience: _Audience) -> set[Source]:
@@ -130,7 +133,7 @@ def _list_advice(found: Survey, audience: _Audience, unused: Collection[Source])
     what = listed([counted(count, noun) for noun, count in sorted(kinds.items(), reverse=True)])
     advice = _advice(found, "unused_toolsets", f"Turn off {what} never used {where}", unused, audience)
     if audience.job:  # to a job, an empty list means the platform's
-        return replace(advice, command=set_toolsets_command(found.home, audience.job, kept or [NO_MCP]))
+        return replace(advice, command=set_toolsets_command(found.home, audience.job.id, kept or [NO_MCP]))
     config: dict[str, Json] = {"platform_toolsets": {audience.name: kept}}
     if plugins := sorted(name for kind, name in unused if kind == "toolset" and toolsets.from_plugin(name)):
         known = toolsets.listed(audience.name, "known_plugin_toolsets") or []

@@ -1,0 +1,65 @@
+"""`context`, `errors` and `diff` for the agent's tool, cut short because its answer goes into every later prompt."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from hermes_observability.chat.conversation import Conversation
+from hermes_observability.insights.context.report import Context
+from hermes_observability.insights.diff import Side, StepPair, compare
+from hermes_observability.insights.errors import WITHOUT_MESSAGES, error_groups, read_failures
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.queries import TurnRow
+from hermes_observability.model.calendar import Calendar
+from hermes_observability.model.spans import Json
+
+_LISTED = 10
+_PART = ("kind", "name", "tokens", "cost_usd")
+_ADVICE = ("title", "evidence", "saves_tokens_per_call", "saves_usd_per_month", "few_turns", "command", "config")
+_ERROR = ("source", "name", "type", "example_message", "count", "wasted_seconds", "wasted_usd", "example_turn")
+
+
+def context(report: Context) -> Json:
+    return {
+        "summary": report.summary,
+        "prompt_tokens": report.prompt_tokens,
+        "parts": [_some(part, _PART) for part in report.parts[:_LISTED]],
+        "tokens_of_other_parts": sum(part.tokens for part in report.parts[_LISTED:]),
+        "advice": [_some(advice, _ADVICE) for advice in report.advice[:3]],
+        "notes": [
+            *report.notes,
+            *["Tell the user the advice. Apply it only if they ask you to."] * bool(report.advice),
+        ],
+    }
+
+
+def errors(journal: Journal, conversation: Conversation) -> Json:
+    groups = error_groups([read_failures(journal, conversation.where)], conversation.where, Calendar())
+    return {
+        "errors": [_some(group, _ERROR) for group in groups[:_LISTED]],
+        "rarer_errors_left_out": len(groups[_LISTED:]),
+        "notes": [WITHOUT_MESSAGES] * (conversation.profile.settings.capture == "metadata"),
+    }
+
+
+def diff(journal: Journal, a: TurnRow, b: TurnRow) -> Json:
+    found = compare(Side(journal, a), Side(journal, b))
+    different = [pair for pair in found.steps if pair.differs]
+    return {
+        "a": a.root_id,
+        "b": b.root_id,
+        "summary": found.summary,
+        "changes": list(map(asdict, found.changes)),
+        "different_steps": list(map(_pair, different[:_LISTED])),
+        "later_steps_left_out": len(different[_LISTED:]),
+        "notes": found.notes,
+    }
+
+
+def _pair(pair: StepPair) -> Json:
+    sides = {name: _some(step, ("label", "outcome", "result")) for name, step in (("a", pair.a), ("b", pair.b)) if step}
+    return {**sides, "differs": pair.differs}
+
+
+def _some(record: object, names: tuple[str, ...]) -> dict[str, object]:
+    return {name: getattr(record, name) for name in names}
