@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from hermes_observability.api import open_journal
 from hermes_observability.insights.context import survey
 from hermes_observability.insights.context.pieces import system_pieces
-from hermes_observability.insights.context.tokens import apportion
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Usage
+from hermes_observability.model.tokens import apportion
 from support.big_journal import fill
 from support.conversations import SYSTEM, TOOLS, conversation, cron, days_ago, definition
 from support.replay import replay_into
@@ -118,6 +118,15 @@ def test_under_metadata_it_says_what_it_cannot_know(home, record, trace):
     assert [(part["kind"], part["tokens"]) for part in report["parts"]] == [("unknown", 2000)]
     assert report["advice"] == []
     assert "`capture: metadata` keeps no requests" in report["notes"][-1]
+
+
+def test_under_metadata_the_fixed_prompt_is_still_known(home, context, trace):
+    configure(home, {"plugins": {"entries": {"hermes-observability": {"settings": {"capture": "metadata"}}}}})
+    replay_into(home, "one_tool")
+    report = context("last")
+    assert 0 < report.fixed_tokens < report.prompt_tokens
+    (counted,) = [line for line in trace("metrics").splitlines() if line.startswith("hermes_prompt_fixed_tokens_total")]
+    assert float(counted.split()[-1]) == report.fixed_tokens
 
 
 def test_a_sample_keeps_the_totals_and_comes_close_to_the_whole(journal, context):

@@ -34,7 +34,7 @@ class Example(NamedTuple):
 class ErrorGroup:
     """The failures of one period that differ only in paths, numbers and ids."""
 
-    id: str  # the label `signature` in the metrics
+    id: str  # the same in every journal
     source: str  # tool, provider, turn or subagent
     name: str  # the tool or the model; '' for a turn or a subagent
     type: str

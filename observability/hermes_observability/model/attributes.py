@@ -97,6 +97,9 @@ CALL_NUMBER = _model(
 ATTEMPT = _model("hermes.call.attempt", "int", "Which attempt at that call this is, from 1.")
 FAILURE_REASON = _model("hermes.failure_reason", "string", "Such as `rate_limit` or `auth`. Also on retry waits.")
 MESSAGE_COUNT = _model("hermes.request.message_count", "int", "Messages in the request.")
+FIXED_TOKENS = _model(
+    "hermes.request.fixed_tokens", "int", "An estimate of the tokens in the system prompt and the tools' definitions."
+)
 CHANGED_FROM = _model(
     "hermes.request.changed_from", "int", "The first message, from 0, that was rewritten since its agent's last call."
 )

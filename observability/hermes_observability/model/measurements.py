@@ -102,6 +102,8 @@ def _model_call(span: Span, shared: Values, seconds: float | None) -> Iterator[M
         m.ERROR_TYPE: None if span.outcome is Outcome.OK else span.text(attr.ERROR_TYPE) or shared[m.OUTCOME],
     }
     yield Measurement(m.MODEL_CALLS, calls, labels)
+    fixed = min(_amount(span, attr.FIXED_TOKENS) or 0, _amount(span, attr.INPUT_TOKENS) or 0)
+    yield Measurement(m.FIXED_TOKENS, fixed or None, labels)
     yield Measurement(m.MODEL_DURATION, seconds, labels)
     yield Measurement(m.GEN_AI_DURATION, seconds, labels)
     yield Measurement(m.GEN_AI_FIRST_CHUNK, _amount(span, attr.FIRST_CHUNK), labels)

@@ -111,6 +111,12 @@ MODEL_DURATION = _histogram(
 RETRIES = _counter("hermes.retries", "{retry}", "Waits after a failed attempt.", MODEL, REASON, OUTCOME)
 RETRY_DURATION = _histogram("hermes.retry.duration", "s", _STEP_SECONDS, "How long those waits took.", REASON)
 TOKENS = _counter("hermes.tokens", "{token}", "Tokens. The types add up to the total.", MODEL, PROVIDER, TOKEN_TYPE)
+FIXED_TOKENS = _counter(
+    "hermes.prompt.fixed_tokens",
+    "{token}",
+    "An estimate of the prompt tokens that were the system prompt and the tools' definitions.",
+    *(PLATFORM, CRON_JOB, MODEL),
+)
 COST = _counter(
     "hermes.cost.usd",
     "{USD}",

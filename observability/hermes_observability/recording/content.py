@@ -9,10 +9,12 @@ from functools import partial
 
 from hermes_observability._util.content_deadline import ContentDeadline, OutOfTime
 from hermes_observability._util.guard import report
+from hermes_observability._util.jsonable import field
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Request
-from hermes_observability.model.messages import tool_definitions
+from hermes_observability.model.messages import text_of, tool_definitions
 from hermes_observability.model.spans import Json, Message
+from hermes_observability.model.tokens import estimate, estimate_definition
 from hermes_observability.privacy.values import Cleaned, Cleaner
 from hermes_observability.recording.histories import Histories
 from hermes_observability.recording.open_spans import Agent, OpenSpan
@@ -23,6 +25,7 @@ class _Toolset:
     raw: object = None
     names: frozenset[str] = frozenset()
     definitions: Sequence[Json] = ()
+    tokens: float = 0
 
 
 class ContentRecorder:
@@ -35,6 +38,7 @@ class ContentRecorder:
         self._deadline = deadline or ContentDeadline()
         self._histories = Histories(cleaner, self._deadline)
         self._toolsets: list[_Toolset] = []
+        self._system = "", 0.0  # the last system prompt, and its tokens
 
     def label(self, text: str) -> str:
         return text and self._cleaner.label(text)
@@ -65,6 +69,8 @@ class ContentRecorder:
         toolset = self._toolset(draft, request.tools)
         if toolset.definitions:
             draft.content["tools"] = toolset.definitions
+        if attr.SIDE_TASK not in draft.attributes:
+            draft.note(attr.FIXED_TOKENS, round(toolset.tokens + self._system_tokens(request)) or None)
         self.put(agent, draft, "parameters", request.parameters or None, bare=bare)
         if not bare and request.messages:
             messages = partial(self._histories.messages, agent, history)
@@ -94,6 +100,14 @@ class ContentRecorder:
         """Messages repeat prompts, arguments and results, whose own spans have noted what was masked in them."""
         return cleaned._replace(masked=[kind for kind in cleaned.masked if kind not in agent.trace.masked])
 
+    def _system_tokens(self, request: Request) -> float:
+        system = request.system
+        if not system and request.messages and field(request.messages[0], "role") in ("system", "developer"):
+            system = field(request.messages[0], "content")
+        if (text := text_of(system)) != self._system[0]:
+            self._system = text, estimate(text)
+        return self._system[1]
+
     def _toolset(self, draft: OpenSpan, raw: object) -> _Toolset:
         if not raw:
             return _Toolset()
@@ -103,7 +117,8 @@ class ContentRecorder:
                 definitions = tool_definitions(raw)
                 names = frozenset(str(tool.get("function", {}).get("name")) for tool in definitions)
                 cleaned = self._definitions(draft, definitions) if self._keep else []
-                toolset = _Toolset(list(raw) if isinstance(raw, list) else raw, names, cleaned)
+                tokens = sum(map(estimate_definition, definitions))
+                toolset = _Toolset(list(raw) if isinstance(raw, list) else raw, names, cleaned, tokens)
                 self._toolsets = [toolset, *self._toolsets[:7]]
         except Exception:
             self._unreadable(draft)

@@ -6,7 +6,6 @@ Cron strips the Langfuse variables from a script's environment, so delivery and 
 from __future__ import annotations
 
 import json
-import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -30,6 +29,8 @@ from hermes_observability.journal.locks import FileLock
 from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.recording.catch_up import catch_up
 from hermes_observability.watch.job import is_watch
+from hermes_observability.watch.text import plain
+from hermes_observability.watch.turns import check_running_turns
 
 STATE_FILE = "watch.json"
 _LOOK_BACK_NS = 86_400 * 10**9  # a span can reach the journal long after its end, as when its process died
@@ -116,6 +117,7 @@ def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, 
                     catch_up(profile, writable)
                 apply_new_prices(profile.home, profile.env)
             sight.checks += check_budget(profile.settings.budget, journal, home_calendar(profile.home).today())
+            sight.checks += check_running_turns(journal, None)
             sight.news += _new_secrets(journal, memory)
         except JournalError as error:
             sight.complete, trouble = False, error
@@ -143,8 +145,7 @@ def _watched(job: CronJob) -> bool:
 
 
 def _check_job(job: CronJob) -> Check:
-    # Cron acts on markers such as [SILENT] in what a script prints, so no error text or punctuation is passed on.
-    name = "cron job " + " ".join(re.findall(r"[\w.-]+", job.name))[:60] + f" ({job.id})"
+    name = f"cron job {plain(job.name)} ({job.id})"
     if job.last_status == "error":
         return failed(
             name, "Its last run failed, or it cannot be scheduled.", "`hermes cron list` has the error.", "run"

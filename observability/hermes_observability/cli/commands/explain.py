@@ -20,5 +20,6 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"id": turn.id, "outcome": turn.outcome, **asdict(explanation)}))
     else:
-        print(f"Turn {turn.id} ({turn.state})", *explanation.lines(), sep="\n")
+        scored = f", scored {turn.score}" if turn.score else ""
+        print(f"Turn {turn.id} ({turn.state}{scored})", *explanation.lines(), sep="\n")
     return 0

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from hermes_observability.host.past_requests import system_prompt
 from hermes_observability.insights.context.request import Measurer
-from hermes_observability.insights.context.tokens import estimate
 from hermes_observability.insights.filters import home_of
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader, TurnFilter, TurnRow, list_turns
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Content, Json, Kind, Message, Span
+from hermes_observability.model.tokens import estimate
 
 _EARLIER_TURNS = 200
 

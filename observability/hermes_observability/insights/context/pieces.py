@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hermes_observability._util.json_text import parse
 from hermes_observability.host.toolsets import Toolsets
-from hermes_observability.insights.context.tokens import estimate
 from hermes_observability.model.spans import Json, Message
+from hermes_observability.model.tokens import estimate, estimate_definition
 from hermes_observability.privacy.cutting import original_length
 
 #: The limit that advice proposes for one tool result.
@@ -33,6 +32,7 @@ class Piece(NamedTuple):
 Sized = tuple[Piece, float]
 
 NOT_CAPTURED = Piece("unknown", "not captured")
+FIXED_NOT_CAPTURED = Piece("system", "with the tools' definitions")
 NOT_IN_HISTORY = Piece("unknown", "not in Hermes's history")
 INSTRUCTIONS = Piece("system", "instructions")
 _CONTEXT_FILES = Piece("system", "context files")
@@ -79,7 +79,7 @@ def tool_pieces(definitions: Sequence[Json], toolsets: Toolsets) -> dict[Piece, 
         name = definition_name(definition)
         server = toolsets.server_of(name)
         piece = Piece("mcp_server", server, name) if server else Piece("toolset", toolsets.toolset_of(name), name)
-        pieces[piece] = estimate(json.dumps(definition, ensure_ascii=False))
+        pieces[piece] = estimate_definition(definition)
     return pieces
 
 

@@ -15,11 +15,11 @@ from hermes_observability.insights.context.report import Context, Part, by_savin
 from hermes_observability.insights.context.request import token_prices
 from hermes_observability.insights.context.sample import SAMPLE
 from hermes_observability.insights.context.survey import Progress, Survey, survey
-from hermes_observability.insights.context.tokens import apportion
 from hermes_observability.insights.period import DAY_NS, DEFAULT_DAYS
 from hermes_observability.journal import prompt_use
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter, TurnRow
+from hermes_observability.model.tokens import apportion
 
 _MONTH_DAYS = 30
 _ADVISERS = (toolset_advice, result_advice, cache_advice, cron_advice, side_advice)
@@ -99,7 +99,7 @@ def _notes(found: Survey, report: Context) -> Iterator[str]:
         yield f"The split comes from a sample of {report.turns_read:,} turns. --all reads all {report.turns:,}."
     if report.unpriced_calls:
         yield f"The dollars leave out {counted(report.unpriced_calls, 'call')} without a price or in a subscription."
-    if any(tally.tokens.get(NOT_CAPTURED) for tally in found.tallies.values()):
+    if any(NOT_CAPTURED in tally.tokens for tally in found.tallies.values()):
         metadata = found.profile.settings.capture == "metadata"
         why = "`capture: metadata` keeps no requests" if metadata else "Some requests were not kept"
         yield f"{why}, so their parts, unused tools, large results and the causes of cache misses cannot be known."

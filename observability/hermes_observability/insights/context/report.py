@@ -120,7 +120,7 @@ class Context:
         if not self.fixed_tokens:
             return text
         share = f"{self.fixed_tokens / self.prompt_tokens:.0%}"
-        least = "At least " if any(part.kind == "unknown" for part in self.parts) else ""
+        least = "About " if any(part.kind == "unknown" for part in self.parts) else ""
         return f"{text} {least}{share} of them were the system prompt and tool definitions, which every call repeats."
 
     def json(self) -> dict[str, object]:

@@ -29,6 +29,11 @@ class TokenPrices(NamedTuple):
     def of(self, usage: Usage) -> float:
         return usage.cache_read * self.cache_read + usage.cache_write * self.cache_write + usage.input * self.uncached
 
+    def of_first(self, tokens: float, usage: Usage) -> float:
+        """The cost of the start of a prompt. A cache serves the start, and takes in what follows."""
+        read, cached = min(tokens, usage.cache_read), min(tokens, usage.cache_read + usage.cache_write)
+        return read * self.cache_read + (cached - read) * self.cache_write + (tokens - cached) * self.uncached
+
 
 def token_prices(usage: Usage, cost_usd: float | None, parts: Mapping[str, object]) -> TokenPrices:
     """From a call's cost and its `hermes.cost.*` parts. A kind of token that it did not use gets the usual ratio."""
@@ -115,17 +120,16 @@ class Split(NamedTuple):
 
 
 def split(usage: Usage, prices: TokenPrices, tools: float, history: History, scale: float) -> Split:
-    """A cache serves the start of a prompt, and takes in what follows. The tools come first, then the messages."""
+    """The tools come first in a prompt, and so in its cache, then the messages."""
     whole = history.up_to(history.tokens)
     usd = {piece: tokens * scale * prices.uncached for piece, tokens in whole.items()}
-    tools_usd = tools * scale * prices.uncached
     cached = (
         (usage.cache_read + usage.cache_write, prices.cache_write - prices.uncached),
         (usage.cache_read, prices.cache_read - prices.cache_write),
     )
     for end, difference in cached:
         if end and difference:
-            tools_usd += min(tools * scale, end) * difference
             for piece, tokens in history.up_to(end / scale - tools).items():
                 usd[piece] += tokens * scale * difference
+    tools_usd = prices.of_first(tools * scale, usage)
     return Split(scale, tools_usd, {piece: tokens * scale for piece, tokens in whole.items()}, usd)

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hermes_observability.insights.cache import Cause, lost_tokens, miss_cause, seconds_between
-from hermes_observability.insights.context.pieces import NOT_CAPTURED, NOT_IN_HISTORY, Piece
+from hermes_observability.insights.context.pieces import FIXED_NOT_CAPTURED, NOT_CAPTURED, NOT_IN_HISTORY, Piece
 from hermes_observability.insights.context.report import CallParts
 from hermes_observability.insights.context.request import Amounts, History, Measurer, prices_of, split
-from hermes_observability.insights.context.tokens import apportion
 from hermes_observability.insights.findings import model_name
 from hermes_observability.journal.queries import TurnRow
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Span, Usage
+from hermes_observability.model.tokens import apportion
 
 HOUR_CACHE_SECONDS = 3600
 _HOUR_CACHE_EXTRA = 2 / 1.25 - 1  # Anthropic's price of a write for an hour, over that for five minutes
@@ -116,9 +116,11 @@ class TurnCounter:
         tally.prompt_tokens += usage.prompt * self._weight
         tally.cost_usd += (call.cost_usd or 0) * self._weight
         if not call.content.get("messages"):
-            missing = NOT_IN_HISTORY if imported else NOT_CAPTURED
-            self._usd[missing] += prices.of(usage)
-            return {missing: usage.prompt}
+            fixed = min(call.count(attr.FIXED_TOKENS), usage.prompt)
+            rest_piece, fixed_usd = NOT_IN_HISTORY if imported else NOT_CAPTURED, prices.of_first(fixed, usage)
+            self._usd[FIXED_NOT_CAPTURED] += fixed_usd
+            self._usd[rest_piece] += prices.of(usage) - fixed_usd
+            return {FIXED_NOT_CAPTURED: fixed, rest_piece: usage.prompt - fixed}
         history, definitions = self._histories[call.parent_id], call.content.get("tools", ())
         history.update(call.content["messages"])
         tools = self._measurer.tools(definitions)

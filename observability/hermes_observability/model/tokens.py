@@ -1,13 +1,16 @@
 """Estimates how many tokens a text has, with no tokenizer.
 
-Only the ratios between estimates matter, because each request is scaled to the count that its provider reported. The
+`context` scales each request to the count that its provider reported, so there only the ratios matter. The
 weights are a least-squares fit to the tokenizers of Llama 3, Mistral and SmolLM2, on prompts, tool definitions, code,
 logs, listings and prose in eight languages.
 """
 
+import json
 import re
 from collections.abc import Mapping
 from typing import TypeVar
+
+from hermes_observability.model.spans import Json
 
 _Key = TypeVar("_Key")
 
@@ -56,6 +59,11 @@ def estimate(text: str) -> float:
     count = read.encode(errors="replace").translate(_TABLE).count
     tokens = sum(count(pattern) * weight for pattern, weight in _WEIGHTS.items())
     return tokens * len(text) / max(1, len(read)) + images * IMAGE_TOKENS
+
+
+def estimate_definition(definition: Json) -> float:
+    """The tokens of a tool's definition, which most chat templates write as JSON."""
+    return estimate(json.dumps(definition, ensure_ascii=False, default=str))
 
 
 def apportion(total: int, shares: Mapping[_Key, float]) -> dict[_Key, int]:
