@@ -38,7 +38,8 @@ def as_far_as(found, expected):
         return {key: as_far_as(found.get(key), value) for key, value in expected.items()}
     if isinstance(expected, list) and isinstance(found, list) and len(found) == len(expected):
         return list(map(as_far_as, found, expected))
-    return found
+    # A sum's last digit depends on the order of adding.
+    return expected if isinstance(expected, float) and found == pytest.approx(expected, rel=1e-12) else found
 
 
 def test_it_reads_as_it_did_before_and_after_a_writer_migrates_it(tmp_path, expected):

@@ -1,4 +1,7 @@
-"""Reads the sums of model calls: `spend` for the turns in the journal, `spend_history` for those that are gone."""
+"""Reads the sums of model calls: `spend` for the turns in the journal, `spend_history` for those that are gone.
+
+`spend_totals` has the same sums as `spend` in fewer rows, and serves the reports that need no turn.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +33,10 @@ _SUMS = f"""sum(calls), sum(failed_calls),
 _FROM = """(start_s * 1000000000 >= :{0} OR ((start_s + 900) * 1000000000 > :{0}
   AND (SELECT start_ns FROM turns WHERE id = turn) >= :{0}))"""
 _HISTORY_FROM = "start_s >= (:{0} - 1) / 1000000000 + 1"
+_QUARTER_NS = 900 * 10**9
+_TOTALLED = """start_s, model, provider, cost_status, calls, failed_calls, calls_without_usage, prompt_tokens,
+  output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, cache_savings_usd, listed_calls,
+  list_usd"""
 _LIST = "(SELECT value FROM json_each(:{}))"
 
 Rows = list[tuple[tuple[Any, ...], Spend]]
@@ -52,6 +59,8 @@ def chooses_turns(where: TurnFilter) -> bool:
 
 def sums(journal: Journal, columns: Sequence[str], where: TurnFilter) -> Rows:
     """Grouped by columns of `spend` or `turns`. The filter's times and model choose calls; the rest chooses turns."""
+    if set(columns) <= set(LASTING) and not chooses_turns(where):
+        return _grouped(journal, columns, *_totals(where))
     return _grouped(journal, columns, *_source(where, turns=not set(columns) <= set(_OF_CALLS)))
 
 
@@ -142,6 +151,20 @@ def _source(where: TurnFilter, *, turns: bool) -> tuple[str, dict[str, object]]:
     tables = "spend JOIN turns ON turns.id = turn" if turns or parameters else "spend"
     conditions, limits = _limits(where, _FROM)
     return f"FROM {tables} WHERE {' AND '.join([condition, *conditions])}", parameters | limits
+
+
+def _totals(where: TurnFilter) -> tuple[str, dict[str, object]]:
+    """Whole quarters of an hour come from `spend_totals`, and the one or two that a limit cuts from `spend`."""
+    conditions, parameters = _limits(where, _HISTORY_FROM)
+    limits = [ns for ns in (where.since_ns, where.until_ns) if ns is not None and ns % _QUARTER_NS]
+    if not limits:
+        return f"FROM spend_totals AS spend WHERE {' AND '.join(conditions)}", parameters
+    cut = ", ".join(str(ns // _QUARTER_NS * 900) for ns in limits)
+    whole = f"SELECT {_TOTALLED} FROM spend_totals AS spend WHERE {' AND '.join(conditions)} AND start_s NOT IN ({cut})"
+    # The models and `calls > 0` let SQLite use the index `spend_by_model`.
+    parts = f"""SELECT {_TOTALLED} FROM spend WHERE {" AND ".join(_limits(where, _FROM)[0])} AND start_s IN ({cut})
+      AND calls > 0 AND model IN (SELECT model FROM spend_totals WHERE start_s IN ({cut}))"""
+    return f"FROM ({whole} UNION ALL {parts}) AS spend", parameters
 
 
 def _limits(where: TurnFilter, starts_from: str) -> tuple[list[str], dict[str, object]]:

@@ -1,0 +1,1 @@
+CREATE TEMP VIEW spend_totals AS SELECT * FROM temp.spend;
