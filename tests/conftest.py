@@ -1,5 +1,6 @@
 import logging
 import os
+import time
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -42,6 +43,16 @@ def _test_home(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def home(_test_home):
     return Home()
+
+
+@pytest.fixture
+def midday():
+    """A time zone in which it is about noon, for a test that must not see the day or the month change."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", f"NOON{time.gmtime().tm_hour - 12:+}")
+        time.tzset()
+        yield
+    time.tzset()
 
 
 @pytest.fixture
