@@ -8,6 +8,7 @@ import json
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from urllib.parse import unquote
 
 from google.protobuf.message import DecodeError
 
@@ -28,6 +29,7 @@ class LangfuseStandIn(HttpBackend):
         self.can_read = can_read  # False: a server before v4, whose observations route is 404
         self.can_filter = self.takes_scores = True
         self.page_size = 1000
+        self.datasets, self.items = {}, {}  # by name, and by id
         self.scores = {}  # events by score id, day and name: Langfuse's own key
 
     def settings(self, **more):
@@ -60,7 +62,11 @@ class LangfuseStandIn(HttpBackend):
             ("POST", "/api/public/ingestion"): self.takes_scores and self._ingestion,
             ("GET", OBSERVATIONS): self.can_read and self._observations,
             ("GET", "/api/public/projects"): self._projects,
+            ("POST", "/api/public/v2/datasets"): self._add_dataset,
+            ("POST", "/api/public/dataset-items"): self._add_item,
         }.get((request.method, request.path))
+        if request.method == "GET" and re.fullmatch("/api/public/(v2/datasets|dataset-items)/[^/]+", request.path):
+            route = self._dataset_or_item
         if page := re.fullmatch("/project/project-1/traces/([0-9a-f]{32})", request.path):
             return Response(200 if page[1] in self.traces() else 404, b"<!DOCTYPE html>", {"content-type": "text/html"})
         if not route:
@@ -96,6 +102,25 @@ class LangfuseStandIn(HttpBackend):
             else:
                 result["errors"].append({"id": event["id"], "status": 400, "message": "Invalid request data"})
         return json_response(207, result)
+
+    def _add_dataset(self, request):
+        name = json.loads(request.body)["name"]
+        return json_response(200, self.datasets.setdefault(name, {"id": f"dataset-{len(self.datasets)}", "name": name}))
+
+    def _add_item(self, request):
+        """It replaces an item with the same id, which must be in the same dataset."""
+        item = json.loads(request.body)
+        if item["datasetName"] not in self.datasets:
+            return json_response(404, {"message": "Dataset not found"})
+        if self.items.get(item["id"], item)["datasetName"] != item["datasetName"]:
+            return json_response(409, {"message": "The id is in another dataset"})
+        self.items[item["id"]] = item
+        return json_response(200, item)
+
+    def _dataset_or_item(self, request):
+        route, _, key = request.path.rpartition("/")
+        found = (self.items if route.endswith("items") else self.datasets).get(unquote(key))
+        return json_response(200, found) if found else json_response(404, {"message": "Not found"})
 
     def _projects(self, request):
         newer = {"organization": {"id": "o", "name": "O"}} if self.version >= (4,) else {}

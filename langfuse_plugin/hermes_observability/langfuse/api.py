@@ -1,7 +1,8 @@
-"""Questions for `setup` and `doctor`, asked with Langfuse's API client. It is too heavy for the agent's process."""
+"""What commands ask through Langfuse's API client. It is too heavy for the agent's process."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from langfuse.api import LangfuseAPI
 
 T = TypeVar("T")
+_PATIENT_ATTEMPTS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,13 +69,13 @@ def read_trace(spec: DestinationSpec, trace_id: str) -> list[Observation] | Resu
             cursor = page.meta.cursor
 
     try:
-        return _call(spec, ask)
-    except _NoReadRoute:
+        return with_client(spec, ask)
+    except NotFound:
         return None
 
 
-class _NoReadRoute(Exception):
-    pass
+class NotFound(Exception):
+    """The server has no such thing, or no such route."""
 
 
 class _Failed(Exception):
@@ -84,20 +86,28 @@ class _Failed(Exception):
 class _OwnTransport(httpx.BaseTransport):
     """Puts the client on the connection that ships spans, so that a check passes only if shipping can."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, attempts: int) -> None:
+        self._attempts = attempts
         self._client = HttpClient(target.usable_connection())
         self._url = target.connection.url
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        path = request.url.path
-        reply = self._client.exchange(request.method, path, query=dict(request.url.params))
-        if isinstance(reply, Result):
-            raise _Failed(reply)
-        if reply.status in NO_SUCH_ROUTE and path == OBSERVATIONS:
-            raise _NoReadRoute
-        if failed := failure(reply, self._url + path):
-            raise _Failed(failed)
-        return httpx.Response(reply.status, content=reply.body)
+        path, body = request.url.raw_path.decode().partition("?")[0], request.read() or None
+        headers = {"content-type": "application/json"} if body else None
+        left = self._attempts
+        while True:
+            reply = self._client.exchange(
+                request.method, path, query=dict(request.url.params), body=body, headers=headers
+            )
+            if isinstance(reply, Result):
+                raise _Failed(reply)
+            if request.method == "GET" and reply.status in (NO_SUCH_ROUTE if path == OBSERVATIONS else [404]):
+                raise NotFound
+            if not (failed := failure(reply, self._url + path)):
+                return httpx.Response(reply.status, content=reply.body)
+            if reply.status != 429 or not (left := left - 1):
+                raise _Failed(failed)
+            time.sleep(min(failed.retry_after or 10, 60))
 
     def close(self) -> None:
         self._client.close()
@@ -114,12 +124,13 @@ def _without_doubt(result: Result) -> Result:
     return replace(result, verdict=Verdict.RETRY) if result.verdict is Verdict.IN_DOUBT else result
 
 
-def _call(spec: DestinationSpec, ask: Callable[[LangfuseAPI], T]) -> T | Result:
+def with_client(spec: DestinationSpec, ask: Callable[[LangfuseAPI], T], *, patient: bool = False) -> T | Result:
+    """What `ask` gives, or why it failed. A `patient` client waits out the rate limit."""
     try:
         from langfuse.api import LangfuseAPI
         from langfuse.api.core import ApiError
 
-        transport = _OwnTransport(_target(spec))
+        transport = _OwnTransport(_target(spec), _PATIENT_ATTEMPTS if patient else 1)
     except ImportError as error:
         return missing_package(error).result
     except Unavailable as error:

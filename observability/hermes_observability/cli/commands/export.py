@@ -16,7 +16,7 @@ from hermes_observability._util.install import install_command
 from hermes_observability._util.terminal import printable
 from hermes_observability._util.units import counted
 from hermes_observability.api import JournalReader, Turn
-from hermes_observability.cli import arguments
+from hermes_observability.cli import arguments, dataset_export
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
@@ -30,7 +30,7 @@ from hermes_observability.model.destination import Unavailable
 from hermes_observability.model.spans import Span
 from hermes_observability.recording.catch_up import catch_up
 from hermes_observability.relay.atif import publish
-from hermes_observability.relay.events import calls
+from hermes_observability.relay.convertible import convertible_calls
 from hermes_observability.relay.files import replacing, writing_to
 from hermes_observability.relay.json_lines import json_line
 from hermes_observability.relay.runner import Failed, Relay
@@ -38,12 +38,19 @@ from hermes_observability.relay.steps import convert
 from hermes_observability.relay.targets import AtifTarget
 from hermes_observability.relay.trajectory import Part, Session
 
-_SPANS_AT_ONCE = 300  # each replay starts a process, and holds its requests in memory
+_SPANS_AT_ONCE = 300  # each replay starts a process
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("turn", nargs="?", help="only this turn: `last`, or the start of its id")
-    parser.add_argument("--format", required=True, type=str.lower, choices=("sqlite", "atif", "atof", "otlp-json"))
+    parser.add_argument(
+        "--format",
+        required=True,
+        type=str.lower,
+        choices=("sqlite", "atif", "atof", "otlp-json", dataset_export.FORMAT),
+    )
+    parser.add_argument("--dataset", metavar="NAME", help="for langfuse-dataset: the dataset, made if need be")
+    parser.add_argument("--to", metavar="NAME", help="for langfuse-dataset: the destination, if there are several")
     parser.add_argument("-o", "--output", metavar="PATH", help="a file; for atif, a folder or a .json file")
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
     parser.add_argument("--capture", choices=("full", "metadata"), help="`metadata` leaves out all content")
@@ -52,17 +59,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
     parser.epilog = (
         "`--session last` is the last turn's session. sqlite needs --output. Without it the others print JSON, "
-        "a line for each session (atif), event (atof) or turn (otlp-json)."
+        "a line for each session (atif), event (atof) or turn (otlp-json). "
+        "langfuse-dataset takes failed and badly scored turns, unless a turn, --outcome or --score is given."
     )
 
 
 def run(args: argparse.Namespace) -> int:
+    langfuse = dataset_export.destination(args)
     output, files = _output(args), list[Path]()
     with arguments.reader(args) as journal:
         profiles = {name: load_profile(home) for name, home in journal.homes.items()}
         for profile in profiles.values():
             _catch_up(profile)
         turns = _chosen(journal, args)
+        if langfuse:
+            return dataset_export.export(args, langfuse, journal, turns)
         spans = _spans(turns, profiles, args.capture)
         try:
             if turns and output and args.format == "sqlite":
@@ -98,7 +109,7 @@ def _output(args: argparse.Namespace) -> Path | None:
     if args.output in (None, "-"):
         if args.format == "sqlite":
             raise UsageError("A database cannot be printed. Name its file with --output.")
-        if args.json:
+        if args.json and args.format != dataset_export.FORMAT:
             raise UsageError("--json reports what --output wrote. Without --output, the export itself is printed.")
         return None
     path = Path(args.output).expanduser()
@@ -225,7 +236,8 @@ def _atif(turns: Iterable[Sequence[Span]], target: AtifTarget, *, only_one: bool
 def _atof(turns: Iterable[Sequence[Span]]) -> Iterator[bytes]:
     relay = Relay()
     for batch in _batches(turns):
-        yield from (line + b"\n" for line in relay.replay({"format": "atof"}, calls(batch)))
+        with relay.spooled({"format": "atof"}, convertible_calls(batch)) as lines:
+            yield from lines
 
 
 def _otlp(turns: Iterable[Sequence[Span]]) -> Iterator[bytes]:

@@ -1,0 +1,88 @@
+"""`hermes trace export --format langfuse-dataset`: turns that went wrong, as test cases in Langfuse."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from hermes_observability._util.terminal import printable
+from hermes_observability._util.units import counted
+from hermes_observability.api import JournalReader, Turn
+from hermes_observability.cli import arguments
+from hermes_observability.cli.main import UsageError
+from hermes_observability.cli.progress import progress_bar
+from hermes_observability.cli.screen import remark
+from hermes_observability.config.profile import load_profile
+from hermes_observability.langfuse.datasets import Item, add_items
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.spans import Outcome
+from hermes_observability.privacy.views import apply_view
+
+FORMAT = "langfuse-dataset"
+
+
+def destination(args: argparse.Namespace) -> DestinationSpec | None:
+    """Where the items go, after checking the flags. None for another format."""
+    if args.format != FORMAT:
+        if args.dataset is not None or args.to is not None:
+            raise UsageError(f"--dataset and --to go with --format {FORMAT}.")
+        return None
+    if not (args.dataset or "").strip(". \t") or not args.dataset.isprintable():
+        raise UsageError("Name the dataset with --dataset.")
+    if args.output or args.all_profiles or args.capture == "metadata":
+        raise UsageError(f"{FORMAT} takes neither --output, --all-profiles nor --capture metadata.")
+    specs = [spec for spec in load_profile(args.home).destinations if spec.type == "langfuse"]
+    if not specs:
+        raise UsageError("No Langfuse destination is set up. Run `hermes trace setup langfuse`.")
+    fitting = [spec for spec in specs if args.to in (None, spec.name)]
+    if len(fitting) != 1:
+        raise UsageError(f"Choose the Langfuse destination with --to: {', '.join(spec.name for spec in specs)}.")
+    if fitting[0].view.capture != "full":
+        raise UsageError(f"{fitting[0].name} gets metadata only, and a dataset item needs the prompt.")
+    return fitting[0]
+
+
+def export(args: argparse.Namespace, spec: DestinationSpec, journal: JournalReader, turns: Sequence[Turn]) -> int:
+    if not (args.turn or {"outcome", "score"} & arguments.filters(args).keys()):
+        turns = [turn for turn in turns if turn.score == "bad" or Outcome(turn.outcome).failed]
+    dataset, counts, failure = args.dataset.strip(), Counter[str](), None
+    if turns:
+        with progress_bar("Adding items", len(turns)) as advance:
+
+            def done(new: bool) -> None:
+                counts["added" if new else "existing"] += 1
+                advance(1)
+
+            failure = add_items(spec, dataset, _items(spec, journal, turns, counts), done)
+    if args.json:
+        figures = {name: counts[name] for name in ("added", "existing", "without_prompt")}
+        print(json.dumps({"format": FORMAT, "dataset": dataset, "turns": len(turns), **figures}))
+    elif turns:
+        added = counted(counts["added"], "item")
+        print(printable(f"Added {added} to {dataset} in {spec.name}. Already there: {counts['existing']}."))
+    if not turns:
+        remark("No turn matches. Without --outcome or --score, only failed or badly scored turns are taken.")
+    if counts["without_prompt"]:
+        remark(f"Left out, since no prompt was recorded: {counted(counts['without_prompt'], 'turn')}.")
+    if counts["unsent"] and not failure:
+        fix = f"`hermes trace ship --to {spec.name} --since TIME` sends them."
+        remark(f"Langfuse may lack the traces that {counted(counts['unsent'], 'item')} link to. {fix}")
+    if failure:
+        remark(f"{failure.cause} {failure.fix.removeprefix('It will be tried again. ')} Run this again to go on.")
+    return 0 if not failure and (counts["added"] or counts["existing"]) else 1
+
+
+def _items(
+    spec: DestinationSpec, journal: JournalReader, turns: Sequence[Turn], counts: Counter[str]
+) -> Iterator[Item]:
+    for turn in turns:
+        content = apply_view(journal.span(turn.id, turn.id), spec.view).content
+        if not content.get("input"):
+            counts["without_prompt"] += 1
+            continue
+        counts["unsent"] += spec.name not in journal.trace(turn.id, content=False).links
+        facts = {"outcome": turn.outcome, "score": turn.score, "model": turn.model, "session_id": turn.session_id}
+        facts |= {"answer": content.get("output"), "error": content.get("error")}
+        yield Item(turn.trace_id, turn.id, content["input"], {name: fact for name, fact in facts.items() if fact})
