@@ -18,10 +18,17 @@ from hermes_observability.langfuse.config import Options as LangfuseOptions
 from hermes_observability.model import attributes, metrics
 from hermes_observability.otlp import attributes as otlp_attributes
 from hermes_observability.otlp.config import Options as OtlpOptions
+from hermes_observability.otlp.exporter import ExporterOptions
 from hermes_observability.relay.options import RelayOptions
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "reference"
-DESTINATIONS = {"langfuse": LangfuseOptions, "otlp": OtlpOptions, "relay": RelayOptions, "file": FileOptions}
+DESTINATIONS = {
+    "langfuse": LangfuseOptions,
+    "otlp": OtlpOptions,
+    "exporter": ExporterOptions,
+    "relay": RelayOptions,
+    "file": FileOptions,
+}
 
 
 def pages() -> dict[str, str]:

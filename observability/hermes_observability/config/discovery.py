@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import cast
 
 from hermes_observability._util.guard import report
+from hermes_observability.config.custom_types import CustomType, installed_types
 from hermes_observability.config.settings import Settings
 from hermes_observability.config.validation import shown
 from hermes_observability.model.destination import DestinationSpec, DestinationType, Found
@@ -24,7 +25,14 @@ TYPES = {
 }
 
 
+def type_names() -> list[str]:
+    """Ours, then those of installed packages, which cannot replace ours."""
+    return list(TYPES | installed_types())
+
+
 def destination_type(name: str) -> DestinationType:
+    if name not in TYPES:
+        return CustomType(installed_types()[name])
     return cast(DestinationType, import_module(f"hermes_observability.{TYPES[name][0]}.config"))
 
 
@@ -58,9 +66,13 @@ def discover(settings: Settings, env: Mapping[str, str], plugins: Collection[str
 
 def _from_settings(name: str, raw: Mapping[str, object], env: Mapping[str, str]) -> Found:
     type = _type(raw)
-    if type not in TYPES:
+    if not _known(type):
         guess = _meant_type(name, raw)
-        fix = f"Did you mean `type: {guess}`?" if guess else f"Set it to one of {', '.join(TYPES)}."
+        fix = (
+            f"Did you mean `type: {guess}`?"
+            if guess
+            else f"Set it to one of {', '.join(type_names())}, or install its package."
+        )
         cause = f"It is {'not a known type' if type else 'missing'}, so nothing is queued for this destination."
         return Found(problems=[Problem(f"destinations.{shown(name)}.type", cause, fix)])
     try:
@@ -70,12 +82,17 @@ def _from_settings(name: str, raw: Mapping[str, object], env: Mapping[str, str])
         return Found(problems=[Problem(f"destinations.{shown(name)}", "It could not be read.", "See Hermes's log.")])
 
 
+def _known(type: str) -> bool:
+    return type in TYPES or type in installed_types()  # which reads every package's metadata
+
+
 def _type(raw: Mapping[str, object]) -> str:
     return str(raw.get("type") or "").strip().lower()
 
 
 def _meant_type(name: str, raw: Mapping[str, object]) -> str | None:
-    guesses = [guess for typed in (_type(raw), name.lower()) for guess in difflib.get_close_matches(typed, TYPES, n=1)]
+    names = type_names()
+    guesses = [guess for typed in (_type(raw), name.lower()) for guess in difflib.get_close_matches(typed, names, n=1)]
     return guesses[0] if guesses else "langfuse" if "base_url" in raw else None
 
 
@@ -89,7 +106,7 @@ def _overridden(spec: DestinationSpec, settings: Settings, named: list[Destinati
             (other.type, other.project) == (spec.type, spec.project) and spec.project and spec.secrets
             for other in named
         )
-        or any(_type(raw) not in TYPES and _meant_type(name, raw) == spec.type for name, raw in entries)
+        or any(not _known(_type(raw)) and _meant_type(name, raw) == spec.type for name, raw in entries)
     )
 
 

@@ -46,6 +46,10 @@ def probe(spec: DestinationSpec) -> Check:
             return unknown(name, cause, "Run `hermes trace doctor --send-test`.")
     if spec.type == "relay":
         return check_output(name, spec)
+    if spec.type == "exporter":
+        return unknown(
+            name, "Its exporter was made. Only a span can show more.", "Run `hermes trace doctor --send-test`."
+        )
     if spec.type == "file":
         return ok(name, f"{spec.address} can be written.")
     signals = " and ".join(sorted(spec.signals, reverse=True))
