@@ -22,6 +22,7 @@ _BARS = {
     Kind.APPROVAL: ("┄", "yellow"),
     Kind.RETRY_WAIT: ("┄", "yellow"),
     Kind.SCORE: (" ", ""),
+    Kind.CUSTOM: ("■", "cyan"),
 }
 _TELLING_ARGUMENTS = ("command", "path", "query", "pattern", "url", "name", "goal", "code")
 _HEADINGS = ("TIME", "TOKENS", "COST")
@@ -111,6 +112,8 @@ def _name(span: Span) -> tuple[str, str]:
         case Kind.APPROVAL:
             name = span.name if attr.INPUT_KIND in span.attributes else "approval"
             return name, span.text(attr.APPROVAL_CHOICE) or ""
+        case Kind.CUSTOM:
+            return span.name, ""
         case Kind.SCORE:
             return f"score {score_word(span.number(attr.SCORE_VALUE) or 0)}", _text(given or "")
     return span.kind.replace("_", " "), ""

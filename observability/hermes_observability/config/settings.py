@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from importlib.metadata import distributions
 from types import MappingProxyType
 from typing import Annotated, ClassVar, Literal
 
@@ -11,6 +12,7 @@ from hermes_observability._util.variables import truthy as truthy
 from hermes_observability._util.variables import variable as variable
 from hermes_observability.config.coercion import spelling
 from hermes_observability.config.validation import Options, shown, validate
+from hermes_observability.host.trace_context import propagated
 from hermes_observability.model.destination import View
 from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Capture
@@ -101,6 +103,9 @@ class Settings(Options):
         default="middleware",
         description="How requests are seen. `hook` stays out of the call path, but is slower and sees less.",
     )
+    propagate: list[Literal["model", "mcp"]] = Field(
+        default=[], description="Which calls get a W3C `traceparent`: `model`, `mcp` or both. Needs a restart."
+    )
     environment: str | None = Field(default=None, description="A name such as `production`, put on every span.")
     release: str | None = Field(default=None, description="A version of your own, put on every span.")
     tags: list[str] = Field(default=[], description="Labels put on every span.")
@@ -119,6 +124,11 @@ class Settings(Options):
         "retention.days": ("retention", "retain", "keep"),
         "retention.megabytes": ("retention", "retain", "keep", "gigabytes"),
     }
+
+    @field_validator("propagate", mode="before")
+    @classmethod
+    def _words(cls, typed: object) -> list[str]:
+        return sorted(propagated(typed))
 
     @field_validator("tags")
     @classmethod
@@ -173,4 +183,13 @@ def load_settings(raw: object) -> tuple[Settings, list[Problem]]:
                 now = " and ".join(f"`{setting}` is {value}" for setting, value in held.items())
                 cause = f"This has no effect here. To be safe, {now} until this is fixed."
                 problems.append(Problem(f"destinations.{place}", cause, f"Move `{key}` up, beside `destinations`."))
-    return settings, problems
+    return settings, problems + _propagation_problems(settings)
+
+
+def _propagation_problems(settings: Settings) -> list[Problem]:
+    if settings.propagate and settings.requests == "hook":
+        return [Problem("propagate", "It has no effect beside `requests: hook`.", "Remove one of the two.")]
+    if "mcp" in settings.propagate and any(each.version.startswith("1.") for each in distributions(name="mcp")):
+        cause = "This Hermes has mcp 1, whose client sends trace context only if a library instruments it."
+        return [Problem("propagate", cause, "Update Hermes to 0.22 or later.", notice=True)]
+    return []

@@ -37,6 +37,7 @@ SIDE_CALL_HOOKS = ("pre_auxiliary_call", "post_auxiliary_call")
 REQUEST_HOOK = "pre_api_request"
 MIDDLEWARE, RETURNED, RAISED = "llm_execution", "llm_execution:return", "llm_execution:raise"
 TOOL_MIDDLEWARE, SCRIPT_TOOL = "tool_execution", "tool_execution:return"
+CUSTOM_SPAN = "custom_span"
 
 _UNUSED = ("conversation_history", "middleware_trace", "original_request", "original_args", "tool_call_history")
 _TEXTS = ("user_message", "assistant_response", "result", "child_goal", "child_summary", "command", "prompt")
@@ -126,7 +127,7 @@ def snapshot(hook: str, arguments: Arguments) -> int:
         if isinstance(arguments["request"], dict):
             request = arguments["request"] = dict(arguments["request"])
             size += _copy_messages(request, "messages" if "messages" in request else "input")
-    elif hook in ("post_tool_call", SCRIPT_TOOL):
+    elif hook in ("post_tool_call", SCRIPT_TOOL, CUSTOM_SPAN):
         if isinstance(arguments.get("args"), dict):
             arguments["args"] = dict(arguments["args"])
             size += sum(len(value) for value in arguments["args"].values() if type(value) is str)

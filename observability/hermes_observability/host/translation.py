@@ -273,6 +273,16 @@ def _approval_answered(source: Source, given: Arguments) -> Event:
     return events.ApprovalAnswered(source, asked.call_id, asked.command, asked.rule, asked.surface, *answer)
 
 
+def _custom_span(source: Source, given: Arguments) -> Event:
+    names = "api_request_id", "tool_call_id", "tool_name", "id", "parent_id", "name", "scope", "kind"
+    request, call, tool, id, parent, name, scope, kind = (_text(given.get(name)) for name in names)
+    times = int(given["start_ns"]), int(given["end_ns"])
+    content = given["args"] or None, given["result"], _text(given["error_message"])
+    return events.CustomSpanEnded(
+        source, request, call, tool, id, parent, name, scope, kind, *times, given["failed"], *content
+    )
+
+
 def _subagent_started(source: Source, given: Arguments) -> Event:
     source.session, source.turn = _text(given.get("parent_session_id")), _text(given.get("parent_turn_id"))
     session, identity, role = (_text(given.get(f"child_{name}")) for name in ("session_id", "subagent_id", "role"))
@@ -306,6 +316,7 @@ _READERS: Mapping[str, Callable[[Source, Arguments], Event | None]] = {
     hooks.REQUEST_HOOK: _request_hooked,
     hooks.RETURNED: _returned,
     hooks.RAISED: _raised,
+    hooks.CUSTOM_SPAN: _custom_span,
     "post_api_request": _reply_accepted,
     "api_request_error": _request_failed,
     "on_human_input_request": _input_wait,

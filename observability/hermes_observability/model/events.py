@@ -84,6 +84,11 @@ class TurnStarted(Event):
     cron_run: CronRun = CronRun()
     message: ChatMessage | None = None  # that began it
 
+    @property
+    def joins_caller(self) -> bool:
+        """Only a command-line run joins TRACEPARENT: a gateway would put every conversation into that one trace."""
+        return self.source.platform == "cli" and self.kind == "user"
+
 
 @dataclass(slots=True)
 class RequestSent(Event):
@@ -234,3 +239,23 @@ class TurnEnded(Event):
 @dataclass(slots=True)
 class SessionClosed(Event):
     pass
+
+
+@dataclass(slots=True)
+class CustomSpanEnded(Event):
+    """A span that a plugin or a library made with OpenTelemetry, while a tool ran."""
+
+    request_id: str
+    call_id: str
+    tool: str
+    id: str
+    parent_id: str  # empty directly below the tool
+    name: str
+    scope: str
+    kind: str
+    start_ns: int
+    end_ns: int
+    failed: bool
+    attributes: object
+    events: object
+    error: str

@@ -15,6 +15,11 @@ def span_id(*parts: object) -> str:
     return trace_id(*parts)[:16]
 
 
+def tool_span_id(turn: str, request: str, call: str) -> str:
+    """One that the tool's own thread can work out, from Hermes's ids of the turn, the request and the tool call."""
+    return span_id("tool", turn, request, call)
+
+
 def parse_traceparent(header: str) -> tuple[str, str] | None:
     """The trace id and span id in a W3C `traceparent`."""
     match = _TRACEPARENT.fullmatch(header.strip().lower())

@@ -25,6 +25,7 @@ class Kind(StrEnum):
     APPROVAL = "approval"
     RETRY_WAIT = "retry_wait"
     SCORE = "score"
+    CUSTOM = "custom"  # made by a plugin or a library, inside a tool
 
 
 class Outcome(StrEnum):

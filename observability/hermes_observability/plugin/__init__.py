@@ -10,6 +10,7 @@ from hermes_observability.cli import main as cli
 from hermes_observability.host import hooks
 from hermes_observability.host.extras import NEWER_HOOKS, with_extras
 from hermes_observability.host.loading import hermes_version, is_isolated, may_chat, raw_settings
+from hermes_observability.host.trace_context import TraceContext, propagated
 from hermes_observability.plugin.live import Live
 
 # One for the process, however often Hermes calls `register`: it loads plugins again, and once for each profile.
@@ -23,12 +24,14 @@ def register(ctx: Any) -> None:
     in_call_path = hasattr(ctx, "register_middleware") and not by_hook
     wanted = [*hooks.HOOKS, *(() if in_call_path else [hooks.REQUEST_HOOK])]
     registered = [hook for hook in (*wanted, *hooks.SIDE_CALL_HOOKS, *NEWER_HOOKS) if hook in known]
-    accept = with_extras(ctx, _accept_in_isolation if isolated else _live.accept)
+    context = TraceContext(propagated(settings.get("propagate")))
+    accept = context.watching(with_extras(ctx, _accept_in_isolation if isolated else _live.accept))
     for hook in registered:
         ctx.register_hook(hook, hooks.callback(hook, accept))
     if in_call_path:
-        ctx.register_middleware(hooks.MIDDLEWARE, hooks.middleware(_live.accept))
-        ctx.register_middleware(hooks.TOOL_MIDDLEWARE, hooks.tool_middleware(_live.accept))
+        ctx.register_middleware(hooks.MIDDLEWARE, context.around_model(hooks.middleware(_live.accept)))
+        observe_tool = hooks.tool_middleware(_live.accept)
+        ctx.register_middleware(hooks.TOOL_MIDDLEWARE, context.around_tool(observe_tool, _live.accept))
     _live.settings = settings
     _live.details = {
         "hermes_version": hermes_version(),

@@ -19,7 +19,7 @@ from hermes_observability.recording.reactions import Reactions
 from hermes_observability.recording.tools import Tools
 
 # These add to a turn, but are not enough to make one.
-_AFTERTHOUGHTS = (events.ResponseReceived, events.RequestRaised, events.InputAsked)
+_AFTERTHOUGHTS = (events.ResponseReceived, events.RequestRaised, events.InputAsked, events.CustomSpanEnded)
 _WRITTEN_NS = 10**9  # by when Hermes has written all the messages of a Codex turn, once it has begun to
 
 
@@ -126,6 +126,8 @@ class Assembler:
                 self._tools.input_answered(agent, event)
             case events.InputAsked():
                 self._tools.input_asked(agent, event)
+            case events.CustomSpanEnded():
+                self._tools.custom_span(agent, event)
             case events.SubagentStarted():
                 self._start_subagent(agent, event)
             case events.Answered() if not agent.closed:

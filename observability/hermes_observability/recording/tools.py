@@ -9,12 +9,13 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
     ApprovalAnswered,
     ApprovalAsked,
+    CustomSpanEnded,
     InputAnswered,
     InputAsked,
     Source,
     ToolEnded,
 )
-from hermes_observability.model.ids import span_id
+from hermes_observability.model.ids import span_id, tool_span_id
 from hermes_observability.model.spans import Kind, Outcome, ToolCall
 from hermes_observability.recording.content import ContentRecorder
 from hermes_observability.recording.open_spans import Agent, AskedTool, OpenSpan
@@ -36,7 +37,7 @@ class Tools:
             name, arguments = call["function"]["name"], _parsed(call["function"]["arguments"])
             draft = self._draft(agent, call["id"], name, arguments, source)
             # An id that the tool's own thread can work out, unless the provider gave several calls the same one.
-            identity = span_id("tool", agent.turn, request_id, call["id"])
+            identity = tool_span_id(agent.turn, request_id, call["id"])
             if agent.turn and call["id"] and identity not in agent.tool_ids:
                 draft.span_id = identity
                 agent.tool_ids.add(identity)
@@ -103,6 +104,20 @@ class Tools:
         if draft := agent.approvals.pop(event.id, None):
             draft.note(attr.APPROVAL_CHOICE, self._scribe.label(event.choice))
             agent.finish(draft, event.source.at, event.outcome)
+
+    def custom_span(self, agent: Agent, event: CustomSpanEnded) -> None:
+        """Its attributes are content, since they may hold anything. Tokens in them are thus not counted twice."""
+        tool, label, bare = (
+            tool_span_id(agent.turn, event.request_id, event.call_id),
+            self._scribe.label,
+            event.source.bare,
+        )
+        draft = agent.step(event.id, Kind.CUSTOM, label(event.name), event.start_ns, self.running(agent, event.tool))
+        draft.parent_id = event.parent_id or (tool if tool in agent.tool_ids else draft.parent_id)
+        draft.attributes |= {attr.CUSTOM_SCOPE: label(event.scope), attr.CUSTOM_KIND: event.kind}
+        for name, value in ("input", event.attributes), ("output", event.events), ("error", event.error):
+            self._scribe.put(agent, draft, name, value, bare=bare)
+        agent.finish(draft, event.end_ns, Outcome.ERROR if event.failed else Outcome.OK)
 
     def running(self, agent: Agent, name: str) -> OpenSpan | None:
         """Calls that must not overlap run in the order asked for, so the first that is open is the one."""

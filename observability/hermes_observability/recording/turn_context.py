@@ -63,9 +63,7 @@ class HomeTurnContext:
         return described
 
     def caller(self, turn: TurnStarted) -> tuple[str, str] | None:
-        """Only a command-line run joins: a gateway would put every conversation into the trace that started it."""
-        joins = turn.source.platform == "cli" and turn.kind == "user"
-        return parse_traceparent(self._profile.env.get("TRACEPARENT", "")) if joins else None
+        return parse_traceparent(self._profile.env.get("TRACEPARENT", "")) if turn.joins_caller else None
 
     def rates(self, route: Route, response_model: str) -> Rates:
         return self._pricer.rates(route, answered=response_model)

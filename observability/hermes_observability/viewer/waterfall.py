@@ -97,6 +97,8 @@ def title(span: Span) -> str:
             return span.text(attr.REQUEST_MODEL) or span.name
         case Kind.TOOL:
             return span.text(attr.TOOL_NAME) or span.name
+        case Kind.CUSTOM:
+            return span.name
         case _:
             return span.kind.value.replace("_", " ").capitalize()
 
