@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hermes_observability.privacy.redaction import Redactor, secret_values
+from support.secret_samples import SAMPLES, SECRETS, forms, leaks
 
 
 def noise(length, alphabet=string.ascii_letters + string.digits):
@@ -181,6 +182,14 @@ def test_only_the_secret_goes(text, expected, times):
         "pip install sk-learn-extra-for-python3 task-management-dashboard-2024",
         "http://localhost:8080/users/@ann and ssh://git@host:22/x",
         "PWD=/home/ann/work",
+        "PASSWORD_MIN_LENGTH=12 TOKEN_URL=https://a.test/v2/token SECRET_NAME=prod/db-2024a API_KEY_ID=a1b2c3d4e5f6",
+        'fields = ("password", "username"); get("api_key", "base_url"); first("A_API_KEY", "B_API_KEY")',
+        'token or "none given"; key_pat = r"[a-z0-9]{8}"; ${DB_PASSWORD:?missing} ${API_KEY:-}',
+        '<input type="password" name="password" id="p"> <label>Password</label> <td>API_KEY</td>',
+        "- name: DB_PASSWORD\n  valueFrom: {}\n- name: PORT\n  value: 5432a",
+        "apiVersion: v1\nkind: Secret\n---\napiVersion: v1\nkind: ConfigMap\ndata:\n  mode: production",
+        "mkdir -p build2024 && unzip -p a.zip b && curl -b cookies.txt localhost && echo hello | jq -S .",
+        'echo "$TOKEN" | docker login --password-stdin; tool --token-file secret1.txt',
         "docker run -p 8080:80 app; users are identified by name; hermes config set memory.key enabled",
         f'if line == "{BEGIN}": return',
     ],
@@ -188,6 +197,15 @@ def test_only_the_secret_goes(text, expected, times):
 def test_prose_and_code_stay_as_they_are(text, times):
     text = escaped(text, times)
     assert redact(text)[0] is text
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_secrets_in_ordinary_files_and_commands_are_masked(kind):
+    assert [text for sample in SAMPLES[kind] for text in leaks(sample)] == []
+    for sample in SAMPLES[kind]:
+        masked = redact(forms(sample.replace("§", SECRETS[0]) + "\nlast")[1])[0]
+        output = json.loads(masked)["output"]
+        assert output.startswith(sample[:4]) and output.endswith("\nlast") and redact(masked) == (masked, [])
 
 
 LISTINGS = {

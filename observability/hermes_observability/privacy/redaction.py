@@ -9,19 +9,31 @@ from urllib.parse import quote, quote_plus, unquote
 from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.json_text import is_json
 from hermes_observability._util.variables import variable
+from hermes_observability.privacy.secret_commands import find_in_commands
 from hermes_observability.privacy.secret_fields import find_in_phrases, find_named
 from hermes_observability.privacy.secret_names import is_path
+from hermes_observability.privacy.secret_pairs import find_paired
 from hermes_observability.privacy.secret_rules import Finding, Window, find_in_addresses, find_keys, find_private_keys
+from hermes_observability.privacy.secret_stores import find_in_stores
 
 _PIECE = 16_384  # a few tenths of a millisecond between two chances to yield the GIL
 _OVERLAP = 160  # more than the longest name or prefix
 _PATTERN_OVERLAP = 4096
-_FINDERS = (find_private_keys, find_keys, find_in_addresses, find_named, find_in_phrases)
+_FINDERS = (
+    find_private_keys,
+    find_keys,
+    find_in_addresses,
+    find_named,
+    find_in_phrases,
+    find_paired,
+    find_in_commands,
+    find_in_stores,
+)
 _MASK = re.compile(r"\[masked:[a-z_]{1,30}\]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\w.+-]++')
 _OPEN_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
 
-_SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|_PASS$")
+_SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|_(?:PASS|PW|PAT|PSK)$")
 _HARMLESS_VARIABLE = re.compile(r"PUBLIC|PUBLISHABLE|^HERMES_SESSION_KEY$|KEYRING|KEYBOARD")
 _REFERENCES = ("_ENV", "_FILE", "_PATH", "_DIR")  # such a variable says where a secret is
 _ORDINARY = re.compile(
@@ -119,7 +131,7 @@ def _windows(text: str, stretches: list[tuple[int, int]]) -> Iterator[Window]:
         for middle in range(first, last, _PIECE):
             start = max(middle - _OVERLAP, 0)
             piece = text[start : min(middle + _PIECE, last)].encode("ascii", "replace")
-            yield Window(text, start, piece, piece.lower())
+            yield Window(text, start, piece, piece.lower(), {})
 
 
 def _around_masks(text: str) -> list[tuple[int, int]]:

@@ -74,15 +74,18 @@ def find_named(window: Window) -> Iterator[Finding]:
         # A name that the window cuts through is whole in the window before.
         if anchor and (anchor.end() < len(backwards) or window.start == 0):
             quote = window.text[last - anchor.end(1) : last - anchor.start(1)]
-            if found := _assigned(window.text, last - anchor.end(2), last - anchor.start(2), quote, separator):
+            if found := assigned_value(window.text, last - anchor.end(2), last - anchor.start(2), quote, separator):
                 covered = found.end
                 yield found
 
 
-def _assigned(text: str, start: int, end: int, name_quote: str, separator: int) -> Finding | None:
+def assigned_value(text: str, start: int, end: int, name_quote: str, separator: int) -> Finding | None:
+    """The secret after the `=` or `:` at `separator`, if the name from `start` to `end` is a secret's."""
     before = text[start - 1 : start]
     if before == "\\" and text[start] in "nrt":
         start += 1
+    if before == "{" and text.startswith((":?", ":+"), end):  # the shell's ${NAME:?message}
+        return None
     in_query = before in ("?", "&") and text[end] == "="
     name = secret_name(text[start:end], in_query)
     if text[start:end].lower() == "value" and (pair := _PAIRED_NAME.search(text, max(start - 120, 0), start)):
@@ -93,7 +96,7 @@ def _assigned(text: str, start: int, end: int, name_quote: str, separator: int) 
     if opening[1]:
         if opening[1] != name_quote and _AFTER_STRING.match(text, at):
             return None
-        return _quoted(text, name, at, opening[1])
+        return quoted_value(text, name, at, opening[1])
     if name_quote:
         bare = _BARE_IN_JSON.match(text, at, at + _JUDGED)
         if bare and name == _PASSWORD and re.fullmatch(r"\w{3,}\d", bare[0]):
@@ -157,7 +160,7 @@ def _header(text: str, name: Name, at: int) -> Finding | None:
     return Finding(at + offset, (pattern.match(text, at) or head).end(), name.kind)
 
 
-def _quoted(text: str, name: Name, start: int, quote: str) -> Finding | None:
+def quoted_value(text: str, name: Name, start: int, quote: str) -> Finding | None:
     """A quoted value, or a list of them as one finding."""
     found = _literal(text, name, start, _closing(text, start, quote))
     listed = found and "[" in text[start - len(quote) - 2 : start - len(quote)]
@@ -187,38 +190,36 @@ def _closing(text: str, start: int, opening: str) -> int:
 
 
 _WORD_VALUE = re.compile(r"""(?:\\{0,7}+["'`])?+([^\s"'`\\<]{3,4000}+)""")
-_PASSWORD, _MAYBE_PASSWORD, _MAYBE_SECRET = Name("password", True), Name("password", False), Name("secret", False)
+_OPENING_QUOTE = re.compile(r"""\\{0,7}+["']""")
+_SHELL_WORD = re.compile(r"""[^\s"'`\\<]{3,4000}+""")
+_PASSWORD, _MAYBE_PASSWORD = Name("password", True), Name("password", False)
 _PHRASES = (
     (b"mysql", rb"(?:dump|admin)? [^\n|;]{0,120}?(?<= )-p(?=\S)", _PASSWORD),
     (b"sshpass -p", rb" ?", _PASSWORD),
-    (b"docker login ", rb"[^\n|;]{0,120}?(?<= )-p ", _PASSWORD),
-    (b"redis-cli ", rb"[^\n|;]{0,120}?(?<= )-a ", _PASSWORD),
     (b"identified by ", rb"(?=\\{0,7}['\"])", _PASSWORD),
-    *((start, rb"[\w.]{0,60}(?:key|token|secret) ", _MAYBE_SECRET) for start in (b"config set ", b"setx ", b"env ")),
     (b"api key", rb"(?: is| provided):? ", Name("api_key", False)),
     (b"bearer ", rb"", Name("authorization", False)),
     (b"password", rb"(?: is:? | (?=\S{0,30}\d)|>)", _MAYBE_PASSWORD),
-    (b"--", rb"(?=[a-z])(?:[a-z]{1,12}-){0,2}(?:password|passphrase|secret|token|api-?key) (?!-)", _MAYBE_SECRET),
     (b"-u", rb"""(?:ser)? \\{0,3}["']?[\w.@-]{1,80}+:(?!/|\d+\b)""", _PASSWORD),
 )
-# `find` rules a phrase out faster than `re`.
-_PHRASE_RULES = [(start, re.compile(start + rest), name) for start, rest, name in _PHRASES]
+_PHRASE_RULES = {start: (re.compile(start + rest), name) for start, rest, name in _PHRASES}
+_PHRASE_STARTS = tuple(_PHRASE_RULES)
 
 
 def find_in_phrases(window: Window) -> Iterator[Finding]:
-    """`Bearer ...`, `--token ...`, `curl -u name:...`, `<password>...` and "my password is ..."."""
-    for start, anchor, name in _PHRASE_RULES:
-        first = window.lower.find(start)
-        for phrase in anchor.finditer(window.lower, first) if first >= 0 else ():
-            pause()
-            if found := _WORD_VALUE.match(window.text, window.start + phrase.end()):
-                value = found[1].rstrip(".,;:)]}")
-                quoted = found.start(1) > found.start()
-                if quoted and _AFTER_STRING.match(window.text, found.start(1)):
-                    continue
-                likely = name.certain or phrase[0].endswith(b">") or looks_random(value) or _has_both(value, name)
-                if likely and secret_start(_PASSWORD, value) is not None:
-                    yield Finding(found.start(1), found.start(1) + len(value), name.kind)
+    """`Bearer ...`, `curl -u name:...`, `<password>...` and "my password is ..."."""
+    for start, at in window.find(_PHRASE_STARTS):
+        pause()
+        anchor, name = _PHRASE_RULES[start]
+        phrase = anchor.match(window.lower, at - window.start)
+        if phrase and (found := _WORD_VALUE.match(window.text, window.start + phrase.end())):
+            value = found[1].rstrip(".,;:)]}")
+            quoted = found.start(1) > found.start()
+            if quoted and _AFTER_STRING.match(window.text, found.start(1)):
+                continue
+            likely = name.certain or phrase[0].endswith(b">") or looks_random(value) or _has_both(value, name)
+            if likely and secret_start(_PASSWORD, value) is not None:
+                yield Finding(found.start(1), found.start(1) + len(value), name.kind)
 
 
 def _has_both(value: str, name: Name) -> bool:
@@ -226,3 +227,13 @@ def _has_both(value: str, name: Name) -> bool:
     return (
         name.kind in ("password", "secret") and len(value) >= 6 and bool(re.search(r"[A-Za-z]\W?\d|\d[A-Za-z]", value))
     )
+
+
+def word_value(text: str, at: int, name: Name) -> Finding | None:
+    """The secret that starts there: in quotes, or else as far as the end of the word."""
+    if quote := _OPENING_QUOTE.match(text, at):
+        return None if _AFTER_STRING.match(text, quote.end()) else quoted_value(text, name, quote.end(), quote[0])
+    word = _SHELL_WORD.match(text, at)
+    if not word or word[0].endswith("..."):
+        return None
+    return _literal(text, name, at, at + len(word[0].rstrip(".,;:)]}")))

@@ -26,8 +26,36 @@ class Window(NamedTuple):
     start: int
     ascii: bytes  # one byte for each character
     lower: bytes
+    stems: dict[bytes, list[int]] | None = None  # where each was found, once it has been searched for
+
+    def find(self, words: tuple[bytes, ...]) -> Iterator[tuple[bytes, int]]:
+        """Each of those words, in any case, with where it starts in the text.
+
+        A search costs the same whatever it is for, so words that share a stem share one search.
+        """
+        lower, known = self.lower, {} if self.stems is None else self.stems
+        for stem, group in _by_stem(words):
+            if (places := known.get(stem)) is None:
+                places, at = known.setdefault(stem, []), -1
+                while (at := lower.find(stem, at + 1)) >= 0:
+                    places.append(at)
+            for word, offset in group if places else ():
+                for at in places:
+                    if at >= offset and lower.startswith(word, at - offset):
+                        yield word, self.start + at - offset
+                pause()
 
 
+@cache
+def _by_stem(words: tuple[bytes, ...]) -> list[tuple[bytes, list[tuple[bytes, int]]]]:
+    groups: dict[bytes, list[tuple[bytes, int]]] = {}
+    for word in words:
+        stem = next((stem for stem in _STEMS if stem in word), word)
+        groups.setdefault(stem, []).append((word, word.index(stem)))
+    return list(groups.items())
+
+
+_STEMS = (b"pass", b"sec", b"token", b"key", b"auth", b"sql", b"@")
 _MIXED = r"(?=[a-z_-]{0,40}+[A-Z0-9])(?![a-z0-9]{1,12}[-_][a-z]{2,12}[-_][a-z]{2,12}[-_])"
 _BODY = _MIXED + r"[\w-]{20,}+"
 _PLAIN = _MIXED + r"[A-Za-z0-9]{20,}+"
@@ -37,17 +65,21 @@ _KEYS = (
     ("langfuse_key", "sk-lf-", r"[\w-]{16,}+"),
     ("openai_key", "sk-proj-|sk-svcacct-|sk-admin-", r"[\w-]{16,}+"),
     ("openai_key", "sk-", rf"{_BODY}|[a-z]{{32,}}+"),
-    ("stripe_key", "sk_live_|sk_test_|rk_live_|rk_test_|whsec_", r"[A-Za-z0-9]{16,}+"),
+    ("stripe_key", "sk_live_|sk_test_|sk_prod_|rk_live_|rk_test_|rk_prod_|whsec_", r"[A-Za-z0-9]{16,}+"),
     ("elevenlabs_key", "sk_", _PLAIN),
     ("google_key", "AIza", r"[\w-]{30,}+"),
     ("google_token", r"ya29\.|GOCSPX-|1//0", r"[\w-]{20}[\w.-]*+"),
-    ("aws_key", "AKIA|ASIA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    ("aws_key", "AKIA|ASIA|ABIA|ACCA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
     ("aws_key", "ABSK|bedrock-api-key-", r"[A-Za-z0-9+/=]{60,}+"),
     ("nvidia_key", "nvapi-", r"[\w-]{20,}+"),
     ("huggingface_token", "hf_", r"[A-Za-z0-9]{30,}+"),
     ("github_token", "ghp_|gho_|ghu_|ghs_|ghr_", r"[A-Za-z0-9]{20,}+"),
     ("github_token", "github_pat_", r"\w{20,}+"),
-    ("gitlab_token", "glpat-|gldt-|glrt-|glptt-|glcbt-", r"[\w-]{20,}+(?:\.\w{2}\.\w{9})?"),
+    (
+        "gitlab_token",
+        "glpat-|gldt-|glrt-|glptt-|glcbt-|glft-|glimt-|gloas-|glsoat-|glagent-|GR1348941",
+        r"[\w-]{20,}+(?:\.\w{2}\.\w{9})?",
+    ),
     ("slack_token", "xox[abeoprs]-|xapp-", r"\d[\w-]{14,}+"),
     ("telegram_token", r":(?<=\d{6}:)", r"A[\w-]{33,}+"),
     ("discord_token", "M[DTjz]|N[DTjz]|O[DT]", r"[\w-]{21,26}+\.[\w-]{6}\.[\w-]{27,}+"),
@@ -69,13 +101,28 @@ _KEYS = (
     ("sendgrid_key", r"SG\.", r"[\w-]{20,24}+\.[\w-]{30,}+"),
     ("notion_token", "ntn_", _PLAIN),
     ("linear_key", "lin_api_", _PLAIN),
-    ("shopify_token", "shpat_|shpss_", _PLAIN),
+    ("shopify_token", "shpat_|shpss_|shpca_|shppa_", _PLAIN),
     ("supabase_key", "sbp_|sb_secret_", _BODY),
     ("matrix_token", "syt_", _BODY),
-    ("vault_token", r"hvs\.", _BODY),
+    ("vault_token", r"hv[sb]\.", _BODY),
     ("tailscale_key", "tskey-", _BODY),
     ("atlassian_token", "ATATT3", r"[\w=-]{40,}+"),
     ("age_key", "AGE-SECRET-KEY-", r"[A-Z0-9]{40,}+"),
+    ("onepassword_token", "ops_eyJ", r"[\w+/=-]{60,}+"),
+    ("alibaba_key", "LTAI", r"[A-Za-z0-9]{20}(?![\w+/])"),
+    ("artifactory_token", "AKCp|cmVmdGtu", r"[A-Za-z0-9]{56,70}+(?![\w+/])"),
+    ("databricks_token", "dapi", r"[0-9a-f]{32}(?:-\d)?(?!\w)"),
+    ("doppler_token", r"dp\.pt\.|dp\.ct\.|dp\.sa\.", r"[A-Za-z0-9]{40,}+"),
+    ("fly_token", "fo1_|fm2_|fm1[ar]_", r"[\w+/=-]{40,}+"),
+    ("heroku_key", "HRKU-", _BODY),
+    ("planetscale_token", "pscale_", r"(?:tkn|pw|oauth)_[\w=.-]{32,}+"),
+    ("postman_key", "PMAK-", r"[0-9a-f-]{50,}+"),
+    ("pulumi_token", "pul-", r"[0-9a-f]{40}"),
+    ("rubygems_key", "rubygems_", r"[0-9a-f]{48}"),
+    ("brevo_key", "xkeysib-", _BODY),
+    ("sentry_token", "sntry[su]_", r"[\w+/=]{60,}+"),
+    ("square_token", "sq0atp-|sq0csp-", _BODY),
+    ("twilio_key", "SK", r"[0-9a-f]{32}(?!\w)"),
     # A PEM file in base64, as Kubernetes keeps it. Certificates begin alike, and are not secret.
     ("private_key", "LS0tLS1CRUdJTiB", r"(?:SU0EgUFJJ|QUklW|FQyBQUklW|PUEVOU1NI|FTkNSWVBU)[A-Za-z0-9+/=]{20,}+"),
     ("jwt", "eyJ", r"(?<![_-]eyJ)[\w-]{10,8000}+\.[\w-]{2,}+\.[\w-]*+(?:\.[\w-]++\.[\w-]{16,}+)?"),
@@ -95,7 +142,7 @@ _DISTINCT_PREFIX = 6
 # Every key holds a long run of these characters, which prose and code seldom do: the rules run only there.
 _RUN_CLASS = bytes(ord("a" if re.match(rb"[\w-]", bytes([byte])) else " ") for byte in range(256))
 _RUN = b"a" * 18
-_BEFORE_RUN = 5
+_BEFORE_RUN = 6
 _SNAKE_CASE = re.compile(rb"_*+(?:[a-z]{1,14}+_++)++[a-z]{0,14}+")
 
 
