@@ -132,7 +132,8 @@ def _allowed(
 ) -> DestinationSpec:
     if spec.signals and (other := destination_type(spec.type).taken_by(spec, env, plugins)):
         cause = f"The plugin {other} already sends there, so we do not: both together would count everything twice."
-        problems.append(Problem(f"destinations.{shown(spec.name)}", cause, f"Run `hermes plugins disable {other}`."))
+        fix = f"Run `hermes plugins disable {other}`."
+        problems.append(Problem(f"destinations.{shown(spec.name)}", cause, fix, rival=other))
         spec = replace(spec, signals=frozenset())
     if settings.capture == "metadata":  # also for what was recorded before the setting changed
         spec = replace(spec, view=replace(spec.view, capture="metadata"))

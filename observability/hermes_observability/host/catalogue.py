@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hermes_observability.model.events import Route
+from hermes_observability.model.route import Route
 
 
 def offered_routes() -> list[Route]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hermes_observability.model.pricing import STANDARD, Billing
+from hermes_observability.model.route import Route as Route
 from hermes_observability.model.spans import Outcome, Usage
 
 #: The side tasks of a mixture of agents.
@@ -22,14 +23,6 @@ class Source:
     task: str = ""
     platform: str = ""
     bare: bool = False  # its content was dropped under pressure
-
-
-@dataclass(frozen=True, slots=True)
-class Route:
-    model: str = ""
-    provider: str = ""
-    base_url: str = ""
-    api_mode: str = ""
 
 
 @dataclass(slots=True)

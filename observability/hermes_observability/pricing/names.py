@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 
 from hermes_observability._util.address import address
-from hermes_observability.model.events import Route
+from hermes_observability.model.route import Route
 
 #: Hermes's providers that genai-prices calls otherwise.
 PROVIDER_IDS = {

@@ -12,8 +12,8 @@ from hermes_observability.host.home import config_source
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.repricing import unpriced_routes
-from hermes_observability.model.events import Route
 from hermes_observability.model.ids import span_id
+from hermes_observability.model.route import Route
 from hermes_observability.pricing.catalogue import catalogue, package_stamp
 from hermes_observability.pricing.names import is_own_server
 

@@ -9,7 +9,6 @@ from io import StringIO
 
 from dotenv.parser import parse_stream
 
-from hermes_observability.config.discovery import destination_type
 from hermes_observability.config.env_file import hidden_by_bom
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.settings import variable
@@ -26,7 +25,7 @@ _OTLP_TRACER = re.compile("otel|opentelemetry|agento11y")  # they keep their add
 
 
 def check_settings(profile: Profile) -> list[Check]:
-    others = [problem for problem in profile.problems if not (_about_keys(problem) or _rival_in(profile, problem))]
+    others = [problem for problem in profile.problems if not (_about_keys(problem) or problem.rival)]
     return _checks("settings", others, "No mistake found.")
 
 
@@ -47,7 +46,7 @@ def check_keys_in_use(profile: Profile, processes: Sequence[Process]) -> list[Ch
 
 def rivals(profile: Profile) -> list[str]:
     """The enabled plugins to which a destination is left."""
-    return list(dict.fromkeys(filter(None, (_rival_in(profile, problem) for problem in profile.problems))))
+    return list(dict.fromkeys(filter(None, (problem.rival for problem in profile.problems))))
 
 
 def possible_rivals(profile: Profile) -> list[str]:
@@ -61,7 +60,7 @@ def check_other_tracers(profile: Profile) -> list[Check]:
     certain = [
         Check(name, Status.FAILED, f"{problem.subject}: {problem.cause}", problem.fix, rival, problem)
         for problem in profile.problems
-        if (rival := _rival_in(profile, problem))
+        if (rival := problem.rival)
     ]
     possible = [
         unknown(
@@ -80,14 +79,6 @@ def _checks(name: str, problems: Iterable[Problem], fine: str) -> list[Check]:
 
 def _about_keys(problem: Problem) -> bool:
     return problem.subject.endswith(("_KEY", "_HEADERS", "_env"))
-
-
-def _rival_in(profile: Profile, problem: Problem) -> str | None:
-    for spec in profile.destinations:
-        if not spec.signals and problem.subject == f"destinations.{shown(spec.name)}":
-            other = destination_type(spec.type).taken_by(spec, profile.env, profile.plugins)
-            return other if other and other in problem.cause else None
-    return None
 
 
 def _unfinished(profile: Profile) -> Iterator[Problem]:
