@@ -91,8 +91,8 @@ def test_it_names_who_is_behind_the_difference(journal, trace):
         period(journal, days_ago, turns=turns, shared=job | {attr.SESSION_ID: f"cron-{days_ago}"})
         period(journal, days_ago, shared=ann)
     lines = trace("costs", "--compare").splitlines()
-    assert lines[3:] == [
-        "$0.3744 against $0.2080 in the period before: +$0.1664 (+80%). Mostly: more turns (+$0.1664).",
+    assert lines[3:10] == [
+        "$0.3744 against $0.2080 in the period before: +$0.1664 (+80.0%). Mostly: more turns (+$0.1664).",
         "",
         "Why",
         "  More turns  +$0.1664  5 → 9",
@@ -100,6 +100,7 @@ def test_it_names_who_is_behind_the_difference(journal, trace):
         "Who",
         "  cron job news\\x1b[2J  +$0.1664  $0.0416 → $0.2080",
     ]
+    assert lines[-1].endswith("well into the period before.")
     assert compared(trace, "--user", "ann")["difference_usd"] == 0
 
 

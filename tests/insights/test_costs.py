@@ -2,11 +2,13 @@ import csv
 import io
 import json
 import time
-from datetime import datetime
+from datetime import date, datetime
 
 import pytest
 
+from hermes_observability.config.settings import Budget
 from hermes_observability.insights.costs import GROUPS, costs, most_expensive_sessions
+from hermes_observability.insights.health.spending import check_budget
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
@@ -178,3 +180,22 @@ def test_without_a_journal_the_report_is_empty_and_none_is_made(home, trace):
 @pytest.mark.parametrize("options", ["--json --csv", "--csv --compare", "--yes", "--since 1h --until 2h"])
 def test_options_that_contradict_are_refused(trace, options):
     assert options.split()[0] in trace("costs", *options.split(), code=2)
+
+
+@pytest.mark.parametrize(
+    ("by", "labels"),
+    [("day", ["2026-05-31", "2026-06-01"]), ("week", ["2026-05-25", "2026-06-01"]), ("month", ["2026-05", "2026-06"])],
+)
+def test_periods_and_budgets_follow_hermess_time_zone(home, journal, trace, zone, by, labels):
+    (home / "config.yaml").write_text("timezone: Asia/Tokyo\n")
+    Writer(journal).record([call("a", 1.0, when="2026-05-31T14:59Z"), call("b", 2.0, when="2026-05-31T15:01Z")])
+    rows = json.loads(trace("costs", "--by", by, "--json"))["rows"]
+    assert [(row[by], row["cost_usd"]) for row in rows] == list(zip(labels, (1, 2), strict=True))
+    (over,) = check_budget(Budget(daily_usd=1.5), journal, date(2026, 6, 1))
+    assert "$2.00" in over.detail
+
+
+def test_a_cache_that_cost_more_than_it_saved_and_a_lower_bound_show_as_such(journal, trace):
+    bound = {attr.COST_STATUS: "lower_bound", attr.CACHE_SAVINGS: -0.25}
+    Writer(journal).record([call("a", 2.0, attributes=bound)])
+    assert trace("costs").splitlines()[2].split()[-2:] == ["-$0.2500", "$2.00+"]

@@ -93,3 +93,14 @@ def test_a_damaged_state_db_costs_only_the_side_calls(tmp_path):
     bench = Bench(tmp_path)
     bench.turn().start().answer()
     assert [span.outcome for span in bench.spans()] == ["ok", "ok"]
+
+
+def test_a_hook_without_usage_takes_it_from_the_ledger_when_one_call_explains_the_growth(tmp_path, ledger):
+    bench = Bench(tmp_path, PRICES, {"hooks": ["post_auxiliary_call"]})
+    turn = bench.turn().start()
+    hook = {**turn.ids, "aux_task": "compression", "model": "small", "response_model": "small", "api_duration": 3600}
+    for calls in (1, 1, 2):
+        for _ in range(calls):
+            side_call(ledger)
+        bench.fire("post_auxiliary_call", hook | {"api_mode": "codex_responses"})
+    assert [span.cost_usd for span in side_spans(bench)] == [0.002, 0.002, None]

@@ -24,6 +24,8 @@ _LEDGER = """SELECT session_id, task, model, billing_provider, billing_base_url,
   api_call_count, estimated_cost_usd, actual_cost_usd,
   input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens
   FROM session_model_usage WHERE task != '' AND {}"""
+_MAIN_ROUTES = """SELECT model, billing_provider, billing_base_url FROM session_model_usage
+  WHERE session_id = ? AND task = '' ORDER BY last_seen DESC"""
 _ANCESTOR = """WITH RECURSIVE line (id, depth) AS (
     SELECT ?, 0 UNION ALL SELECT parent.id, depth + 1 FROM line JOIN sessions AS child USING (id)
     JOIN sessions AS parent ON parent.id = child.parent_session_id
@@ -58,6 +60,11 @@ def ledger_rows(home: Path, sessions: Collection[str] | None = None, since: floa
         LedgerRow(session, task, Route(model, provider, url), mode, seen, calls, estimated, billed, Usage(*tokens))
         for session, task, model, provider, url, mode, seen, calls, estimated, billed, *tokens in rows
     ]
+
+
+def main_routes(home: Path, session: str) -> list[Route]:
+    """Where the session's own calls went, the latest first."""
+    return [Route(*row) for row in query(home, _MAIN_ROUTES, [session]) or ()]
 
 
 def first_session(home: Path, session: str) -> str:

@@ -105,12 +105,12 @@ class Comparison:
 
     @property
     def summary(self) -> str:
-        """Such as "$12.00 against $8.00 in the period before: +$4.00 (+50%). Mostly: more turns (+$3.10)." """
+        """Such as "$12.00 against $8.00 in the period before: +$4.00 (+50.0%). Mostly: more turns (+$3.10)." """
         now, before = self.current.spend, self.previous.spend
         both = f"{price(now)} against {price(before)} in the period before"
         if now.cost_usd is None or before.cost_usd is None:
             return f"{both}."
-        share = f" ({self.difference_usd / before.cost_usd:+.0%})" if before.cost_usd else ""
+        share = f" ({self.difference_usd / before.cost_usd:+,.1%})" if before.cost_usd else ""
         change = f"{signed_money(self.difference_usd)}{share}" if self.difference_usd else "no change"
         main = next((cause for cause in self.causes if cause.cost_usd * self.difference_usd > 0), None)
         return f"{both}: {change}." + (
@@ -134,6 +134,7 @@ class _Sums(NamedTuple):
     rows: stored.Rows  # by model and cost status
     spenders: list[stored.Spender] | None  # None if turns have been removed
     reply_weights: dict[str, float]
+    first_ns: int | None  # of the whole journal
 
 
 _EachJournal = Callable[[Callable[[Journal, TurnFilter], list[_Sums]], Mapping[str, object]], Mapping[str, list[_Sums]]]
@@ -165,7 +166,7 @@ def _read(journal: Journal, where: TurnFilter) -> _Sums:
         calls = {model: stored.last_priced_call(journal, model, where) for (model, _), _ in rows}
         spenders = None if removed else stored.spenders(journal, where)
     weights = {model: weight for model, call in calls.items() if (weight := _reply_weight(call))}
-    return _Sums(rows + removed, spenders, weights)
+    return _Sums(rows + removed, spenders, weights, stored.first_call_ns(journal))
 
 
 def compare(each_journal: _EachJournal, filters: Mapping[str, object], home: Path) -> Comparison:
@@ -191,6 +192,8 @@ def compare(each_journal: _EachJournal, filters: Mapping[str, object], home: Pat
     notes = [] if counted_turns else ["Some of these turns have been removed, so who spent the money is not known."]
     if not previous.spend.calls:
         notes.append("No model call was recorded in the period before.")
+    elif (first := sums[0].first_ns) and first > limits[0][0] + (limits[0][1] - limits[0][0]) / 10:
+        notes.append(f"The first recorded call was on {calendar.at(first):%Y-%m-%d}, well into the period before.")
     if unpriced := previous.spend.unpriced_calls + current.spend.unpriced_calls:
         notes.append(f"The dollars leave out {counted(unpriced, 'call')} without a price.")
     turns = (previous.turns or 0, current.turns or 0) if counted_turns else None
@@ -203,6 +206,7 @@ def _merged(journals: Sequence[_Sums]) -> _Sums:
         [row for each in journals for row in each.rows],
         [spender for each in journals for spender in each.spenders or ()] if whole else None,
         {model: weight for each in journals for model, weight in each.reply_weights.items()},
+        min((each.first_ns for each in journals if each.first_ns is not None), default=None),
     )
 
 
@@ -222,7 +226,7 @@ def _causes(sums: Sequence[_Sums], turns: tuple[int, int] | None) -> list[Cause]
         added_by_key(
             ((model, "priced" if status in PRICED else status), spend) for (model, status), spend in rows if status
         )
-        for rows, _, _ in sums
+        for rows, *_ in sums
     ]
     totals = [added(side.values()) for side in sides]
     calls = [total.calls for total in totals]

@@ -116,6 +116,15 @@ def unpriced_models(journal: Journal, where: TurnFilter) -> list[str]:
     return sorted(found - {""})
 
 
+def first_call_ns(journal: Journal) -> int | None:
+    """The start of the earliest quarter of an hour that has sums."""
+    query = """SELECT min(start_s) * 1000000000 FROM
+      (SELECT min(start_s) AS start_s FROM spend_totals UNION ALL SELECT min(start_s) FROM spend_history)"""
+    with journal.read() as connection:
+        first: int | None = connection.execute(query).fetchone()[0]
+    return first
+
+
 def last_priced_call(journal: Journal, model: str, where: TurnFilter) -> Attributes:
     """The attributes of a late call to that model in the filter's period. They show its rates."""
     conditions, parameters = _limits(replace(where, model=model), _HISTORY_FROM)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from hermes_observability._util.address import address
@@ -48,6 +49,17 @@ def is_own_server(route: Route) -> bool:
 def is_subscription(route: Route) -> bool:
     host, _, path = address(route.base_url)
     return bool(_PLAN_PROVIDER.fullmatch(route.provider) or _PLAN_ADDRESS.match(f"{host}{path}/"))
+
+
+def side_route(route: Route, main_routes: Iterable[Route]) -> Route:
+    """Hermes's ledger often names no provider for a side call. One to the session's own model went where its did."""
+    if route.provider not in ("", "auto"):
+        return route
+    for main in main_routes:
+        same_server = not route.base_url or address(route.base_url)[:2] == address(main.base_url)[:2]
+        if same_server and family(main.model) == family(route.model):
+            return Route(route.model, main.provider, route.base_url or main.base_url)
+    return route
 
 
 def has_regional_premium(route: Route) -> bool:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from hermes_observability.host import stream_drops
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
     ADVISER,
@@ -44,6 +45,7 @@ _BROKEN_STREAM = ("RemoteProtocolError", "ReadError", "ReadTimeout", "Incomplete
 class Calls:
     def __init__(self, scribe: ContentRecorder, surroundings: TurnContext, tools: Tools) -> None:
         self._scribe, self._surroundings, self._tools = scribe, surroundings, tools
+        stream_drops.watch()
 
     def sent(self, agent: Agent, event: RequestSent) -> None:
         attempt = self._begin(agent, event.source, event.id, event.route, event.source.at)
@@ -55,6 +57,8 @@ class Calls:
         if agent.attempt:
             agent.attempt.end_ns, agent.attempt.response = event.source.at, event.response
             agent.attempt.outcome = Outcome.OK
+            if _stream_broke(agent.attempt.draft, event.source.at):
+                event.response.billing = replace(event.response.billing, incomplete=True)
 
     def raised(self, agent: Agent, event: RequestRaised) -> None:
         if attempt := agent.attempt:
@@ -137,6 +141,7 @@ class Calls:
             agent.finish(draft, source.at, _failure(event.error_type))
         else:
             reply = reply_of(event.response.reply)
+            event.response.usage = event.response.usage or self._surroundings.side_usage(event)
             self._describe_response(agent, draft, event.route, event.response, reply, source.bare)
             agent.finish(draft, source.at, Outcome.OK)
 
@@ -211,7 +216,7 @@ class Calls:
     ) -> None:
         draft.note(attr.ERROR_TYPE, self._scribe.label(error_type))
         draft.note(attr.STATUS_CODE, status)
-        if status == 200 or (error_type in _BROKEN_STREAM and not status):  # no usage counts what was produced
+        if status == 200 or (error_type in _BROKEN_STREAM and not status) or _stream_broke(draft, source.at):
             draft.attributes |= {attr.USAGE_INCOMPLETE: True, attr.COST_STATUS: "unknown"}
         self._scribe.put(agent, draft, "error", message, bare=source.bare)
 
@@ -220,6 +225,10 @@ def _failure(error_type: str, reason: str = "") -> Outcome:
     # Hermes also gives the reason "timeout" to a refused connection.
     timed_out = "timeout" in error_type.lower() or (reason == "timeout" and not error_type)
     return Outcome.TIMEOUT if timed_out else Outcome.ERROR
+
+
+def _stream_broke(draft: OpenSpan, end_ns: int) -> bool:
+    return stream_drops.broke(draft.start_ns, end_ns, str(draft.attributes.get(attr.SUBAGENT_ID, "")))
 
 
 def _service_tier(parameters: Mapping[str, object]) -> str:

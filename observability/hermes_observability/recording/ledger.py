@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from dataclasses import astuple, replace
 
 from hermes_observability.config.profile import Profile
-from hermes_observability.host.state import LedgerRow, ledger_rows
+from hermes_observability.host.state import LedgerRow, ledger_rows, main_routes
 from hermes_observability.journal import ledger_marks
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader
@@ -19,6 +19,7 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import AttributeValue, Content, Kind, Outcome, Span, Usage
+from hermes_observability.pricing.names import side_route
 from hermes_observability.pricing.pricer import Pricer, route_attributes
 
 _READ_UNTIL = "ledger_read_until"
@@ -81,8 +82,9 @@ class Ledger:
         calls, estimated, billed, *tokens = (max(0, now - then) for now, then in zip(_mark(row), before, strict=True))
         usage, model = Usage(*map(int, tokens)), self._label(row.route.model)
         at = int(row.last_seen * 1e9) if row.last_seen else time.time_ns()
+        route = side_route(row.route, main_routes(self._profile.home, row.session))
         cost = Pricer(self._profile).cost(
-            row.route,
+            route,
             usage if usage.total else None,
             at_ns=at,
             calls=int(calls),
@@ -92,14 +94,14 @@ class Ledger:
         own: dict[str, AttributeValue] = {
             attr.SIDE_TASK: self._label(row.task),
             attr.REQUEST_MODEL: model,
-            attr.PROVIDER: "" if row.route.provider == "auto" else self._label(row.route.provider),
+            attr.PROVIDER: "" if route.provider == "auto" else self._label(route.provider),
             attr.RAW_SESSION_ID: "" if row.session == root.session_id else self._label(row.session),
             attr.CALL_COUNT: int(calls),
             attr.APPROXIMATE: True,
         }
         attributes = {name: value for name, value in root.attributes.items() if name in attr.SHARED}
         attributes |= {name: value for name, value in own.items() if value} | cost
-        attributes |= route_attributes(row.route, self._label) | (usage.attributes() if usage.total else {})
+        attributes |= route_attributes(route, self._label) | (usage.attributes() if usage.total else {})
         return replace(
             root,
             span_id=span_id(row.session, _key(row), before[0]),

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, cast
 
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.events import Event, Response, Route, Source, TurnStarted
+from hermes_observability.model.events import Event, Response, Route, SideCall, Source, TurnStarted
 from hermes_observability.model.pricing import Rates, cost_attributes
-from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Message, Outcome, Span
+from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Message, Outcome, Span, Usage
 from hermes_observability.recording.mixture import Advisers
 
 
@@ -26,6 +26,10 @@ class TurnContext(Protocol):
     def cost(self, route: Route, response: Response, at_ns: int) -> dict[str, AttributeValue]:
         """The cost attributes of a call that began then."""
         return cost_attributes(response.usage, self.rates(route, response.model), response.billed_usd)
+
+    def side_usage(self, call: SideCall) -> Usage | None:
+        """The tokens of a side call whose hook gave none."""
+        return None
 
     def context_length(self, route: Route) -> int | None: ...
 

@@ -12,12 +12,13 @@ from hermes_observability.config.user_ids import Identities
 from hermes_observability.host import codex, prices, state
 from hermes_observability.host.home import dig
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.events import Event, Response, Route, Source, TurnStarted
+from hermes_observability.model.events import Event, Response, Route, SideCall, Source, TurnStarted
 from hermes_observability.model.ids import parse_traceparent
 from hermes_observability.model.pricing import Rates
-from hermes_observability.model.spans import AttributeValue
+from hermes_observability.model.spans import AttributeValue, Usage
 from hermes_observability.pricing.pricer import Pricer
 from hermes_observability.pricing.pricer import own_rates as own_rates
+from hermes_observability.recording.side_usage import SideUsage
 
 _CONTEXT_SECONDS = 600
 # Kanban's dispatcher starts each worker with these.
@@ -33,6 +34,7 @@ class HomeTurnContext:
         self._profile, self._label = profile, label
         self._identities, self._pricer = Identities(profile), Pricer(profile)
         self._pricer.prepare()
+        self._side_usage = SideUsage(profile.home)
         self._first_session = lru_cache(maxsize=256)(lambda session: state.first_session(profile.home, session))
         self._context_length = lru_cache(maxsize=32)(lambda route, _period: prices.context_length(route))
 
@@ -88,6 +90,9 @@ class HomeTurnContext:
 
     def cron_ran(self, since_ns: int) -> bool:
         return state.cron_changed_ns(self._profile.home) > since_ns
+
+    def side_usage(self, call: SideCall) -> Usage | None:
+        return self._side_usage.of(call)
 
     def context_length(self, route: Route) -> int | None:
         model = dig(self._profile.config, "model")
