@@ -1,6 +1,6 @@
 """Stands in for the agent's loop, in front of Hermes's real plugin manager, middleware and payload builders.
 
-It makes the calls that Hermes 0.19 makes, with the same arguments. Each line on stdin is a `Shape` in JSON, and is
+It makes the calls that Hermes makes, with the same arguments. Each line on stdin is a `Shape` in JSON, and is
 answered with one line of measurements. It must not import hermes_observability: that is Hermes's job, and is timed.
 """
 
@@ -82,7 +82,8 @@ class Agent:
         self.host = AIAgent.__new__(AIAgent)
         self.host.provider, self.host.api_mode = "custom", "chat_completions"
         self.route = {"provider": "custom", "base_url": os.environ["BENCH_MODEL_URL"], "api_mode": "chat_completions"}
-        self.tools = [{"type": "function", "function": registry.get_schema(name)} for name in TOOLS.split()]
+        schemas = filter(None, map(registry.get_schema, TOOLS.split()))
+        self.tools = [{"type": "function", "function": schema} for schema in schemas]
         self.texts, self.session, self.history, self.turns = Texts(), None, [], 0
         self.watch, log = LoadWatch(plugin), logging.getLogger(plugins.__name__)
         log.addHandler(self.watch)
@@ -187,8 +188,10 @@ class Agent:
 
     def run_tool(self, ids, call):
         about = {**ids, "tool_name": call.name, "args": json.loads(call.arguments), "tool_call_id": call.id}
-        self.fire("pre_tool_call", **about, middleware_trace=[])
         result, fine = self.result(), {"status": "ok", "error_type": None, "error_message": None}
+        with self.timed():
+            self.middleware.run_tool_execution_middleware(next_call=lambda _: result, **about)
+        self.fire("pre_tool_call", **about, middleware_trace=[])
         self.fire("post_tool_call", **about, **fine, result=result, duration_ms=0, middleware_trace=[])
         return {"role": "tool", "tool_call_id": call.id, "content": result}
 

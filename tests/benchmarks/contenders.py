@@ -71,6 +71,8 @@ class Contender:
     spans: int = 0  # that it must deliver for each turn
     folder: Path | None = None
     requests: str = "middleware"  # our setting
+    history: str = ""  # our destination's setting
+    hook_threads: bool = True  # whether newer Hermes may run each hook on a thread of its own
 
 
 _BUNDLED_LANGFUSE = "observability/langfuse"
@@ -78,6 +80,8 @@ NONE = Contender("no plugin")
 IDLE = Contender("do-nothing plugin", "idle", folder=Path(__file__).parent / "idle_plugin")
 OURS = Contender(PLUGIN_NAME, PLUGIN_NAME, langfuse_variables, 21)
 OURS_BY_HOOK = replace(OURS, title="the same, with `requests: hook`", requests="hook")
+OURS_NEW = replace(OURS, title="the same, with `history: new`", history="new")
+OURS_UNTHREADED = replace(OURS, title="the same, with `hook_callback_timeout: 0`", hook_threads=False)
 PEERS = (
     Contender("bundled langfuse", _BUNDLED_LANGFUSE, langfuse_variables, 21),
     Contender("bundled nemo_relay", "observability/nemo_relay", _relay_variables, 20),
@@ -134,7 +138,11 @@ def running(contender, venv, *, fault=None):
         model, sink = stack.enter_context(ScriptedModel({})), stack.enter_context(Sink())
         sink.fault = fault
         settings = {"prices": PRICES, "requests": contender.requests}
+        if contender.history:
+            settings["destinations"] = {"langfuse": {"type": "langfuse", "history": contender.history}}
         box = stack.enter_context(Sandbox(model, venv=venv, observed=False, listener=None, settings=settings))
+        if not contender.hook_threads:
+            box.configure({"plugins": {"hook_callback_timeout": 0}})
         if contender.folder:
             box.copy_plugin(contender.folder, contender.plugin)
             box.configure({"plugins": {"disabled": [_BUNDLED_LANGFUSE]}})  # the name `langfuse` would enable both
