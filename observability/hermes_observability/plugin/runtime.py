@@ -22,11 +22,10 @@ if TYPE_CHECKING:
     from hermes_observability.delivery.pool import WorkerPool
     from hermes_observability.recording.recorder import Recorder
 
-POLL_SECONDS = 0.05  # with the commit, this is what a kill can lose
+POLL_SECONDS = 0.05  # how long a call waits for others. With the commit, this is what a kill can lose.
 DISK_SECONDS = 2.0  # exit waits this long for the journal, even where `exit_wait_seconds` is lower
 _CALLS_A_COMMIT = 200
-_AWAKE_SECONDS = 0.5
-_AWAKE_IN_A_TURN_SECONDS = 60
+_TICK_SECONDS = 2.0
 _LET_GO_SECONDS = 600
 _LONGEST_RESTART_SECONDS = 30
 _RESTARTS_AT_EXIT = 2
@@ -141,10 +140,9 @@ class Runtime:
         active = ticked = time.monotonic()
         while not self.stopping:
             # While the journal cannot be written, calls stay in the inbox, which has a limit.
-            next_look = time.monotonic() + POLL_SECONDS
             took = bool(self.inbox or self._batch) and not recorder.pending and self._take(recorder)
             now = time.monotonic()
-            if ticking := now - ticked >= 1 and not self.inbox and not recorder.pending:
+            if ticking := now - ticked >= _TICK_SECONDS and not self.inbox and not recorder.pending:
                 ticked = now
                 with guarded("closing quiet turns"):
                     recorder.tick(time.time_ns())
@@ -153,9 +151,8 @@ class Runtime:
             active = now if took else active
             if (took or ticking or recorder.pending or self._trouble) and not self._commit(recorder):
                 self.inbox.wait(0.5, for_calls=False)
-            elif len(self.inbox) < _CALLS_A_COMMIT // 4 and (left := next_look - time.monotonic()) > 0:
-                awake = now - active < (_AWAKE_IN_A_TURN_SECONDS if recorder.busy else _AWAKE_SECONDS)
-                self.inbox.wait(left if awake else 1, for_calls=not awake)
+            elif len(self.inbox) < _CALLS_A_COMMIT // 4 and not (self._batch or self.stopping):
+                self.inbox.wait(None if recorder.idle else _TICK_SECONDS, for_calls=True, gather=POLL_SECONDS)
 
     def _wind_up(self, recorder: Recorder) -> None:
         target = self.inbox.accepted  # daemon threads may go on firing hooks

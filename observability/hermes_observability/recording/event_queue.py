@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import Counter, deque
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from hermes_observability.host.hooks import MIDDLEWARE, Arguments, share_history, snapshot, strip
 
@@ -27,9 +30,9 @@ class EventQueue:
         self._histories: dict[object, list[object]] = {}  # the last request of each session, while the writer is behind
         #: How many calls have been queued, ever.
         self.accepted = 0
-        # Waking a thread costs the agent more than all the rest, so while a turn runs the writer polls.
+        # Waking a thread costs the agent more than all the rest, so only the first call of a group does.
         self._asleep = False
-        self._bell = threading.Event()
+        self._bell: SimpleQueue[bool] = SimpleQueue()  # True from `ring`, False from a call
 
     def __len__(self) -> int:
         return len(self._calls)
@@ -49,7 +52,8 @@ class EventQueue:
             self._calls.append(((hook, at, arguments), size))
             self.accepted += 1
         if self._asleep:
-            self.ring()
+            self._asleep = False
+            self._bell.put(False)
 
     def take(self, most: int) -> list[Call]:
         taken = [self._calls.popleft() for _ in range(min(most, len(self._calls)))]
@@ -69,13 +73,21 @@ class EventQueue:
         return losses
 
     def ring(self) -> None:
-        self._asleep = False
-        self._bell.set()
+        self._bell.put(True)
 
-    def wait(self, seconds: float, *, for_calls: bool) -> None:
-        """Until `ring`, or with `for_calls` until the next call."""
+    def wait(self, seconds: float | None, *, for_calls: bool, gather: float = 0) -> None:
+        """Until `ring`, or with `for_calls` until the oldest call has waited `gather` seconds for others."""
         self._asleep = for_calls
-        if not (for_calls and self._calls):
-            self._bell.wait(seconds)
+        rung = not (for_calls and self._calls) and self._rings_within(seconds)
         self._asleep = False
-        self._bell.clear()
+        if for_calls and self._calls and not rung:
+            (_, at, _), _ = self._calls[0]
+            self._rings_within(min(gather, max(0, gather - (time.time_ns() - at) / 1e9)))
+
+    def _rings_within(self, seconds: float | None) -> bool:
+        rung = False
+        with suppress(Empty):
+            rung = self._bell.get(timeout=seconds)
+            while not self._bell.empty():
+                rung |= self._bell.get()
+        return rung

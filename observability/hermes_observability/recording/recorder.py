@@ -68,6 +68,11 @@ class Recorder:
     def busy(self) -> bool:
         return self._assembler.busy
 
+    @property
+    def idle(self) -> bool:
+        """Whether there is nothing to do until the next call."""
+        return not (self.busy or self.pending or self._side_calls.waiting)
+
     def handle(self, calls: Iterable[Call]) -> None:
         for hook, at, arguments in calls:
             try:

@@ -23,6 +23,11 @@ class SideCalls:
         self._unmarked: dict[str, str] = {}
         self._due: dict[str, list[float]] = {}
 
+    @property
+    def waiting(self) -> bool:
+        """Whether the ledger is still to be read again."""
+        return bool(self._due)
+
     def session_started(self, session: str) -> None:
         self._new[session] = None
         _bound(self._new)
