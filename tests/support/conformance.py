@@ -9,6 +9,7 @@ the model served. The order of siblings is not compared, nor are Hermes's side c
 import argparse
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import TimeoutExpired
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import ADVISER
@@ -49,7 +50,7 @@ def faults(name):
 def _check(name):
     try:
         found = list(faults(name))
-    except (TimeoutError, ChildProcessError) as error:
+    except (TimeoutError, TimeoutExpired, ChildProcessError) as error:
         found = [f"it could not be played: {error}"]
     print(f"{name}: {'; '.join(found) or 'right'}", flush=True)
     return not found

@@ -70,6 +70,7 @@ def playable(venv):
 
 
 SIDE_CALL_HOOKS = "hermes_cli/plugins.py", "post_auxiliary_call"
+QUERY_WAITS_FOR_SUBAGENTS = "tools/delegate_tool_dispatch.py", "HERMES_SINGLE_QUERY_SESSION"
 TOOL_BRIDGE = "model_tools.py", "_dispatch_bridge_tool"
 
 DONE = say("All done.")
@@ -176,9 +177,9 @@ SCENARIOS = {
     "subagent_background": Scenario(
         {"ASYNC DELEGATION": [say("Noted.")], **DELEGATE_TWO}, repl(TASK, ("on_session_end", 4))
     ),
-    "subagent_abandoned": Scenario(DELEGATE_ONE, plugins=[PLUGINS / "staller"]),
+    "subagent_abandoned": Scenario(DELEGATE_ONE, plugins=[PLUGINS / "staller"], unless=QUERY_WAITS_FOR_SUBAGENTS),
     # Hermes interrupts the child on its way out. Whether the child's last hooks beat the exit is a race.
-    "subagent_interrupted": Scenario(DELEGATE_ONE),
+    "subagent_interrupted": Scenario(DELEGATE_ONE, unless=QUERY_WAITS_FOR_SUBAGENTS),
     "resume": Scenario({**ONE_TOOL, FOLLOW_UP: [DONE]}, drivers.resume),
     "multi_turn": Scenario(
         {**ONE_TOOL, FOLLOW_UP: [DONE]},

@@ -93,6 +93,7 @@ class Worker:
 class ExportWorker(Worker):
     _POLL_SECONDS = 1.0
     _GATHER_SECONDS = 5.0  # for the spans of a running turn, once the destination is known to work
+    _EAGER_SECONDS = 30.0  # how long after its start it looks more often, until then
     _QUIET_SECONDS = 20.0
     _DEFER_SECONDS = 10.0  # the longest that it stands back for the writer, while the agent hogs the GIL
 
@@ -101,7 +102,7 @@ class ExportWorker(Worker):
         self._shipper = Shipper(Outbox(self.journal, outbox), spec, stopping=lambda: self.stopping)
         self._opening: int | None = None
         self._flush_at: float | None = 0.0
-        self._kept_up_at = time.monotonic()
+        self._kept_up_at = self._started_at = time.monotonic()
 
     def flush_soon(self) -> None:
         self._flush_at = 0.0
@@ -133,7 +134,8 @@ class ExportWorker(Worker):
         if last or (self._flush_at is not None and time.monotonic() >= self._flush_at):
             self._flush_at = None
             self._shipper.flush()
-        rest = self._GATHER_SECONDS if step is Step.IDLE and self._shipper.settled else self._POLL_SECONDS
+        eager = not self._shipper.settled and time.monotonic() - self._started_at < self._EAGER_SECONDS
+        rest = self._GATHER_SECONDS if step is Step.IDLE and not eager else self._POLL_SECONDS
         return None if last else min(rest, self._shipper.due_in or rest)
 
     def close(self) -> None:

@@ -189,6 +189,7 @@ class Journal(ForkAware):
             connection.executescript(
                 "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8000000;"
             )
+            connection.execute("PRAGMA cache_size = -500")  # kB; it is emptied whenever another connection writes
             migrate(connection, self._migrations)
         self._check_format(connection)
 

@@ -76,7 +76,7 @@ def reported(agent: Agent, event: TurnEnded, reason: str) -> Ending:
     if event.failed or not agent.answered:
         return Ending(Outcome.ERROR, reason or "no_answer")
     # Hermes answers, yet calls the turn not completed, when it has used up its model calls.
-    return Ending(Outcome.INCOMPLETE, reason or "max_turns")
+    return Ending(Outcome.INCOMPLETE, "max_turns" if reason in ("", "max_iterations_reached") else reason)
 
 
 def inferred(agent: Agent, cause: str) -> Ending:
