@@ -6,11 +6,12 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from benchmarks import backlog, oneshot, reading, recording, redaction, turns
+from benchmarks import backlog, oneshot, reading, recording, redaction, summary, turns
 from benchmarks.contenders import OURS, PEERS, VARIABLES, from_folder
 from support.environments import TOOLS
 
 _PARTS = (
+    summary.summary,
     *(turns.turn, turns.history, turns.hung, turns.slow, turns.lateness, oneshot.oneshot),
     *(recording.window, recording.burst, backlog.backlog, recording.disk, recording.memory),
     *(reading.reading, redaction.redaction),
@@ -20,9 +21,10 @@ PARTS = {part.__name__: part for part in _PARTS}
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all of {', '.join(PARTS)}")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: summary. Any of {', '.join(PARTS)}")
     parser.add_argument("--plugin", type=Path, action="append", default=[], metavar="FOLDER", help="compare it too")
     parser.add_argument("--sends", choices=VARIABLES, default="otlp", help="the variables that those plugins get")
+    parser.add_argument("--hermes", type=Path, metavar="VENV", help="a second host; make bench HERMES= prepares it")
     parser.add_argument("--no-peers", action="store_true", help="leave them out, and run in this environment")
     parser.add_argument("--rounds", type=int, default=3, help="each with new processes (default: 3)")
     parser.add_argument("--turns", type=int, default=28, help="in each round (default: 28)")
@@ -38,7 +40,7 @@ def main(arguments=None):
         parser.error("Hermes would load this checkout in place of that copy; run the benchmark there")
     options.others = [*(() if options.no_peers else PEERS), *guests]
     print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {platform.machine()}\n")
-    for name in options.parts or PARTS:
+    for name in options.parts or ["summary"]:
         PARTS[name](options)
 
 

@@ -9,6 +9,7 @@ from benchmarks.contenders import NONE, OURS, running
 from benchmarks.report import number, percentile, require, table
 from support.sandbox import wait_until
 
+ENDINGS = {True: "that end", False: "that never end"}
 _ENDED = "SELECT id, end_ns FROM spans WHERE end_ns > ?"
 
 
@@ -25,7 +26,7 @@ def _delivered(agent, spans):
     wait_until(lambda: len(agent.sink.spans) >= spans, f"{spans} spans")
 
 
-def _commit_delays(agent, spans):
+def _watch_commits(agent, spans):
     """Watches from another process until that many more spans have ended in the journal."""
     since, seen, delays, deadline = time.time_ns(), set(), [], time.monotonic() + spans
     with _journal(agent) as connection:
@@ -38,6 +39,14 @@ def _commit_delays(agent, spans):
     return delays
 
 
+def commit_delays(options, meanwhile, turns):
+    with running(OURS, options.venv) as agent:
+        agent.run()
+        _delivered(agent, 21)
+        agent.ask(turns=turns, meanwhile=meanwhile, call_seconds=0.05)
+        return _watch_commits(agent, turns * 21)
+
+
 def window(options):
     rows, turns = [], options.turns * options.rounds // 2
     doing = {
@@ -46,12 +55,8 @@ def window(options):
         "compute": "runs Python without a pause",
     }
     for meanwhile, title in doing.items():
-        with running(OURS, options.venv) as agent:
-            agent.run()
-            _delivered(agent, 21)
-            agent.ask(turns=turns, meanwhile=meanwhile, call_seconds=0.05)
-            delays = _commit_delays(agent, turns * 21)
-            rows.append([title, *(number(percentile(delays, share)) for share in (0.5, 0.99, 1)), f"{len(delays):,}"])
+        delays = commit_delays(options, meanwhile, turns)
+        rows.append([title, *(number(percentile(delays, share)) for share in (0.5, 0.99, 1)), f"{len(delays):,}"])
     table("From a span's end to its commit, ms", ["the agent", "p50", "p99", "most", "spans"], rows)
 
 
@@ -82,17 +87,20 @@ def disk(options):
     table("One session on disk", ["model calls", "unique content, MB", "journal, MB", "ratio"], rows)
 
 
+def memory_added(options, marks, *, ends):
+    """In MB, after each of those numbers of turns."""
+    shape, added = {"history": 20_000, "calls": 2, "call_seconds": 0.003, "turns_a_session": 10}, []
+    with running(NONE, options.venv) as bare, running(OURS, options.venv) as ours:
+        for done in range(10, marks[-1] + 1, 10):  # ours catches up while the other runs
+            sizes = [agent.run(turns=10, ends=ends, **shape)["rss_mb"] for agent in (bare, ours)]
+            added += [number(sizes[1] - sizes[0])] if done in marks else []
+        ours.end()
+        spans = ours.recorded()
+        require(spans == marks[-1] * (5 if ends else 4), f"{spans} spans were recorded")
+    return added
+
+
 def memory(options):
-    marks, rows = (100, 2500, 5000, 7500, 10_000), []
-    shape = {"history": 20_000, "calls": 2, "call_seconds": 0.003, "turns_a_session": 10}
-    for ends, title in {True: "that end", False: "that never end"}.items():
-        with running(NONE, options.venv) as bare, running(OURS, options.venv) as ours:
-            added = []
-            for done in range(10, marks[-1] + 1, 10):  # ours catches up while the other runs
-                sizes = [agent.run(turns=10, ends=ends, **shape)["rss_mb"] for agent in (bare, ours)]
-                added += [number(sizes[1] - sizes[0])] if done in marks else []
-            ours.end()
-            spans = ours.recorded()
-            require(spans == marks[-1] * (5 if ends else 4), f"{spans} spans were recorded")
-            rows.append([title, *added])
+    marks = 100, 2500, 5000, 7500, 10_000
+    rows = [[title, *memory_added(options, marks, ends=ends)] for ends, title in ENDINGS.items()]
     table("Memory added, MB", ["turns", *(f"after {mark:,}" for mark in marks)], rows)

@@ -85,22 +85,22 @@ def _await_delivery(agent, turns):
     require(found >= turns * contender.spans, f"{contender.title} has {found} spans for {turns} turns")
 
 
-def _added(tallies, contender, field):
+def added(tallies, contender, field):
     bare = getattr(tallies[NONE], field)
     return {moment: own - bare[moment] for moment, own in getattr(tallies[contender], field).items()}
 
 
-def _costs(title, tallies):
-    idle, rows = _added(tallies, IDLE, "thread_ms"), []
+def costs(title, tallies):
+    idle, rows = added(tallies, IDLE, "thread_ms"), []
     for contender, tally in tallies.items():
         if contender is not NONE:
-            added, cpu = _added(tallies, contender, "thread_ms"), _added(tallies, contender, "cpu_ms").values()
-            ratios = [own / idle[moment] for moment, own in added.items()]
+            thread, cpu = added(tallies, contender, "thread_ms"), added(tallies, contender, "cpu_ms").values()
+            ratios = [own / idle[moment] for moment, own in thread.items()]
             sent = number(tally.spans / tally.turns), number(tally.bytes / tally.turns / 1000)
             if not tally.spans:
                 sent = "none arrived" if contender.variables else "–", "–"
             cpu_range = f"{number(median(cpu))} ({number(min(cpu))} to {number(max(cpu))})"
-            rows.append([contender.title, spread(added.values()), spread(ratios), cpu_range, *sent])
+            rows.append([contender.title, spread(thread.values()), spread(ratios), cpu_range, *sent])
     head = ["plugin", "agent's thread, ms", "× do-nothing", "CPU of the process, ms", "spans", "kB sent"]
     table(title, head, rows)
 
@@ -109,7 +109,7 @@ def _start(tallies):
     rows = []
     for contender, tally in tallies.items():
         if contender not in (NONE, OURS_BY_HOOK):
-            load, first = tally.loads[0], _added(tallies, contender, "first_ms").values()
+            load, first = tally.loads[0], added(tallies, contender, "first_ms").values()
             sdks = ", ".join(load["sdks"]) or "none"
             times = (number(median(each[name] for each in tally.loads)) for name in ("search_ms", "load_ms"))
             rows.append([contender.title, *times, sdks, load["threads"], number(median(first))])
@@ -119,22 +119,22 @@ def _start(tallies):
 
 def turn(options):
     tallies = race([NONE, IDLE, OURS, OURS_BY_HOOK, *options.others], options, options.turns)
-    _costs("A turn with 200 KB of history", tallies)
+    costs("A turn with 200 KB of history", tallies)
     _start(tallies)
 
 
 def history(options):
     tallies = race([NONE, IDLE, OURS, *options.others], options, options.turns, history=2_000_000)
-    _costs("A turn with 2 MB of history", tallies)
+    costs("A turn with 2 MB of history", tallies)
 
 
 def hung(options):
-    _costs("A turn with the backend hung", race([NONE, IDLE, OURS], options, options.turns, fault=Hang()))
+    costs("A turn with the backend hung", race([NONE, IDLE, OURS], options, options.turns, fault=Hang()))
 
 
 def slow(options):
     tallies = race([NONE, IDLE, OURS, *options.others], options, max(1, options.turns // 9), call_seconds=1.2)
-    _costs("A turn whose model calls take 1.2 s", tallies)
+    costs("A turn whose model calls take 1.2 s", tallies)
 
 
 def lateness(options):

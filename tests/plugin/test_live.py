@@ -210,3 +210,21 @@ def test_an_agent_that_hogs_the_gil_only_delays_delivery(plugin, monkeypatch):
         configure(plugin.home, {"destinations": {"sink": sink.settings()}})
         plugin.turn().start().answer()
         assert {span.span_id for span in sink.wait_for(2)} == {span.span_id for span in plugin.spans()}
+
+
+def test_the_writer_sleeps_without_a_timer_once_nothing_is_open_and_the_next_call_wakes_it(plugin, monkeypatch):
+    waits, wait = [], EventQueue.wait
+
+    def noting(queue, seconds, **options):
+        waits.append(seconds)
+        wait(queue, seconds, **options)
+
+    monkeypatch.setattr(EventQueue, "wait", noting)
+    plugin.live.details = {"hooks": ["post_auxiliary_call"]}  # else Hermes's ledger is read again for 30 s
+    turn = plugin.turn().start()
+    wait_until(lambda: waits, "the writer's first wait")
+    assert waits[-1] is not None
+    turn.answer()
+    wait_until(lambda: waits[-1] is None, "the writer's sleep")
+    plugin.turn().start().answer()
+    wait_until(lambda: len(recorded(plugin.home)) == 4, "the second turn, with no flush")

@@ -31,7 +31,7 @@ def test_tokens_equal_what_the_model_served(name):
     hooked = name.startswith("hermes-0.22/")  # else side calls come from Hermes's ledger, which a recording lacks
     served = [r["usage"] for r in requests if r["usage"] and (hooked or not r["route"].startswith("aux:"))]
     usages = [span.usage for span in replay(name) if span.usage]
-    if name in UNEXPOSED:
+    if name.rpartition("/")[2] in UNEXPOSED:
         served.pop()
     assert sorted((u.prompt, u.output, u.cache_read, u.cache_write) for u in usages) == sorted(
         (u["prompt"], u["completion"], u["cached"], u.get("cache_write", 0)) for u in served

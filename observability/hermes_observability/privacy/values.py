@@ -19,7 +19,7 @@ LABEL_CHARS = 256
 _MARGIN = 16_384
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\n]{40,}")
 _CACHED_FROM = 256
-_CACHE_CHARS = 2_000_000
+_CACHE_CHARS = 1_000_000
 _SHORT_CHARS = 1000  # what each string still keeps once a value has used up its room
 
 
