@@ -6,8 +6,8 @@
         for turn in journal.turns(outcome="failed", since="7d"):
             spans = journal.trace(turn.id).spans
 
-Nothing here holds up a running agent, and no method writes to the journal. Like every report, opening one first gives
-their cost to unpriced calls whose price has become known.
+Nothing here holds up a running agent, and only `import_history` adds to the journal. Like every report, opening one
+first gives their cost to unpriced calls whose price has become known.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -49,6 +50,7 @@ from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
 
 if TYPE_CHECKING:
+    from hermes_observability.importing.importer import Imported
     from hermes_observability.insights.context.report import Context
     from hermes_observability.insights.diff import Diff
     from hermes_observability.insights.errors import ErrorGroup
@@ -68,6 +70,7 @@ __all__ = [
     "Spend",
     "Trace",
     "Turn",
+    "import_history",
     "open_journal",
 ]
 
@@ -84,6 +87,18 @@ def open_journal(home: str | os.PathLike[str] | None = None, *, all_profiles: bo
     if not (folder := Path(home).expanduser()).is_dir():
         raise FileNotFoundError(f"{folder} is not a folder. Give a Hermes home, such as ~/.hermes.")
     return JournalReader(folder, all_profiles=all_profiles)
+
+
+def import_history(
+    home: str | os.PathLike[str] | None = None, *, since: str | datetime | None = None, dry_run: bool = False
+) -> Imported:
+    """Add the turns that Hermes's own history has and the journal lacks, as `hermes trace import` does."""
+    from hermes_observability.config.profile import load_profile
+    from hermes_observability.importing import importer
+
+    with open_journal(home) as journal:
+        since_ns = parse_filters({"since": since} if since else {}, journal.home).since_ns
+        return importer.import_history(load_profile(journal.home), since_ns=since_ns or 0, dry_run=dry_run)
 
 
 class JournalReader:

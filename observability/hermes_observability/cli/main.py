@@ -21,6 +21,7 @@ SUMMARY = "Traces, costs and metrics of your agent"
 GROUPS = {
     "Get started": {
         "demo": "trace a turn of real Hermes against a scripted model",
+        "import": "bring in the turns that Hermes had before this plugin",
         "setup": "connect a destination",
         "doctor": "check that everything works, and say how to fix what does not",
     },

@@ -13,6 +13,7 @@ from hermes_observability.insights.cost_text import price
 from hermes_observability.insights.costs import spend_of
 from hermes_observability.insights.findings import grouped
 from hermes_observability.insights.traces import Trace
+from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span
 
@@ -49,6 +50,8 @@ def trace_page(trace: Trace, width: int) -> Iterator[Line]:
     yield from _listed("Masked", _masked(trace), width)
     for reason, count in Counter(filter(None, (span.text(attr.DROPPED) for span in trace.spans))).items():
         yield _labelled("Content", f"missing from {counted(count, 'span')}: {_DROPPED.get(reason, reason)}")
+    if turn.imported:
+        yield _labelled("Source", APPROXIMATE)
     if trace.unreadable:
         yield _labelled("Missing", f"{counted(trace.unreadable, 'span')} that this version cannot read")
     if trace.abandoned:

@@ -13,6 +13,7 @@ from hermes_observability.insights.cost_text import price
 from hermes_observability.insights.costs import spend_of
 from hermes_observability.insights.critical_path import Stretch, critical_path
 from hermes_observability.insights.findings import Evidence, Field, Finding, finding, grouped, listed
+from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.fields import Recorded
 from hermes_observability.journal.prompt_use import previous_call
@@ -61,11 +62,11 @@ def explain(
         *_few(failures.repeated_tools(turn)),
         *_few(failures.failed_tools(turn)),
         *failures.cut_replies(turn),
-        *prompts.cache_misses(turn),
-        *prompts.growth(turn),
-        *prompts.full_context(turn),
-        *prompts.compressions(turn),
     ]
+    if any(attr.IMPORTED in span.attributes for span in spans):  # no call's own tokens are known
+        return Explanation(one_line(f"{_time(turn, path)} {_work(turn)} {APPROXIMATE}", 800), findings, path)
+    findings += [*prompts.cache_misses(turn), *prompts.growth(turn), *prompts.full_context(turn)]
+    findings += prompts.compressions(turn)
     return Explanation(one_line(f"{_time(turn, path)} {_work(turn)}", 800), findings, path)
 
 

@@ -20,6 +20,8 @@ from hermes_observability.model.calendar import Calendar
 from hermes_observability.model.cron_prompt import job_prompt
 from hermes_observability.model.spans import score_word
 
+APPROXIMATE = "Imported from Hermes's history: its times, tokens and cost are approximate, and retries are not known."
+
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -53,6 +55,7 @@ class Turn:
     answer: str | None
     score: str | None  # the latest: "good" or "bad"
     abandoned: bool  # a process that has died left it, or one of its steps, open
+    imported: bool  # from Hermes's own history, so its time, tokens and cost are approximate
     profile: str
     spend: Spend = field(repr=False)
     row: TurnRow = field(repr=False)  # what the functions of `journal` take
@@ -122,6 +125,7 @@ def turn_from(row: TurnRow, spend: Spend, abandoned: bool, profile: str, calenda
         answer=row.answer,
         score=score_word(row.score),
         abandoned=abandoned,
+        imported=bool(row.imported),
         profile=profile,
         spend=spend,
         row=row,

@@ -40,9 +40,10 @@ def stored_losses(journal: Journal) -> list[Loss]:
 
 
 def covers(journal: Journal, at_ns: int, slack_ns: int) -> bool:
-    """Whether a turn was under way at about that time, or the time is before the oldest turn that is kept."""
+    """Whether a traced turn was under way at about that time, or the time is before the oldest turn that is kept."""
     query = """SELECT :at < ifnull((SELECT min(start_ns) FROM turns), :at + 1) OR ifnull((SELECT 1 FROM turns
-      WHERE start_ns <= :at + :slack AND ifnull(end_ns, :at) >= :at - :slack ORDER BY start_ns DESC LIMIT 1), 0)"""
+      WHERE start_ns <= :at + :slack AND ifnull(end_ns, :at) >= :at - :slack
+      AND id NOT IN (SELECT turn FROM imported) ORDER BY start_ns DESC LIMIT 1), 0)"""
     return bool(_value(journal, query, at=at_ns, slack=slack_ns))
 
 

@@ -42,6 +42,7 @@ class TurnRow:
     prompt: str | None  # its start
     answer: str | None
     score: float | None = None  # the latest
+    imported: bool = False
 
 
 Turn = TurnRow
@@ -130,7 +131,8 @@ _OUTCOMES = {
     "failed": f"turns.outcome IN {tuple(outcome.value for outcome in Outcome if outcome.failed)}",
     "failed_step": "turns.failures > 0",
 }
-_COLUMNS = ", ".join(_SCORE if field.name == "score" else field.name for field in fields(TurnRow))
+_COMPUTED = {"score": _SCORE, "imported": "turns.id IN (SELECT turn FROM imported)"}
+_COLUMNS = ", ".join(_COMPUTED.get(field.name, field.name) for field in fields(TurnRow))
 SELECT_TURNS = f"SELECT {_COLUMNS} FROM turns LEFT JOIN turn_texts ON turn = turns.id"
 # A caller's session is among the newest spans, and Hermes's own database knows the older ones.
 _RENAMED = f"""SELECT session_id FROM spans CROSS JOIN turns ON turns.id = turn
@@ -143,7 +145,8 @@ _MASKED = "WHERE spans.id IN maskings AND spans.end_ns >= ? AND spans.end_ns < ?
 
 
 NOTHING_RECORDED = (
-    "No turn has been recorded yet. Enable the plugin and talk to Hermes; `hermes trace doctor` checks the set-up."
+    "No turn has been recorded yet. `hermes trace import` brings in what Hermes has done so far. "
+    "For new turns, enable the plugin and talk to Hermes; `hermes trace doctor` checks the set-up."
 )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from hermes_observability.journal.content import sweep
 from hermes_observability.journal.database import Journal, dumps
+from hermes_observability.journal.imports import note_removed
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.search_index import remove_deleted, wipe_removed
@@ -17,6 +18,7 @@ from hermes_observability.model import attributes as attr
 _TURNS_A_STEP = 100  # a step holds the write lock
 _ANY = 2**31
 _CLOSED = "NOT EXISTS (SELECT 1 FROM spans WHERE turn = turns.id AND owner IS NOT NULL)"
+_EXPIRED = "start_ns < :cutoff AND NOT EXISTS (SELECT 1 FROM imported WHERE turn = turns.id AND at_ns >= :cutoff)"
 _SENT = """NOT EXISTS (SELECT 1 FROM spans CROSS JOIN outboxes CROSS JOIN waiting
   ON outbox = outboxes.id AND span = spans.id WHERE turn = turns.id)"""
 _HAS_CONTENT = "EXISTS (SELECT 1 FROM spans WHERE turn = turns.id AND content IS NOT NULL)"
@@ -42,7 +44,7 @@ def prune(journal: Journal, days: float, megabytes: float, stopping: Callable[[]
     """At the size cap, turns that are sent go first, then the content of unsent ones, and last their structure."""
     cutoff = {"cutoff": int(max(0, time.time_ns() - days * 86_400e9))}
     removed = False
-    while not stopping() and _step(journal, f"start_ns < :cutoff AND {_CLOSED}", cutoff, _ANY, "expired"):
+    while not stopping() and _step(journal, f"{_EXPIRED} AND {_CLOSED}", cutoff, _ANY, "expired"):
         removed = True
     if used_bytes(journal) > megabytes * 1e6:
         removed, target = True, megabytes * 0.9e6  # some room, so that this does not run at every turn
@@ -128,6 +130,7 @@ def _delete(connection: sqlite3.Connection, turns: dict[str, str], reason: str) 
     connection.execute(f"DELETE FROM maskings WHERE span IN (SELECT id FROM spans WHERE turn IN {_CHOSEN})", turns)
     for table in ("spans", "spend", "tool_use"):
         connection.execute(f"DELETE FROM {table} WHERE turn IN {_CHOSEN}", turns)
+    note_removed(connection, turns)
     connection.execute(f"DELETE FROM turns WHERE id IN {_CHOSEN}", turns)
 
 

@@ -116,7 +116,9 @@ class Writer:
         insert(connection, _SPANS, f"({_TURN}{',?' * 10})", [item.row for item in fresh])
         texts = [_texts(span) for span in spans if span.kind is Kind.TURN and span.content]
         insert(connection, "REPLACE INTO turn_texts VALUES {}", f"({_TURN},?,?)", texts)
-        self._totals.add(connection, [span for span in spans if span.end_ns is not None])
+        # Years of history would show in the metrics as one burst of today's.
+        live = [span for span in spans if span.end_ns is not None and attr.IMPORTED not in span.attributes]
+        self._totals.add(connection, live)
 
     def _id(self, connection: sqlite3.Connection, spec: DestinationSpec) -> int:
         """The caller's id may be from a journal that has been replaced since, and now be another destination's."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
@@ -34,7 +34,7 @@ class Tools:
             agent.tools_done.clear()
             agent.tool_ids.clear()
         for call in calls:
-            name, arguments = call["function"]["name"], _parsed(call["function"]["arguments"])
+            name, arguments = call["function"]["name"], parsed_arguments(call["function"]["arguments"])
             draft = self._draft(agent, call["id"], name, arguments, source)
             # An id that the tool's own thread can work out, unless the provider gave several calls the same one.
             identity = tool_span_id(agent.turn, request_id, call["id"])
@@ -155,13 +155,8 @@ class Tools:
         return draft
 
     def _describe(self, agent: Agent, draft: OpenSpan, name: str, arguments: object, source: Source) -> None:
-        name = self._scribe.label(name)
-        draft.name = f"execute_tool {name}".strip()
-        draft.note(attr.TOOL_NAME, name)
-        if name.startswith("mcp__"):
-            draft.note(attr.MCP_SERVER, name.split("__")[1])
-        if name in _SKILL_TOOLS and isinstance(arguments, dict) and isinstance(skill := arguments.get("name"), str):
-            draft.note(attr.SKILL, self._scribe.label(skill))
+        draft.name = f"execute_tool {self._scribe.label(name)}".strip()
+        draft.attributes |= tool_attributes(name, arguments, self._scribe.label)
         self._scribe.put(agent, draft, "input", arguments, bare=source.bare)
 
     def _approval(self, agent: Agent, event: ApprovalAsked) -> OpenSpan:
@@ -182,7 +177,17 @@ class Tools:
         return span_id(agent.draft.span_id, call_id, source.at, self._made)
 
 
-def _parsed(arguments: str) -> object:
+def tool_attributes(name: str, arguments: object, label: Callable[[str], str]) -> dict[str, str]:
+    """The tool that a call names, with its MCP server or the skill that it reads."""
+    name = label(name)
+    found = {attr.TOOL_NAME: name, attr.MCP_SERVER: name.split("__")[1] if name.startswith("mcp__") else ""}
+    if name in _SKILL_TOOLS and isinstance(arguments, dict) and isinstance(skill := arguments.get("name"), str):
+        found[attr.SKILL] = label(skill)
+    return {key: value for key, value in found.items() if value}
+
+
+def parsed_arguments(arguments: str) -> object:
+    """They stay text if they are not JSON."""
     try:
         return json.loads(arguments.strip() or "{}")
     except (ValueError, RecursionError):

@@ -36,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
         emit_json([turn.json() for turn in turns])
     elif turns:
         emit(_table(turns, columns(), profiles=args.all_profiles))
+    if not args.json and any(turn.imported for turn in turns):
+        remark("~ marks a turn imported from Hermes's history: its time, tokens and cost are approximate.")
     if not turns:
         remark(hint)
     elif len(found) > len(turns):
@@ -65,8 +67,8 @@ def _cells(turn: Turn) -> dict[str, str]:
         "ID": turn.id[:8],
         "STARTED": f"{turn.start:%m-%d %H:%M}",
         "OUTCOME": turn.state + (f" {turn.failures}✗" if turn.failures and turn.outcome == Outcome.OK else ""),
-        "TIME": duration(turn.seconds),
-        "TOKENS": number(turn.tokens),
+        "TIME": "~" * turn.imported + duration(turn.seconds),
+        "TOKENS": "~" * (turn.imported and turn.tokens is not None) + number(turn.tokens),
         "COST": turn.price,
         "SCORE": turn.score or "",
         "PROFILE": clipped(turn.profile, 16),

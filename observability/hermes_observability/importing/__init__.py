@@ -1,0 +1,1 @@
+"""Turns made from the history that Hermes kept before it had this plugin."""

@@ -1,0 +1,98 @@
+"""Groups Hermes's sessions into conversations: a session, its continuations after compression, and its subagents."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from hermes_observability.host.history import History, Snapshot, StoredSession
+from hermes_observability.importing.outline import Run, ToolUse
+from hermes_observability.importing.transcript import read_runs
+
+_DEEPEST = 20  # subagents below this become conversations of their own
+
+
+@dataclass(slots=True, eq=False)
+class Conversation:
+    """The sessions of one agent, in order, and those of the subagents that it started."""
+
+    line: list[StoredSession]
+    depth: int = 0
+    subagents: list[Conversation] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.line[0].id
+
+    def sessions(self) -> Iterator[StoredSession]:
+        yield from self.line
+        for subagent in self.subagents:
+            yield from subagent.sessions()
+
+
+def conversations(sessions: Iterable[StoredSession]) -> list[Conversation]:
+    """Newest first."""
+    known = {session.id: session for session in sessions}
+    found, holding = list[Conversation](), dict[str, Conversation]()
+    for session in sorted(known.values(), key=lambda session: session.start):
+        above = holding.get(session.parent)
+        if above and _continues(session, known[session.parent]):
+            own = above
+            own.line.append(session)
+        elif above and above.depth < _DEEPEST and _is_subagent(session, known[session.parent]):
+            above.subagents.append(own := Conversation([session], above.depth + 1))
+        else:
+            found.append(own := Conversation([session]))
+        holding[session.id] = own
+    return found[::-1]
+
+
+def _continues(session: StoredSession, parent: StoredSession) -> bool:
+    same_agent = session.delegated <= parent.delegated and not session.forked
+    return same_agent and parent.end_reason == "compression" and session.start >= (parent.end or 0) - 1
+
+
+def _is_subagent(session: StoredSession, parent: StoredSession) -> bool:
+    return session.delegated or (not session.forked and (parent.end is None or session.start < parent.end - 1))
+
+
+def read_turns(history: History, conversation: Conversation, snapshot: Snapshot) -> list[Run]:
+    """Its turns in order, with their subagents. One that has only usage or subagents left gets one empty turn."""
+    first, line = conversation.line[0], {session.id: session for session in conversation.line}
+    messages = (message for name in line for message in history.messages(snapshot.messages[name]))
+    branched = first.parent and not conversation.depth
+    inherited = history.snapshot([first.parent]).messages[first.parent] if branched else []
+    runs = read_runs(messages, line, history.messages(inherited))
+    if not runs and (conversation.subagents or any(row.session in line for row, _ in snapshot.usage)):
+        runs = [Run(first, "", None, first.start, first.start)]
+    delegations: defaultdict[str | None, list[tuple[ToolUse, Run]]] = defaultdict(list)
+    for run in runs:
+        for tool in (tool for call in run.calls for tool in call.tools if tool.goals):
+            for goal in (None, *tool.goals):
+                delegations[goal].append((tool, run))
+    for subagent in conversation.subagents:
+        if parts := read_turns(history, subagent, snapshot):
+            child = _joined(parts)
+            _adopt(child, delegations[child.digest] or delegations[None], runs)
+    return runs
+
+
+def _adopt(child: Run, delegations: list[tuple[ToolUse, Run]], runs: list[Run]) -> None:
+    """Put a subagent under the nearest of the calls that may have started it, or else under the nearest turn."""
+    at = child.session.start
+    if delegations:
+        tool, parent = min(delegations, key=lambda pair: abs(pair[0].start - at))
+        parent.subagents.append((tool, child))
+    else:
+        min(runs, key=lambda run: run.distance(at)).subagents.append((None, child))
+
+
+def _joined(parts: list[Run]) -> Run:
+    """A subagent that was sent a second message is still one subagent."""
+    whole = parts[0]
+    for part in parts[1:]:
+        whole.calls += part.calls
+        whole.subagents += part.subagents
+        whole.end, whole.answer, whole.out_of_calls = max(whole.end, part.end), part.answer, part.out_of_calls
+    return whole

@@ -1,0 +1,172 @@
+"""Imports the turns that Hermes's history has and the journal lacks."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import asdict, dataclass
+
+from hermes_observability.config.profile import Profile
+from hermes_observability.host.history import History, HistoryError
+from hermes_observability.importing.conversations import Conversation, conversations, read_turns
+from hermes_observability.importing.outline import Run
+from hermes_observability.importing.spans import SpanMaker
+from hermes_observability.importing.usage import remainders, share_out
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.imports import Known, known_of, record_imported
+from hermes_observability.journal.locks import FileLock
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.ids import trace_id
+from hermes_observability.model.spans import Kind, Span
+from hermes_observability.pricing.pricer import Pricer
+from hermes_observability.recording.catch_up import catch_up
+
+#: Given a task's name and size, it opens a progress bar and gives the function that advances it.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+
+_SPANS_A_WRITE = 300  # a write holds the lock that a running agent's recorder also needs
+_RUNNING_SECONDS = 600  # a turn without an answer may still be running for this long after its last message
+_SETTLE_SECONDS = 1.5  # a running agent has told the journal of a message by then
+_CLOCK_SLACK = 0.5  # seconds between Hermes's time for a message and ours for its hook
+_START_SLACK = 30  # seconds that Hermes may take from storing a prompt to its first hook
+
+
+@dataclass(slots=True)
+class Imported:
+    """What an import added, or with `dry_run` would add, and the turns that it left out."""
+
+    dry_run: bool = False
+    sessions: int = 0
+    turns: int = 0
+    spans: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+    tokens: int = 0
+    cost_usd: float = 0.0
+    unpriced_calls: int = 0
+    present_turns: int = 0  # imported or recorded before
+    earlier_turns: int = 0  # before `since`
+    removed_turns: int = 0  # they expired or were purged, and stay so
+    running_turns: int = 0  # in a session that is in use; a later import takes them
+
+    def json(self) -> dict[str, object]:
+        """As `hermes trace import --json` prints it."""
+        return asdict(self) | {"cost_usd": round(self.cost_usd, 12)}
+
+    def add(self, span: Span) -> None:
+        calls = (span.count(attr.CALL_COUNT) or 1) * (span.kind is Kind.MODEL)
+        self.spans += 1
+        self.turns += span.kind is Kind.TURN
+        self.model_calls += calls
+        self.tool_calls += span.kind is Kind.TOOL
+        self.tokens += usage.total if (usage := span.usage) else 0
+        self.cost_usd += span.cost_usd or 0
+        self.unpriced_calls += calls * (span.text(attr.COST_STATUS) == "unknown")
+
+
+def _silent(task: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda _: None)
+
+
+def import_history(
+    profile: Profile, *, since_ns: int = 0, dry_run: bool = False, progress: Progress = _silent
+) -> Imported:
+    """Newest first, and whole turns at a time, so it can be stopped at any moment and run again."""
+    result = Imported(dry_run)
+    if not (profile.home / "state.db").exists():
+        return result
+    with ExitStack() as stack:
+        history = stack.enter_context(History(profile.home))
+        found = conversations(history.sessions())
+        journal = stack.enter_context(Journal(profile.directory, read_only=dry_run))
+        if not dry_run:
+            catch_up(profile, journal)
+            if not stack.enter_context(closing(FileLock(journal.directory / "locks" / "import"))).acquire():
+                raise HistoryError("Another import into this home is running. Wait for it to end.")
+        bar = progress("Importing messages", sum(map(_size, found)))
+        importer = _Importer(profile, history, journal, since_ns / 1e9, result)
+        advance, batch = stack.enter_context(bar), list[Span]()
+        for conversation in found:
+            left, before = _size(conversation), result.turns
+            for spans in importer.turns_of(conversation):
+                batch += [] if dry_run else spans
+                for span in spans:
+                    result.add(span)
+                if len(batch) >= _SPANS_A_WRITE:
+                    record_imported(journal, batch)
+                    batch = []
+                    time.sleep(0.005)  # longer than a waiting writer naps
+                advance(min(left, len(spans)))  # a span for about each message
+                left -= min(left, len(spans))
+            result.sessions += result.turns > before
+            advance(left)
+        if batch:
+            record_imported(journal, batch)
+    return result
+
+
+def _size(conversation: Conversation) -> int:
+    return sum(session.messages + 1 for session in conversation.sessions())
+
+
+class _Importer:
+    def __init__(self, profile: Profile, history: History, journal: Journal, since: float, result: Imported) -> None:
+        self._history, self._journal, self._since, self._result = history, journal, since, result
+        self._maker, self._pricer = SpanMaker(profile, history), Pricer(profile)
+
+    def turns_of(self, conversation: Conversation) -> Iterator[list[Span]]:
+        """The spans of each turn to import. Turns that are left out still take their share of the usage."""
+        first, result = conversation.line[0], self._result
+        snapshot = self._history.snapshot([session.id for session in conversation.sessions()])
+        if not (runs := read_turns(self._history, conversation, snapshot)):
+            return
+        time.sleep(min(max(runs[-1].end + _SETTLE_SECONDS - time.time(), 0), _SETTLE_SECONDS))
+        known = known_of(self._journal, self._maker.session_id(first)) if self._journal.path.exists() else Known()
+        ids = dict(zip(runs, _trace_ids(conversation, runs), strict=True))
+        absent = [run for run in runs if ids[run][:16] not in known.imported and not _overlaps(run, known.recorded)]
+        result.present_turns += len(runs) - len(absent)
+        if known.running:  # its usage is moving in both places
+            result.running_turns += len(absent)
+        elif absent:
+            share_out(remainders(snapshot.usage, known.counted), absent, self._pricer)
+            for run in reversed(absent):
+                if known.removed and _overlaps(run, [known.removed]):
+                    result.removed_turns += 1
+                elif run.end < self._since:
+                    result.earlier_turns += 1
+                elif _may_be_running(run, is_last=run is runs[-1]):
+                    result.running_turns += 1
+                else:
+                    yield self._maker.turn(first, ids[run], run)
+        elif not (known.recorded or known.removed):
+            last = Run(first, "", None, runs[-1].start, runs[-1].end)
+            share_out(remainders(snapshot.usage, known.counted), [last], self._pricer)
+            yield self._maker.later_sums(first, ids[runs[-1]], last, known.counted)
+
+
+def _trace_ids(conversation: Conversation, runs: Sequence[Run]) -> Iterator[str]:
+    """They come from the prompts, since Hermes renumbers and restamps messages when it rewrites a transcript."""
+    repeats: Counter[str] = Counter()
+    for run in runs:
+        repeats[run.digest] += 1
+        yield trace_id("imported", conversation.id, run.digest, repeats[run.digest])
+
+
+def _overlaps(run: Run, stretches: Sequence[tuple[int, int]]) -> bool:
+    """Whether the run fell into one of these stretches of nanoseconds, which are in order.
+
+    A prompt can bear the time when it was sent, so replies are the better guide.
+    """
+    start, end = (run.calls[0].end, run.end) if run.calls else (run.start, run.end + _START_SLACK)
+    begun = bisect_right(stretches, (end + _CLOCK_SLACK) * 1e9, key=lambda stretch: stretch[0])
+    return any(last >= (start - _CLOCK_SLACK) * 1e9 for _, last in stretches[max(0, begun - 10) : begun])
+
+
+def _may_be_running(turn: Run, *, is_last: bool) -> bool:
+    """A subagent in the background can outlast later turns."""
+    runs = list(turn.with_subagents())[0 if is_last else 1 :]
+    unanswered = (run for run in runs if run.answer is None and (run.session.end or 0) < run.end)
+    return any(abs(time.time() - run.end) < _RUNNING_SECONDS for run in unanswered)

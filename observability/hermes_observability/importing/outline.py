@@ -1,0 +1,76 @@
+"""The outline of an imported turn: its steps, their times and their sizes. Content is read later, by message id."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from hermes_observability.host.history import StoredSession
+from hermes_observability.model.events import Route
+from hermes_observability.model.spans import AttributeValue, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """A part of one row of Hermes's ledger, with its cost."""
+
+    session: str
+    task: str
+    route: Route
+    at: float
+    calls: int
+    usage: Usage
+    cost: dict[str, AttributeValue]
+
+
+@dataclass(slots=True, eq=False)
+class ToolUse:
+    """A tool call that a reply asked for. Times are Unix seconds."""
+
+    id: str
+    name: str
+    start: float
+    end: float
+    goals: tuple[str, ...]  # that it delegated, as digests
+    result: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A model call, known by its reply."""
+
+    session: str
+    reply: int
+    start: float
+    end: float
+    finished: bool  # the provider gave a finish reason, so these are not Hermes's own words
+    prompt_chars: int
+    reply_chars: int
+    tools: list[ToolUse]
+    share: Share | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """A turn, or all that a subagent did."""
+
+    session: StoredSession
+    digest: str  # of its prompt
+    prompt: int | None
+    start: float
+    end: float
+    calls: list[Call] = field(default_factory=list)
+    answer: int | None = None
+    out_of_calls: bool = False
+    subagents: list[tuple[ToolUse | None, Run]] = field(default_factory=list)
+    #: Usage that belongs to none of its replies, such as side tasks.
+    sums: list[Share] = field(default_factory=list)
+
+    def with_subagents(self) -> Iterator[Run]:
+        yield self
+        for _, subagent in self.subagents:
+            yield from subagent.with_subagents()
+
+    def distance(self, at: float) -> float:
+        """Seconds from that time to the nearest moment of this run."""
+        return max(self.start - at, at - self.end, 0)

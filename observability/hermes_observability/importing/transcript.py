@@ -1,0 +1,109 @@
+"""Divides Hermes's stored messages into turns.
+
+Compression and /branch store earlier messages a second time, and nothing marks those as copies.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, pairwise
+
+from hermes_observability.host.history import NUDGES, OUT_OF_CALLS, SUMMARIES, StoredMessage, StoredSession
+from hermes_observability.importing.outline import Call, Run, ToolUse
+from hermes_observability.model.ids import span_id
+from hermes_observability.model.spans import ToolCall
+
+_ONE_WRITE = 5e-6  # seconds; Hermes stamps the rows of one write a microsecond apart
+_NUDGE_SECONDS = 5
+_TOOLS_CHARS = 30_000  # about the size of the default tools' definitions, which state.db lacks
+
+
+def read_runs(
+    messages: Iterable[StoredMessage], sessions: Mapping[str, StoredSession], inherited: Iterable[StoredMessage] = ()
+) -> list[Run]:
+    """The turns in a line of sessions. `inherited` are the messages of the session that it branched from."""
+    runs, history_chars, was_copy = list[Run](), 0, False
+    for message, is_copy in _marking_copies(messages, inherited):
+        if is_copy and not was_copy:
+            history_chars = 0  # the copies replace all that came before
+        if not is_copy:
+            session = sessions[message.session]
+            _add(runs, session, message, _TOOLS_CHARS + session.system_chars + history_chars)
+        history_chars, was_copy = history_chars + _chars(message), is_copy
+    return runs
+
+
+def _add(runs: list[Run], session: StoredSession, message: StoredMessage, prompt_chars: int) -> None:
+    run, role, at = runs[-1] if runs else None, message.body["role"], message.at or session.start
+    if role == "user" and run and message.text.startswith(NUDGES) and at - run.end < _NUDGE_SECONDS:
+        run.answer, run.out_of_calls = None, message.text.startswith(OUT_OF_CALLS)
+    elif role == "user" and not message.overheard:
+        runs.append(Run(session, _digest(message.text), message.id, at, at))
+    elif role == "tool" and run and run.calls:
+        waiting = [tool for tool in run.calls[-1].tools if tool.result is None]
+        if tool := next((tool for tool in waiting if tool.id in ("", message.body.get("tool_call_id"))), None):
+            tool.result = message.id
+            tool.end = run.end = max(run.end, at)
+    elif role == "assistant":
+        if run is None or run.answer is not None:
+            if not message.finish_reason:
+                return  # put into the chat from elsewhere, such as a cron job's report
+            runs.append(run := Run(session, _digest(message.text), None, at, at))
+        end = max(run.end, at)
+        asked = message.body.get("tool_calls", [])
+        tools = [ToolUse(call["id"], call["function"]["name"], end, end, _goals(call)) for call in asked]
+        sizes = prompt_chars, _chars(message) + len(message.body.get("reasoning", ""))
+        run.calls.append(Call(session.id, message.id, run.end, end, bool(message.finish_reason), *sizes, tools))
+        run.end, run.answer = end, None if tools else message.id
+
+
+def _marking_copies(
+    messages: Iterable[StoredMessage], inherited: Iterable[StoredMessage]
+) -> Iterator[tuple[StoredMessage, bool]]:
+    """A message that was seen before is a copy if it kept its time, was written in bulk, or opens a new session.
+
+    Summaries count as copies. Anywhere else, the same words are someone saying them again.
+    """
+    seen, timed, in_this_write = set(map(_fingerprint, inherited)), set[int](), set[int]()
+    session, opening, joined_before = "", False, False
+    for message, after in pairwise(chain(messages, [None])):
+        assert message is not None
+        if message.session != session:
+            session, opening = message.session, True
+        mark = _fingerprint(message)
+        joined = after is not None and 0 < after.at - message.at < _ONE_WRITE
+        is_summary = message.body["role"] != "tool" and message.text.lstrip().startswith(SUMMARIES)
+        is_copy = mark in seen and (opening or joined or joined_before or hash((mark, message.at)) in timed)
+        is_copy |= is_summary and "tool_calls" not in message.body
+        yield message, is_copy
+        opening, joined_before = opening and is_copy, joined
+        timed.add(hash((mark, message.at)))
+        in_this_write.add(mark)
+        if not joined:  # where Hermes rewrote a whole transcript, a repeat within it is no copy
+            seen |= in_this_write
+            in_this_write.clear()
+
+
+def _fingerprint(message: StoredMessage) -> int:
+    """Compression shortens the arguments and results that it copies, but keeps their ids."""
+    body = message.body
+    ids = [(call["id"], call["function"]["name"]) for call in body.get("tool_calls", [])]
+    return hash((body["role"], tuple(ids) or body.get("tool_call_id") or message.text))
+
+
+def _chars(message: StoredMessage) -> int:
+    return len(message.text) + sum(len(call["function"]["arguments"]) for call in message.body.get("tool_calls", []))
+
+
+def _digest(text: str) -> str:
+    return span_id(text.strip()[:2000])
+
+
+def _goals(call: ToolCall) -> tuple[str, ...]:
+    with suppress(ValueError, RecursionError, TypeError, AttributeError):
+        if call["function"]["name"] == "delegate_task":
+            arguments = json.loads(call["function"]["arguments"])
+            return tuple(_digest(task.get("goal", "")) for task in arguments.get("tasks") or [arguments])
+    return ()

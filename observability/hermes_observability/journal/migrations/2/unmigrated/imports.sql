@@ -1,0 +1,2 @@
+CREATE TEMP TABLE imported (turn INTEGER PRIMARY KEY, at_ns INTEGER);
+CREATE TEMP TABLE removed_turns (session INTEGER PRIMARY KEY, first_ns INTEGER, last_ns INTEGER);
