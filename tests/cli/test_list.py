@@ -73,7 +73,7 @@ def test_says_when_the_limit_hides_turns(filled):
 def test_without_a_journal_it_gives_a_hint_and_makes_nothing(home):
     ran = home.run("list", "--json")
     assert (ran.code, ran.json, home.data.exists()) == (0, [], False)
-    assert "Enable the plugin" in ran.err
+    assert "enable the plugin" in ran.err
 
 
 @pytest.mark.parametrize(
