@@ -91,6 +91,7 @@ class History:
             self._connection = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None)
         self._connection.text_factory = lambda data: data.decode(errors="replace")
         self._columns: dict[str, set[str]] = {}
+        self._page: dict[int, StoredMessage] = {}  # the last one read, which for most sessions is all of it
 
     def __enter__(self) -> Self:
         return self
@@ -117,9 +118,11 @@ class History:
     def messages(self, ids: Sequence[int]) -> Iterator[StoredMessage]:
         """Those of the ids that Hermes still has, given in rising order."""
         for start in range(0, len(ids), _PAGE):
-            page = json.dumps(ids[start : start + _PAGE])
-            rows = self._select("messages", _MESSAGE, "id IN (SELECT value FROM json_each(?)) ORDER BY id", page)
-            yield from map(_message, rows)
+            page = ids[start : start + _PAGE]
+            if not self._page.keys() >= set(page):
+                rows = self._select("messages", _MESSAGE, "id IN (SELECT value FROM json_each(?))", json.dumps(page))
+                self._page = {row["id"]: _message(row) for row in rows}
+            yield from [self._page[id] for id in page if id in self._page]
 
     def _usage(self, session: str) -> list[tuple[LedgerRow, float | None]]:
         """Before 0.19, and for what a gateway adds at once, only the session's own row has the totals."""

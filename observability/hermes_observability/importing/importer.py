@@ -123,7 +123,8 @@ class _Importer:
         snapshot = self._history.snapshot([session.id for session in conversation.sessions()])
         if not (runs := read_turns(self._history, conversation, snapshot)):
             return
-        time.sleep(min(max(runs[-1].end + _SETTLE_SECONDS - time.time(), 0), _SETTLE_SECONDS))
+        if 0 <= time.time() - runs[-1].end < _SETTLE_SECONDS:
+            time.sleep(_SETTLE_SECONDS)
         known = known_of(self._journal, self._maker.session_id(first)) if self._journal.path.exists() else Known()
         ids = dict(zip(runs, _trace_ids(conversation, runs), strict=True))
         absent = [run for run in runs if ids[run][:16] not in known.imported and not _overlaps(run, known.recorded)]

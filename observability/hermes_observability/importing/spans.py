@@ -77,10 +77,8 @@ class SpanMaker:
 
     def _describe(self, first: StoredSession) -> Values:
         if self._described[0] != first.id:
-            source = Source(0, first.id, platform=first.platform)
-            described = self._context.describe(TurnStarted(source, user=first.user, conversation=first.chat))
-            described.pop(attr.RELEASE, None)  # today's setting says nothing of the past
-            self._described = first.id, described | {attr.SESSION_ID: self.session_id(first), attr.IMPORTED: True}
+            turn = TurnStarted(Source(0, platform=first.platform), user=first.user, conversation=first.chat)
+            self._described = first.id, self._context.describe_in(first.id, turn) | {attr.IMPORTED: True}
         return self._described[1]
 
     def _agent(self, turn: _Turn, run: Run, id: str, parent: str | None, own: Values) -> None:

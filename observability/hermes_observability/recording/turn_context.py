@@ -39,8 +39,16 @@ class HomeTurnContext:
         self._context_length = lru_cache(maxsize=32)(lambda route, _period: prices.context_length(route))
 
     def describe(self, turn: TurnStarted) -> dict[str, AttributeValue]:
+        """Of a turn that runs in this process."""
+        texts = {attr.RELEASE: self._profile.settings.release}
+        if self._profile.env.get(_KANBAN[attr.KANBAN_TASK]):  # any chat has a board
+            texts |= {name: self._profile.env.get(variable, "") for name, variable in _KANBAN.items()}
+        session = turn.source.session and self._first_session(turn.source.session)
+        return self.describe_in(session, turn) | {name: self._label(text) for name, text in texts.items() if text}
+
+    def describe_in(self, session: str, turn: TurnStarted) -> dict[str, AttributeValue]:
+        """Of any turn, also a past one, in the conversation that began with that session."""
         source, settings = turn.source, self._profile.settings
-        session = source.session and self._first_session(source.session)
         job, job_name = state.cron_job(self._profile.home, session) if source.platform == "cron" else ("", "")
         texts = {
             attr.SESSION_ID: session,
@@ -48,7 +56,6 @@ class HomeTurnContext:
             attr.PLATFORM: source.platform,
             attr.PROFILE: self._profile.name,
             attr.ENVIRONMENT: settings.environment,
-            attr.RELEASE: settings.release,
             attr.TURN_KIND: turn.kind,
             attr.CRON_JOB_ID: job,
             attr.CRON_JOB_NAME: job_name,
@@ -57,8 +64,6 @@ class HomeTurnContext:
             attr.CRON_SCHEDULED_AT: turn.cron_run.scheduled_at,
             attr.CONVERSATION: self._identities.conversation(turn.conversation),
         }
-        if self._profile.env.get(_KANBAN[attr.KANBAN_TASK]):  # any chat has a board
-            texts |= {name: self._profile.env.get(variable, "") for name, variable in _KANBAN.items()}
         described: dict[str, AttributeValue] = {name: self._label(text) for name, text in texts.items() if text}
         if settings.tags:
             described[attr.TAGS] = [self._label(tag) for tag in settings.tags]
