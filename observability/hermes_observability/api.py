@@ -18,6 +18,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
@@ -46,10 +47,14 @@ from hermes_observability.journal.queries import (
     list_turns,
     only_turn,
 )
+from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
 
 if TYPE_CHECKING:
+    from hermes_observability.config.custom_types import CustomDestination
+    from hermes_observability.config.settings import DestinationOptions
+    from hermes_observability.host.span_processor import HermesSpanProcessor
     from hermes_observability.importing.importer import Imported
     from hermes_observability.insights.context.report import Context
     from hermes_observability.insights.diff import Diff
@@ -57,24 +62,44 @@ if TYPE_CHECKING:
     from hermes_observability.insights.explain import Explanation
 
 __all__ = [
+    "DELIVERED",
     "BadFilter",
     "Comparison",
     "Costs",
+    "CustomDestination",
+    "DestinationOptions",
     "Filters",
+    "HermesSpanProcessor",
     "Hit",
     "JournalError",
     "JournalReader",
     "NoSuchTurn",
+    "Result",
     "Session",
     "Span",
     "Spend",
     "Trace",
     "Turn",
+    "Unavailable",
+    "Verdict",
     "import_history",
     "open_journal",
 ]
 
 _T = TypeVar("_T")
+#: Imported on first use: they bring pydantic or the OpenTelemetry SDK, which reading does not need.
+_LAZY = {
+    "CustomDestination": "config.custom_types",
+    "DestinationOptions": "config.settings",
+    "HermesSpanProcessor": "host.span_processor",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"hermes_observability.{_LAZY[name]}"), name)
 
 
 def open_journal(home: str | os.PathLike[str] | None = None, *, all_profiles: bool = False) -> JournalReader:

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
+from hermes_observability.journal.kinds import read_kind
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import SCORES, Attributes, Content, Kind, Origin, Outcome, Span
+from hermes_observability.model.spans import SCORES, Attributes, Content, Origin, Outcome, Span
 
 
 @dataclass(frozen=True, slots=True)
@@ -349,7 +350,8 @@ class SpanReader:
             except DAMAGED:
                 attributes[attr.DROPPED] = "unreadable"
         origin, ending = _origin(*process), outcome and Outcome(outcome)
-        return Span(trace, span, parent, root, Kind(kind), name, start, end, ending, attributes, content, origin)
+        kind = read_kind(kind, attributes)
+        return Span(trace, span, parent, root, kind, name, start, end, ending, attributes, content, origin)
 
 
 @lru_cache(maxsize=64)

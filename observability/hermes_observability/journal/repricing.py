@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hermes_observability.journal.database import Journal, dumps, insert
+from hermes_observability.journal.kinds import read_kind
 from hermes_observability.journal.totals import Totals
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.measurements import measure_repricing
@@ -85,7 +86,9 @@ def read_steps(journal: Journal, turns: Sequence[int]) -> dict[int, list[StoredS
     for row, turn, span_id, parent, root, kind, start, end, outcome, text, shared in rows:
         with suppress(ValueError, TypeError):
             attributes = json.loads(shared) | json.loads(text) if kind != "tool" else {}
-            span = Span("", span_id, parent, root, Kind(kind), "", start, end, Outcome(outcome), attributes)
+            span = Span(
+                "", span_id, parent, root, read_kind(kind, attributes), "", start, end, Outcome(outcome), attributes
+            )
             found.setdefault(turn, []).append(StoredSpan(row, turn, span, text))
     return found
 

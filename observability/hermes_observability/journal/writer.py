@@ -11,6 +11,7 @@ from hermes_observability._util.content_deadline import ContentDeadline
 from hermes_observability._util.gil_yield import pause
 from hermes_observability.journal.content import ContentWriter
 from hermes_observability.journal.database import Journal, dumps, insert
+from hermes_observability.journal.kinds import stored_kind
 from hermes_observability.journal.routes import identity, outbox_of, route
 from hermes_observability.journal.totals import Totals
 from hermes_observability.model import attributes as attr
@@ -89,7 +90,7 @@ class Writer:
         for span in spans:
             own = {name: value for name, value in span.attributes.items() if name not in attr.SHARED}
             owner = self._process if span.end_ns is None else None
-            names = span.root_id, span.span_id, span.parent_id, span.kind.value, span.name
+            names = span.root_id, span.span_id, span.parent_id, stored_kind(span.kind), span.name
             state = span.start_ns, span.end_ns, span.outcome and span.outcome.value, owner
             encoded.append(_Encoded(span, (*names, *state, dumps(own), self._content.references(span))))
             pause()

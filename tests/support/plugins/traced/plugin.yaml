@@ -1,0 +1,2 @@
+name: traced
+version: "1"
