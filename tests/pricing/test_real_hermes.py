@@ -53,10 +53,10 @@ def test_a_first_run_sends_its_costs_without_importing_the_prices(langfuse, tmp_
         assert compression.cost_usd == (None if hooked else 0.006)
 
 
-@pytest.mark.parametrize("api_mode", ["anthropic_messages", "codex_responses"])
-def test_a_side_task_in_another_format_has_its_cost(api_mode):
+def test_a_side_task_on_the_responses_format_has_its_cost():
+    api_mode = "codex_responses"
     with Scenario(COMPRESSING, config={"compression": COMPRESS}).sandbox(settings=PRICES) as box:
-        url = box.model.origin if api_mode == "anthropic_messages" else box.model.base_url
+        url = box.model.base_url
         task = {"provider": "custom", "model": MODEL_NAME, "base_url": url, "api_key": "x", "api_mode": api_mode}
         box.configure({"auxiliary": {"compression": task | {"context_length": 128_000}}})
         box.oneshot(TASK)

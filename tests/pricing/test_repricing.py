@@ -7,17 +7,21 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from agent import model_metadata
 
 from hermes_observability.api import open_journal
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.retention import prune
+from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
-from hermes_observability.model.spans import Kind
+from hermes_observability.model.spans import Kind, Usage
+from support.hermes_history import HermesHistory
 from support.hook_calls import Bench
 from support.prices import with_catalogue
 from support.replay import configure, recorded
+from support.spans import model_span
 
 MILLION = {"input_tokens": 1_000_000, "output_tokens": 0}
 DAY = 86_400 * 10**9
@@ -123,11 +127,12 @@ def test_a_price_with_a_mistake_stops_a_reprice(home, trace):
     record(home)
     set_price(home, "five")
     assert "prices.a-model.input" in trace("costs", "--reprice", "--yes", code=2)
+    rates = {"input": 1, "output": 1}
+    configure(home, {"prices": {"a-model": rates | {"tiers": [rates | {"above": 5}] * 2}}})
+    assert "same `above`" in trace("costs", "--reprice", "--yes", code=2)
 
 
 def test_reprice_keeps_an_endpoints_price_that_is_out_of_reach(home, trace, monkeypatch):
-    from agent import model_metadata
-
     lists = {"http://127.0.0.1:9/v1": {"a-model": {"pricing": {"prompt": 3e-6, "completion": 0}}}}
     with monkeypatch.context() as patch:
         patch.setattr(model_metadata, "_endpoint_model_metadata_cache", lists)
@@ -146,15 +151,24 @@ def test_a_subscriptions_list_price_stays_apart_until_the_user_gives_a_price(hom
 
 
 def test_a_sum_of_calls_is_not_repriced_as_one_long_call(home, trace):
-    from hermes_observability.journal.writer import Writer
-    from hermes_observability.model.spans import Usage
-    from support.spans import model_span
-
     route = {attr.REQUEST_MODEL: "claude-sonnet-4-5", attr.PROVIDER: "anthropic", attr.COST_STATUS: "unknown"}
     with Journal(data_directory(home)) as journal:
         Writer(journal).record([model_span(usage=Usage(1_000_000), attributes=route | {attr.CALL_COUNT: 50})])
     assert "$3.00+" in trace("costs")
     assert trace("costs", "--reprice") == "No cost changes.\n"
+
+
+def test_imported_calls_get_no_tier_and_move_no_counter(home, trace):
+    with closing(HermesHistory(home)) as history:
+        history.start("chat")
+        history.turn("chat", "Hello")
+    trace("import")
+    (model,) = json.loads(trace("costs", "--json"))["unpriced_models"]
+    tiers = [{"above": 10, "input": 9, "output": 9}]
+    configure(home, {"prices": {model: {"input": 1, "output": 1, "tiers": tiers}}})
+    total = json.loads(trace("costs", "--json"))["total"]
+    assert (total["cost_usd"], total["lower_bound_calls"]) == (total["tokens"] / 1e6, total["calls"])
+    assert (trace("costs", "--reprice"), counter(home, m.COST)) == ("No cost changes.\n", 0)
 
 
 def test_sums_outlive_retention_without_a_user_or_session(home, trace):

@@ -78,6 +78,13 @@ class Price(_TokenPrices):
         default=[], description="Prices for long prompts. Each has `above`, a count of prompt tokens, and its prices."
     )
 
+    @field_validator("tiers")
+    @classmethod
+    def _distinct(cls, tiers: list[PriceTier]) -> list[PriceTier]:
+        if len({tier.above for tier in tiers}) < len(tiers):
+            raise ValueError("Two tiers have the same `above`. Keep one.")
+        return tiers
+
 
 class Retention(Options):
     days: float = Field(default=30, gt=0, le=36_500, description="How long the journal keeps a turn.")

@@ -17,6 +17,7 @@ from hermes_observability.importing.outline import Call, Run, Share
 from hermes_observability.journal.imports import Counted
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import AttributeValue, Usage
+from hermes_observability.pricing.names import side_route
 from hermes_observability.pricing.pricer import Pricer
 
 _COST_PARTS = {
@@ -41,7 +42,12 @@ class Remainder:
 
 def remainders(ledger: Sequence[tuple[LedgerRow, float | None]], counted: Sequence[Counted]) -> list[Remainder]:
     """What is counted comes off its own row, or else off another of its task: the two may name a model differently."""
-    rows = [Remainder(row, first_seen, [row.calls, *astuple(row.usage)]) for row, first_seen in reversed(ledger)]
+    mains = defaultdict(list)
+    for row, _ in reversed(ledger):
+        if not row.task:
+            mains[row.session].append(row.route)
+    routed = ((replace(row, route=side_route(row.route, mains[row.session])), at) for row, at in reversed(ledger))
+    rows = [Remainder(row, first_seen, [row.calls, *astuple(row.usage)]) for row, first_seen in routed]
     amounts = [(each, [each.calls, *astuple(each.usage)]) for each in counted]
     for fields in (3, 2, 1):
         by_key = defaultdict(list)

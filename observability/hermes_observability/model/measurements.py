@@ -62,6 +62,8 @@ def measure(span: Span) -> Iterator[Measurement]:
 
 def measure_repricing(old: Span, new: Span) -> Iterator[Measurement]:
     """What a model call's new cost adds. No counter goes down: a lower cost is counted apart."""
+    if attr.IMPORTED in new.attributes:  # it never counted
+        return
     before = {each.metric.name: each for each in measure(old)}
     for now in measure(new):
         if now.metric in (m.COST, m.LIST_COST, m.CACHE_SAVINGS, m.CACHE_PREMIUM):

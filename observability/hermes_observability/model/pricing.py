@@ -48,6 +48,7 @@ class Billing:
     cache_write_1h: int | None = None  # of the tokens written, those kept for an hour; None if the reply does not say
     searches: int = 0
     incomplete: bool = False  # the provider produced more than the usage counts
+    apportioned: bool = False  # the usage is a share of a sum, and not what this call had
 
     def attributes(self) -> dict[str, AttributeValue]:
         known: dict[str, AttributeValue | None] = {
@@ -67,6 +68,7 @@ class Billing:
             span.count(attr.CACHE_WRITE_1H_TOKENS),
             span.count(attr.WEB_SEARCHES),
             attr.USAGE_INCOMPLETE in span.attributes,
+            attr.IMPORTED in span.attributes,
         )
 
 
@@ -89,8 +91,9 @@ def estimate(usage: Usage, rates: Rates, calls: int = 1, billing: Billing = STAN
     A sum does not tell how long each prompt was, so it gets no long-context tier, and is a lower bound if one call
     could have reached a tier.
     """
-    maybe_long = calls > 1 and any(usage.prompt > above for above, _ in rates.tiers)
-    rates = rates.for_prompt(usage.prompt if calls == 1 else 0)
+    summed = calls > 1 or billing.apportioned
+    maybe_long = summed and any(usage.prompt > above for above, _ in rates.tiers)
+    rates = rates.for_prompt(0 if summed else usage.prompt)
     hour = min(billing.cache_write_1h or 0, usage.cache_write)
     buckets = (
         (attr.COST_INPUT, usage.input, rates.input),

@@ -105,7 +105,8 @@ class Pricer:
         rates = self.rates(
             route_of(span), at_ns=span.start_ns, answered=answered, usage=usage, billing=Billing.of(span)
         )
-        return rates.for_prompt(usage.prompt if usage and span.count(attr.CALL_COUNT) <= 1 else 0)
+        summed = span.count(attr.CALL_COUNT) > 1 or attr.IMPORTED in span.attributes
+        return rates.for_prompt(usage.prompt if usage and not summed else 0)
 
     def cost_of(self, span: Span) -> dict[str, AttributeValue]:
         """The cost attributes that a recorded model call would get now."""

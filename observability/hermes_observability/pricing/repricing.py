@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -130,6 +131,11 @@ def _repriced(pricer: Pricer, call: Span) -> Span:
         # An endpoint's list and Hermes's estimates were known when the call was made, and may be out of reach now.
         lost = cost[attr.COST_STATUS] == "unknown" or source in ("endpoint", "provider")
         if lost and is_plausible(call.cost_usd or 0, call.usage):
+            return call
+    if attr.IMPORTED in call.attributes and cost.get(attr.COST_SOURCE) == source:
+        # Its cost is a share of its session's, which alone showed whether a call could have been a long one.
+        amounts = ((cost.get(name, 0), call.number(name) or 0) for name in (attr.COST, attr.LIST_COST))
+        if all(isinstance(new, int | float) and math.isclose(new, old, abs_tol=1e-9) for new, old in amounts):
             return call
     kept = {name: value for name, value in call.attributes.items() if name not in COST_ATTRIBUTES}
     return replace(call, attributes=kept | cost)
