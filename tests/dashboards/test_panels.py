@@ -96,7 +96,8 @@ def reports(tmp_path_factory):
         began(server, 3100)
         cached = Usage(input=100, output=50, cache_read=300, reasoning=20)
         old = short_run("old", 3 * DAY, "alpha", 5.0, cached, "billed")
-        first = short_run("first", 7000, "alpha", 0.5, cached, "billed", more={attr.CACHE_SAVINGS: 0.1})
+        saved = {attr.CACHE_SAVINGS: 0.1, attr.CACHE_PREMIUM: 0.03}  # 0.13 before the premium
+        first = short_run("first", 7000, "alpha", 0.5, cached, "billed", more=saved)
         outboxes = bind(server, [DestinationSpec("tempo", "otlp", "http://tempo", "", connect=None)])
         with server.write() as connection:
             connection.execute("UPDATE outboxes SET delivered = 40, sampled_out = 5, failing_since_ns = 1")

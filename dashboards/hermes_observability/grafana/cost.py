@@ -54,7 +54,12 @@ def _figures() -> list[Panel]:
     first = f"min({began} or on (journal) min_over_time({m.READ_AT.prometheus}{{{week.scope}}}[30d]))"
     days = f"clamp_max(clamp_min((time() - {first}) / 86400, 1), 7)"
     return [
-        figure("Cost", "In this time range. Calls without a price add nothing.", DOLLARS, RANGE.total(m.COST)),
+        figure(
+            "Cost",
+            "Calls without a price add nothing, and a lower price later takes nothing off.",
+            DOLLARS,
+            RANGE.total(m.COST),
+        ),
         figure("Last 24 hours", "Up to the end of the time range.", DOLLARS, day.total(m.COST)),
         figure(
             "Month, projected",
@@ -64,9 +69,9 @@ def _figures() -> list[Panel]:
         ),
         figure(
             "Cache savings",
-            "What cache reads saved against the input price, where both prices are known.",
+            "What cache reads saved against the input price, less the premium for cache writes.",
             DOLLARS,
-            RANGE.total(m.CACHE_SAVINGS),
+            _net_savings(),
         ),
         figure(
             "Cache hits",
@@ -102,6 +107,11 @@ def _cost_by(name: str, description: str, label: Label, where: str = "") -> Pane
     return ranking(f"Cost by {name}", description, DOLLARS, RANGE.total(m.COST, label, where=where), label)
 
 
+def _net_savings(*by: Label) -> str:
+    saved, premium = (f"({RANGE.total(metric, *by)})" for metric in (m.CACHE_SAVINGS, m.CACHE_PREMIUM))
+    return f"{saved} - {premium} or {saved} or -{premium}"
+
+
 def _models() -> Panel:
     return grid(
         "Models",
@@ -110,7 +120,7 @@ def _models() -> Panel:
         Column("Calls", COUNT, RANGE.total(m.MODEL_CALLS, m.MODEL)),
         Column("Without a price", COUNT, RANGE.total(m.UNPRICED_CALLS, m.MODEL)),
         Column("Tokens", COUNT, RANGE.total(m.TOKENS, m.MODEL)),
-        Column("Cache savings", DOLLARS, RANGE.total(m.CACHE_SAVINGS, m.MODEL)),
+        Column("Cache savings", DOLLARS, _net_savings(m.MODEL)),
     )
 
 

@@ -94,6 +94,7 @@ class Retention(Options):
 class Budget(Options):
     daily_usd: float | None = Field(default=None, gt=0, description="The watch warns when a day costs more.")
     monthly_usd: float | None = Field(default=None, gt=0, description="The watch warns when a month costs more.")
+    turn_usd: float | None = Field(default=None, gt=0, description="The watch warns when a running turn costs more.")
 
 
 class Settings(Options):

@@ -18,6 +18,7 @@ from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.metrics.snapshot import Snapshot, take_snapshot
 from hermes_observability.metrics.text import families, prometheus_text
+from hermes_observability.pricing.new_prices import apply_new_prices
 
 _LOOPBACK, _PORT = "127.0.0.1", 9464
 
@@ -63,6 +64,7 @@ def _address(typed: str) -> tuple[str, int]:
 
 
 def _snapshot(home: Path) -> Snapshot | None:
+    apply_new_prices(home)
     try:
         with Journal(data_directory(home), read_only=True) as journal:
             return take_snapshot(journal, profile_name(home))
