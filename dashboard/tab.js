@@ -8,6 +8,7 @@
   async function get(path) {
     const response = await authedFetch(`/api/plugins/${NAME}/${path}`);
     const text = await response.text();
+    if (response.status === 401 || response.redirected) throw new Error("Your login has ended. Reload this page to sign in.");
     if (response.headers.get("content-type")?.startsWith("text/html")) return { ok: response.ok, text };
     throw new Error(`The dashboard answered ${response.status}. Reload this page; if the tab is new, restart it.`);
   }

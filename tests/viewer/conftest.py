@@ -15,7 +15,7 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2",
 ]
 expect.set_options(timeout=60_000)
 
@@ -44,8 +44,8 @@ def page(browser):
 @pytest.fixture(scope="session")
 def serving():
     @contextmanager
-    def serve(home):
-        viewer = Viewer(home)
+    def serve(home, **options):
+        viewer = Viewer(home, **options)
         thread = threading.Thread(target=viewer.run)
         thread.start()
         try:

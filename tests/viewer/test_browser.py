@@ -206,7 +206,9 @@ def test_keys_work_at_once_and_the_chosen_step_stays_on_a_small_screen(page, mad
     expect(page.get_by_role("treeitem", selected=True)).to_be_in_viewport()
 
 
-@pytest.mark.parametrize("address", ["/", "/turns", "/session?id=long-0", "/trace/last"])
+@pytest.mark.parametrize(
+    "address", ["/", "/turns", "/session?id=long-0", "/trace/last", "/errors", "/context/last", "/diff?a=last&b=last"]
+)
 def test_a_phone_needs_no_scrolling_sideways(page, made_up, address):
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(made_up.link(address))
@@ -315,6 +317,11 @@ def test_markup_in_a_trace_stays_text_on_every_page(page, serving, tmp_path):
             expect(page.locator("img, #made")).to_have_count(0)
             page.get_by_role("link", name=link, exact=True).first.click()
         expect_text_in_every_span(page)
+        for address in ("/errors", "/turns?q=onerror", "/diff?a=last&b=last", "/context/last", "/turns?compare=last"):
+            page.goto("about:blank")
+            page.goto(viewer.link(address))
+            expect(page.locator("article[data-section]")).to_contain_text(MARKUP[:20])
+            expect(page.locator("img, #made")).to_have_count(0)
     assert home.run("view", "last", "--out", str(tmp_path / "turn.html")).code == 0
     page.goto((tmp_path / "turn.html").as_uri())
     expect_text_in_every_span(page)
@@ -338,6 +345,8 @@ def test_an_exported_session_works_alone(page, tmp_path):
     page.get_by_role("link", name="Turn 2", exact=True).click()
     page.get_by_role("treeitem").last.click()
     expect(page.locator(".detail [data-role=user]")).to_contain_text("Now do the follow-up.")
+    page.get_by_role("button", name="earlier messages").click()
+    expect(page.locator(".request .number")).to_have_text(list("123456"))
     page.get_by_role("link", name="previous call").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Please do the task.")
     expect(page.get_by_role("link", name="Turns")).to_have_count(0)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -15,12 +16,10 @@ from hermes_observability._util.version import VERSION
 from hermes_observability.viewer.tab import FILES, install_tab, tab_folder
 from support.commands import Home
 from support.environments import ROOT, bare_hermes
-from support.installs import unpacked_wheel
+from support.installs import make_repository, unpacked_wheel
 from support.sandbox import TIMEOUT, free_port, listening
 from support.scenarios import SCENARIOS
 from support.spans import sample_turn
-
-CLONED = ("__init__.py", "plugin.yaml", "dashboard", "observability", "langfuse_plugin", "nemo_relay", "dashboards")
 
 
 def files_in(folder):
@@ -66,15 +65,17 @@ def test_installing_says_when_the_plugin_is_not_enabled():
     assert "hermes plugins enable" in home.run("view", "--install-tab").out
 
 
-def use_the_tab(box, page):
+def start_dashboard(box, host="127.0.0.1"):
     assert box.oneshot("Please do the task.").returncode == 0
     port = free_port()
-    box.start("dashboard", "--port", str(port), "--no-open", "--skip-build")
-    box.wait_for(lambda: listening(port), "the dashboard")
-    url = f"http://127.0.0.1:{port}"
+    box.start("dashboard", "--host", host, "--port", str(port), "--no-open", "--skip-build")
+    box.wait_for(lambda: listening(port, host), "the dashboard")
+    url = f"http://{host}:{port}"
     assert httpx.get(f"{url}/api/plugins/hermes-observability/page", timeout=TIMEOUT).status_code == 401
+    return url
 
-    page.goto(f"{url}/sessions")
+
+def use_the_tab(page, url):
     page.get_by_role("link", name="Traces").click()
     tab = page.frame_locator("iframe[title=Traces]")
     expect(tab.locator(".turns .figure b")).to_have_text("1")
@@ -88,6 +89,11 @@ def use_the_tab(box, page):
     page.reload()
     expect(tab.locator(".detail")).to_contain_text("echo hello")
     assert tab.locator("body").evaluate("() => window.origin") == "null"
+    page.context.grant_permissions(["clipboard-read"])
+    tab.locator(".detail .copy").first.click()
+    assert "echo hello" in page.evaluate("navigator.clipboard.readText()")
+    page.go_back()
+    expect(tab.locator(".detail h2")).to_have_text("Turn")
     page.go_back()
     expect(tab.get_by_label("Search")).to_have_value("the task")
 
@@ -98,16 +104,25 @@ def test_the_tab_of_a_pip_install_works_and_disturbs_nothing(page):
         listed = box.run("plugins", "list", "--json").stdout
         assert box.trace("view", "--install-tab").returncode == 0
         assert "hermes-observability" in listed and box.run("plugins", "list", "--json").stdout == listed
-        use_the_tab(box, page)
+        url = start_dashboard(box)
+        page.goto(f"{url}/sessions")
+        use_the_tab(page, url)
 
 
 @pytest.mark.slow
-def test_the_tab_of_a_git_install_works_without_our_dependencies(page):
-    with SCENARIOS["one_tool"].sandbox(venv=bare_hermes()) as box:
-        ignore = shutil.ignore_patterns("__pycache__")
-        clone = box.home / "plugins" / "hermes-observability"
-        clone.mkdir()
-        for name in CLONED:
-            source = ROOT / name
-            shutil.copytree(source, clone / name, ignore=ignore) if source.is_dir() else shutil.copy(source, clone)
-        use_the_tab(box, page)
+def test_the_tab_of_a_git_install_works_behind_the_dashboards_login(page, tmp_path):
+    login = {"HERMES_DASHBOARD_BASIC_AUTH_USERNAME": "me", "HERMES_DASHBOARD_BASIC_AUTH_PASSWORD": secrets.token_hex()}
+    with SCENARIOS["one_tool"].sandbox(venv=bare_hermes(), observed=False, env=login) as box:
+        assert box.run("plugins", "install", make_repository(tmp_path / "git").as_uri(), "--enable").returncode == 0
+        (box.home / "profiles" / "work").mkdir(parents=True)
+        url = start_dashboard(box, "127.0.0.2")  # still this machine, but Hermes asks for a login on it
+        page.goto(f"{url}/sessions")
+        for name, value in zip(("Username", "Password"), login.values(), strict=True):
+            page.get_by_label(name).fill(value)
+        page.get_by_role("button", name="Sign in").click()
+        use_the_tab(page, url)
+        tab = page.frame_locator("iframe[title=Traces]")
+        tab.get_by_label("Profile").select_option("work")
+        expect(tab.get_by_text("No turns yet")).to_be_visible()
+        page.context.clear_cookies()
+        expect(tab.get_by_role("alert")).to_contain_text("Reload this page to sign in")

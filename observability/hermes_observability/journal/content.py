@@ -171,11 +171,13 @@ class ContentReader:
     def __init__(self) -> None:
         self._cache: dict[tuple[int, int], tuple[int | None, Json]] = {}
         self._bytes = 0
+        # Read in order, each request begins with the one before. This is that one's session, key and messages.
+        self._latest: tuple[int, int | None, list[Message]] = (0, None, [])
 
     def read(self, connection: sqlite3.Connection, session_id: str, references: str) -> Content:
         """May raise one of DAMAGED."""
         if self._bytes > _READ_CACHE_BYTES:
-            self.clear()
+            self._cache, self._bytes = {}, 0
         session, content = session_key(session_id), dict[str, Json]()
         for name, reference in json.loads(references).items():
             if isinstance(reference, list):
@@ -187,14 +189,16 @@ class ContentReader:
         return cast(Content, content)
 
     def clear(self) -> None:
-        self._cache, self._bytes = {}, 0
+        self._cache, self._bytes, self._latest = {}, 0, (0, None, [])
 
-    def _request(self, connection: sqlite3.Connection, session: int, key: int | None) -> list[Message]:
-        messages, cached = [], self._cache.get
-        while key is not None:
+    def _request(self, connection: sqlite3.Connection, session: int, last: int | None) -> list[Message]:
+        known_key, known = self._latest[1:] if self._latest[0] == session else (None, [])
+        key, added, cached = last, [], self._cache.get
+        while key is not None and key != known_key:
             key, message = cached((session, key)) or self._row(connection, session, key)
-            messages.append(message)
-        return messages[::-1]
+            added.append(message)
+        self._latest = session, last, [*(() if key is None else known), *reversed(added)]
+        return self._latest[2]
 
     def _row(self, connection: sqlite3.Connection, session: int, key: int) -> tuple[int | None, Json]:
         if found := self._cache.get((session, key)):

@@ -29,8 +29,8 @@ class Section(NamedTuple):
     parts: Sequence[Part]
 
 
-def period_context(journals: JournalReader, filters: dict[str, Any]) -> dict[str, object]:
-    report = journals.context(**filters)
+def period_context(journals: JournalReader, filters: dict[str, Any], *, read_all: bool) -> dict[str, object]:
+    report = journals.context(read_all=read_all, **filters)
     return {"report": report, "sections": _sections(report), "turn": None}
 
 

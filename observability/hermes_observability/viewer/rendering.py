@@ -69,7 +69,7 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     ours = marked, words, excerpt, prose, code, fields, raw, as_text, moment, compact, percent
-    shared = one_line, price, score_word, units.duration, units.money, units.number, units.counted
+    shared = one_line, price, score_word, units.duration, units.money, units.signed_money, units.number, units.counted
     environment.filters.update({function.__name__: function for function in (*ours, *shared)})
     environment.globals.update(address=address, attr=attributes)
     return environment

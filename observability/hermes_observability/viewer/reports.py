@@ -1,6 +1,7 @@
 """The pages about many turns, from the journal of one profile or those of all."""
 
 import time
+from itertools import groupby
 
 from hermes_observability.api import JournalReader
 from hermes_observability.config.profile import load_profile
@@ -9,6 +10,7 @@ from hermes_observability.insights.filters import home_of
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.context import period_context, turn_context
 from hermes_observability.viewer.delivery import health
+from hermes_observability.viewer.errors import errors_page
 from hermes_observability.viewer.overview import RANGES, overview_page
 from hermes_observability.viewer.rendering import render
 from hermes_observability.viewer.turns import OUTCOMES, SCORES, SORTS, menu_choices, turns_page
@@ -29,11 +31,22 @@ def report_at(journals: JournalReader, address: str) -> str:
         case [""]:
             states = journals.each(lambda journal, _: health(journal, load_profile(home_of(journal)), now_ns), {})
             return page("overview", health=states, **overview_page(journals, span, now_ns))
+        case ["change"]:
+            return page("change", change=journals.compare(since=span))
         case ["turns"]:
             return page("turns", sorts=SORTS, outcomes=OUTCOMES, scores=SCORES, **turns_page(journals, query))
         case ["context"]:
             choices = menu_choices(journals, query, _NARROWED_BY)
-            return page("context", choices=choices, **period_context(journals, filters))
+            return page("context", choices=choices, **period_context(journals, filters, read_all="all" in query))
         case ["context", turn]:
             return page("context", **turn_context(journals, turn))
+        case ["errors"]:
+            choices = menu_choices(journals, query, _NARROWED_BY)
+            return page("errors", choices=choices, **errors_page(journals, filters, query.count("page")))
+        case ["diff"] if "a" in query:
+            diff = journals.diff(query["a"], query.get("b"))
+            runs = groupby(enumerate(diff.steps, 1), key=lambda numbered: bool(numbered[1].differs))
+            return page("diff", diff=diff, runs=[list(run) for _, run in runs])
+        case ["diff"]:
+            raise BadAddress("Name two turns, as in /diff?a=ID&b=ID, or open a turn and choose Compare.")
     raise BadAddress(f"There is no page /{'/'.join(path)}.")

@@ -64,6 +64,9 @@ def parsed(value: Json) -> Json:
 
 def as_text(value: Json) -> str:
     try:
+        if isinstance(value, dict) and value and not any(isinstance(item, dict | list) for item in value.values()):
+            # The same text as with `indent`, which would turn off json's fast encoder.
+            return "{\n  " + json.dumps(value, separators=(",\n  ", ": "), ensure_ascii=False)[1:-1] + "\n}"
         return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
     except RecursionError:
         return "[nested too deeply]"

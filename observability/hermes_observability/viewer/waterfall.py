@@ -99,6 +99,8 @@ def title(span: Span) -> str:
             return span.text(attr.TOOL_NAME) or span.name
         case Kind.CUSTOM:
             return span.name
+        case Kind.APPROVAL if attr.INPUT_KIND in span.attributes:
+            return span.name.capitalize()
         case _:
             return span.kind.value.replace("_", " ").capitalize()
 
@@ -166,7 +168,7 @@ def _note(span: Span, given: Json) -> str:
         case Kind.SCORE:
             parts = [score_word(span.number(attr.SCORE_VALUE)), gist(given)]
         case _:
-            parts = [span.text(attr.APPROVAL_CHOICE), gist(parsed(given))]
+            parts = [span.text(attr.INPUT_KIND), span.text(attr.APPROVAL_CHOICE), gist(parsed(given))]
     return excerpt(" · ".join(filter(None, parts)), 120)
 
 

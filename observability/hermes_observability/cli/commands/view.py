@@ -7,8 +7,8 @@ import sys
 import tempfile
 import threading
 import webbrowser
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from hermes_observability._util.file_permissions import open_private
@@ -17,7 +17,10 @@ from hermes_observability.api import JournalReader, NoSuchTurn, Turn
 from hermes_observability.cli import arguments
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
+from hermes_observability.cli.screen import remark
 from hermes_observability.host.profiles import profile_homes
+
+_MANY_STEPS = 1000  # about a second of writing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +51,7 @@ def run(args: argparse.Namespace) -> int:
         whole = is_session or args.whole_session
         if args.out:
             with journals.locate(turn.id) as (journal, row):
-                home, progress = journals.homes[turn.profile], partial(progress_bar, "Writing steps")
-                page = export_page(home, journal, row, whole_session=whole, progress=progress)
+                page = export_page(journals.homes[turn.profile], journal, row, whole_session=whole, progress=_progress)
             return _write(args.out.expanduser(), page)
     return _serve(args, address("/session", id=turn.session_id) if whole else f"/trace/{turn.root_id}")
 
@@ -68,6 +70,12 @@ def _find(journals: JournalReader, typed: str) -> tuple[Turn, bool]:
         if typed.strip() and (turns := journals.turns(session=typed, limit=1)):
             return turns[0], True
         raise
+
+
+def _progress(steps: int) -> AbstractContextManager[Callable[[int], None]]:
+    if steps >= _MANY_STEPS:
+        remark(f"Writing {steps:,} steps.")
+    return progress_bar("Steps", steps)
 
 
 def _write(path: Path, page: str) -> int:
