@@ -1,4 +1,4 @@
-"""Runs the commands of docs/recipes.md on two made-up weeks, and compares their output with the page's."""
+"""Runs the commands of the recipes and the README on two made-up weeks, and compares their output with the pages'."""
 
 import json
 import re
@@ -15,7 +15,9 @@ from support.environments import ROOT
 PAGE = (ROOT / "docs" / "recipes.md").read_text()
 EXAMPLES = [
     example
-    for block in re.findall(r"^```console\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+    for block in re.findall(
+        r"^```console\n(.*?)^```", PAGE + (ROOT / "README.md").read_text(), re.DOTALL | re.MULTILINE
+    )
     for example in re.findall(r"^\$ hermes trace (.+)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE)
 ]
 OFFERED = [*TOOLS[:2], definition("web_extract"), definition("browser_click", 2400), definition("browser_type", 2400)]
