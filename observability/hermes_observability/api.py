@@ -50,6 +50,7 @@ from hermes_observability.journal.queries import (
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
+from hermes_observability.recording.failed_runs import record_failed_runs_of
 
 if TYPE_CHECKING:
     from hermes_observability.config.custom_types import CustomDestination
@@ -139,6 +140,7 @@ class JournalReader:
         self.homes = profile_homes(home, every=all_profiles)
         self._journals = {name: Journal(data_directory(each), read_only=True) for name, each in self.homes.items()}
         for each in self.homes.values():
+            record_failed_runs_of(each)
             apply_new_prices(each)
 
     def __enter__(self) -> Self:

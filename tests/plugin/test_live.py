@@ -222,8 +222,7 @@ def test_the_writer_sleeps_without_a_timer_once_nothing_is_open_and_the_next_cal
     monkeypatch.setattr(EventQueue, "wait", noting)
     plugin.live.details = {"hooks": ["post_auxiliary_call"]}  # else Hermes's ledger is read again for 30 s
     turn = plugin.turn().start()
-    wait_until(lambda: waits, "the writer's first wait")
-    assert waits[-1] is not None
+    wait_until(lambda: waits and waits[-1] is not None, "a timer, while the turn is open")
     turn.answer()
     wait_until(lambda: waits[-1] is None, "the writer's sleep")
     plugin.turn().start().answer()

@@ -31,7 +31,7 @@ class Delivery:
 
     @property
     def ok(self) -> bool:
-        return not (self.account.books.waiting or self.trouble) and self.metrics in (None, "pushed")
+        return not (self.account.books.waiting or self.dropped or self.trouble) and self.metrics in (None, "pushed")
 
     def json(self) -> dict[str, object]:
         own = {"sent": self.sent, "dropped": self.dropped, "trouble": self.trouble, "metrics": self.metrics}
@@ -52,7 +52,7 @@ class Delivery:
         if self.metrics:
             said.append("metrics pushed" if self.metrics == "pushed" else "metrics not pushed")
         name = self.account.name if self.account.in_use or self.metrics else f"{self.account.name} ({entry.address})"
-        yield [(f"{name}: ", "bold"), (", ".join(said), "green" if self.ok and not self.dropped else "red")]
+        yield [(f"{name}: ", "bold"), (", ".join(said), "green" if self.ok else "red")]
         notes = [self.trouble, self.dropped and entry.error_cause, self.metrics != "pushed" and self.metrics]
         notes += self.account.why_stranded() if self.account.state == "stranded" else []
         yield from ([f"  {note}"] for note in dict.fromkeys(notes) if isinstance(note, str))
@@ -89,7 +89,8 @@ def _delivery(
     if pushes and "metrics" in lane.spec.signals:
         metrics = "Time ran out before the push of metrics was answered."
         if result := lane.pushed:
-            metrics = "pushed" if result.verdict is Verdict.DELIVERED else f"{result.cause} {result.fix}".strip()
+            whole = result.verdict is Verdict.DELIVERED and not result.refused
+            metrics = "pushed" if whole else f"{result.cause} {result.fix}".strip()
     return Delivery(account, sent, dropped, _trouble(now, lane, started_ns), metrics)
 
 
@@ -112,6 +113,8 @@ def _trouble(entry: DeliveryStats, lane: Lane, started_ns: int) -> str | None:
         return unanswered
     if entry.in_doubt:
         return "They may have arrived, and are sent again only once the backend has had time to list them."
+    if entry.waiting == entry.suspects:
+        return f"{entry.error_cause} It takes other spans, so these are set aside and tried alone."
     if lane.step is Step.IDLE:
         return "It takes whole turns, and these are still running."
     return "Time ran out. Run this again for the rest."

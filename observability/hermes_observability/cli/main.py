@@ -7,6 +7,7 @@ imported only when it is asked for, because Hermes builds this parser at its own
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -110,6 +111,8 @@ def run(args: argparse.Namespace) -> int:
     from hermes_observability.journal.errors import JournalError
     from hermes_observability.journal.queries import NoSuchTurn
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows is cp1252, which has few symbols
+        sys.stdout.reconfigure(errors="replace")
     args.home = Path(command_home())
     try:
         code = int(args.trace_run(args))

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hermes_observability._util.variables import variable
+from hermes_observability.config import edits
 from hermes_observability.config.discovery import discover
 from hermes_observability.config.placement import misplaced, overwritten
 from hermes_observability.config.settings import Settings, load_settings
@@ -40,6 +41,12 @@ class Profile:
     plugins: frozenset[str]  # the enabled ones
     config: object = field(repr=False)  # the whole of config.yaml
     env: Mapping[str, str] = field(repr=False)
+    stamp: edits.Stamp | None = field(default=None, repr=False, compare=False)  # of the files that it was read from
+
+    @property
+    def outdated(self) -> bool:
+        """Whether config.yaml or .env has changed since."""
+        return self.stamp is not None and self.stamp != edits.stamp(self.home)
 
     @property
     def name(self) -> str:
@@ -69,6 +76,7 @@ class Profile:
 def load_profile(home: Path, env: Mapping[str, str] | None = None) -> Profile:
     """Never fails: what is wrong is in `problems`. Without `env`, it reads the shell's variables and .env."""
     problems: list[Problem] = []
+    stamp = edits.stamp(home)
     if env is None:
         env = _environment(home, problems)
     source = b""
@@ -87,7 +95,8 @@ def load_profile(home: Path, env: Mapping[str, str] | None = None) -> Profile:
     plugins = enabled_plugins(config)
     unread = source.decode(errors="replace") if astray else repr(raw) if mistakes else ""
     found = discover(settings, env, plugins, unread)
-    return Profile(home, settings, found.specs, [*problems, *astray, *mistakes, *found.problems], plugins, config, env)
+    problems += [*astray, *mistakes, *found.problems]
+    return Profile(home, settings, found.specs, problems, plugins, config, env, stamp)
 
 
 def _environment(home: Path, problems: list[Problem]) -> Mapping[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from hermes_observability._util.guard import log
 from hermes_observability.config.profile import Profile
@@ -16,7 +16,10 @@ _LOOK_SECONDS = 0.02
 
 
 class WorkerPool:
-    def __init__(self) -> None:
+    """The workers of one home. They call `outdated` while their settings have changed on disk, and send nothing."""
+
+    def __init__(self, outdated: Callable[[], None] = lambda: None) -> None:
+        self._outdated = outdated
         self._keeper: MaintenanceWorker | None = None
         self._couriers: dict[tuple[object, ...], tuple[DestinationSpec, Worker]] = {}
 
@@ -28,12 +31,15 @@ class WorkerPool:
         for key in self._couriers.keys() - kept.keys():
             self._couriers[key][1].stop()
         for key, spec in wanted.items():
-            if key not in kept:
+            if key in kept:
+                kept[key][1].profile = profile
+            else:
                 outbox = key[1]
                 worker = (
                     ExportWorker(profile, outbox, spec) if isinstance(outbox, int) else MetricsWorker(profile, spec)
                 )
                 kept[key] = spec, worker
+                worker.outdated = self._outdated
                 worker.start()
         self._couriers = kept
         if self._keeper is None:

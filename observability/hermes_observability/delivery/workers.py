@@ -34,6 +34,7 @@ class Worker:
         self.profile, self.journal = profile, Journal(profile.directory)
         self.done = threading.Event()
         self.stopping = self.finishing = False
+        self.outdated: Callable[[], None] = lambda: None  # asks for a new `profile`, or a new worker
         self._bell = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"hermes-observability-{name}", daemon=True)
 
@@ -66,6 +67,12 @@ class Worker:
 
     def close(self) -> None:
         self.journal.close()
+
+    def _awaits_settings(self) -> bool:
+        """Whether they have changed on disk: the destination may be gone, or no longer get content."""
+        if changed := self.profile.outdated:
+            self.outdated()
+        return changed
 
     def _run(self) -> None:
         gil_yield.give_way()
@@ -123,6 +130,8 @@ class ExportWorker(Worker):
             return None  # the journal is a new one, and the writer starts a courier for its outbox there
         if not last and gil_yield.crowded() and time.monotonic() - self._kept_up_at < self._DEFER_SECONDS:
             return self._POLL_SECONDS
+        if self._awaits_settings():
+            return None if last else self._POLL_SECONDS
         asked_to_flush = self._flush_at == 0.0
         step = self._shipper.step()
         if step is Step.SENT:
@@ -157,7 +166,8 @@ class MetricsWorker(Worker):
         return not failing(journal, self._spec)
 
     def work(self, *, last: bool) -> float | None:
-        self._push.push_metrics(self.journal, self._spec, self.profile.name, force=last)
+        if not self._awaits_settings():
+            self._push.push_metrics(self.journal, self._spec, self.profile.name, force=last)
         return None if last else self._SECONDS
 
 

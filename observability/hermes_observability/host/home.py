@@ -22,9 +22,11 @@ def current_home() -> Path:
 
 
 def command_home() -> Path:
-    """As `hermes` itself chooses: without HERMES_HOME, the profile set by `hermes profile use`."""
+    """As `hermes` itself chooses: the profile set by `hermes profile use`, unless HERMES_HOME names another profile."""
     home = current_home()
-    if not os.environ.get("HERMES_HOME", "").strip() and (chosen := home / "active_profile").is_file():
+    main = getattr(getattr(sys.modules.get("__main__"), "__spec__", None), "name", None)
+    chosen_by_hermes = "hermes_cli.main" in sys.modules or main == "hermes_cli.main"  # perhaps with `-p default`
+    if not chosen_by_hermes and home.parent.name != "profiles" and (chosen := home / "active_profile").is_file():
         profile = home / "profiles" / chosen.read_text(encoding="utf-8").strip()
         return profile if profile.is_dir() and profile.parent.name == "profiles" else home
     return home

@@ -14,7 +14,7 @@ from typing import Self
 
 from hermes_observability._util.forks import ForkAware
 from hermes_observability._util.guard import log
-from hermes_observability.journal.errors import JournalError, explained
+from hermes_observability.journal.errors import Damaged, JournalError, explained
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.schema import MIGRATIONS, emulate_migrations, migrate
 from hermes_observability.model.spans import Json
@@ -45,6 +45,7 @@ class Journal(ForkAware):
         self._read_only, self._patience, self._migrations = read_only, patience, migrations
         # SQLite before 3.51.3 can corrupt a WAL file when two connections write or checkpoint at once.
         self._lock = FileLock(directory / "locks" / "write")
+        self._made = directory / "locks" / "made"  # SQLite takes a file that was cut to nothing for a new one
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._version = 0  # of the file, as a reader found it
@@ -150,6 +151,7 @@ class Journal(ForkAware):
             if not self.path.exists():  # closing a descriptor of an open database would drop SQLite's locks on it
                 for suffix in ("-wal", "-shm"):  # of a deleted journal, which other processes may still have open
                     Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+                self._made.unlink(missing_ok=True)
                 self.path.touch(mode=0o600)
             return self._connect()
 
@@ -179,8 +181,11 @@ class Journal(ForkAware):
     def _prepare(self, connection: sqlite3.Connection) -> None:
         connection.text_factory = partial(str, encoding="utf-8", errors="replace")  # a bad byte must not fail a query
         connection.create_function("casefold", 1, lambda text: text and text.casefold(), deterministic=True)
+        made = self._made.exists()
+        (self._version,) = connection.execute("PRAGMA user_version").fetchone()
+        if made and not self._version:
+            raise Damaged("it has been emptied")
         if self._read_only:
-            (self._version,) = connection.execute("PRAGMA user_version").fetchone()
             if not self._version:
                 raise JournalError("missing", self.path)
             emulate_migrations(connection, self._version)
@@ -191,6 +196,8 @@ class Journal(ForkAware):
             )
             connection.execute("PRAGMA cache_size = -500")  # kB; it is emptied whenever another connection writes
             migrate(connection, self._migrations)
+            if not made:
+                self._made.touch(mode=0o600)
         self._check_format(connection)
 
     def _check_format(self, connection: sqlite3.Connection) -> int:

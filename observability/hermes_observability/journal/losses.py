@@ -22,7 +22,7 @@ REASONS = {
     "size_cap": "spans still unsent when the journal reached `retention.megabytes`",
     "purged": "spans purged before they were sent",
     "unreadable": "spans whose row in the journal could not be read",
-    "events_dropped": "hook calls dropped because the queue in memory was full, or still unread at exit",
+    "events_dropped": "hook calls left unread at exit, or dropped because the queue in memory was full",
     "events_unreadable": "hook calls that could not be understood",
     "content_pressure": "hook calls or spans kept without their content, because the queue in memory was full",
     "content_at_exit": "spans kept without their larger content, because exit could not wait for it",

@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from hermes_observability._moved import serve_moved_names
 from hermes_observability.journal.database import Journal, dumps
@@ -24,6 +25,14 @@ class Process:
     started_ns: int
     seen_ns: int  # when it last had a hook or a span open, to within a few seconds
     details: Mapping[str, Json]  # what it said of itself; see ProcessLock.announce
+
+
+class ClockSteps(NamedTuple):
+    """How often a recording process saw the clock set back, and the last time."""
+
+    times: int
+    last_ns: int
+    seconds: float
 
 
 class ProcessLock:
@@ -65,6 +74,19 @@ def recent_processes(journal: Journal, limit: int = 20) -> list[Process]:
     with journal.read() as connection:
         rows = connection.execute(query, (limit,)).fetchall()
     return [Process(id, host, pid, started, seen, json.loads(said)) for id, host, pid, started, seen, said in rows]
+
+
+def clock_steps(journal: Journal) -> ClockSteps | None:
+    stored = journal.get_state("clock_steps")
+    return ClockSteps(*stored) if stored else None
+
+
+def note_clock_step(journal: Journal, seconds: float) -> None:
+    """Times of activity that now lie in the future would hide a later silence, so they move back too."""
+    with journal.write() as connection:
+        before, now = clock_steps(journal), time.time_ns()
+        journal.set_state("clock_steps", [before.times + 1 if before else 1, now, seconds])
+        connection.execute("UPDATE processes SET seen_ns = :now WHERE seen_ns > :now", {"now": now})
 
 
 def remove_dead_locks(journal: Journal) -> None:

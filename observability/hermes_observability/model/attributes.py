@@ -54,7 +54,9 @@ SUBAGENT_ROLE = _any("hermes.subagent.role", "string", "On a subagent and its st
 RAW_SESSION_ID = _any("hermes.session.id", "string", "Hermes's own session id, where it differs from `session.id`.")
 MASKED = _any("hermes.masked", "string[]", "One `kind@place` for each secret masked in what is new in this span.")
 CUT = _any("hermes.content.cut", "string[]", "The content fields that were shortened.")
-DROPPED = _any("hermes.content.dropped", "string", "Why content is missing: `pressure`, `unreadable` or `retention`.")
+DROPPED = _any(
+    "hermes.content.dropped", "string", "Why it is missing: `pressure`, `exit`, `unreadable` or `retention`."
+)
 
 _agent = _Group("Turns and subagents")
 TURN_ID = _agent("hermes.turn.id", "string", "Hermes's id for the turn.")

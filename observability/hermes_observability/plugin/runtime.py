@@ -214,7 +214,7 @@ class Runtime:
         if self._crew is None:
             with forks.imports.busy:
                 from hermes_observability.delivery.pool import WorkerPool
-            self._crew = WorkerPool()
+            self._crew = WorkerPool(self.inbox.ring)
         if self._assigned is not recorder.outboxes:
             self._assigned = recorder.outboxes
             self._crew.assign(recorder.profile, recorder.opening, recorder.outboxes)

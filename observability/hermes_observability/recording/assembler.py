@@ -28,6 +28,7 @@ class Assembler:
         self._roster = OpenTurns()
         self._reactions = Reactions()
         self._changes: list[Span] = []
+        self._ahead: dict[str, int] = {}  # of the clock, by turn: those that were open when it was set back
         self.configure(scribe, surroundings)
 
     def configure(self, scribe: ContentRecorder, surroundings: TurnContext) -> None:
@@ -59,22 +60,31 @@ class Assembler:
             for agent in self._roster.of_session(source.session):
                 agent.interrupted |= event.interrupted  # the TUI says this when it closes, even after a clean turn
         elif found := self._agent_for(event):
+            source.at = self._time(found, source.at)
             self._apply(found, event)
         while len(self._roster.open) > MOST_OPEN:
             self._abandon(next(iter(self._roster.open)), "evicted", None)
+
+    def clock_set_back(self, by_ns: int) -> None:
+        """The open turns keep to the time that they began in, so that their durations stay right."""
+        for root_id in {agent.trace.root_id for agent in self._roster.open}:
+            self._ahead[root_id] = self._ahead.get(root_id, 0) + by_ns
 
     def tick(self, now_ns: int) -> None:
         """Close the turns that have gone quiet."""
         for agent in list(self._roster.open):
             if self._read_codex_turn(agent, now_ns, now_ns - _WRITTEN_NS):
                 continue
-            if now_ns - agent.last_ns > endings.patience(agent) * 1e9:
+            if self._time(agent, now_ns) - agent.last_ns > endings.patience(agent) * 1e9:
                 self._abandon(agent, "session_closed" if agent.finalized else "silence", None)
 
     def close_all(self, now_ns: int) -> None:
         for agent in sorted(self._roster.open, key=lambda agent: -agent.draft.start_ns):  # children first
             if not self._read_codex_turn(agent, now_ns, now_ns):
-                self._abandon(agent, "process_exit", now_ns)
+                self._abandon(agent, "process_exit", self._time(agent, now_ns))
+
+    def _time(self, agent: Agent, clock_ns: int) -> int:
+        return clock_ns + self._ahead.get(agent.trace.root_id, 0)
 
     def _read_codex_turn(self, agent: Agent, until_ns: int, ended_by_ns: int) -> bool:
         """Whether Hermes's records show that Codex has answered. The turn is then closed."""
@@ -216,7 +226,7 @@ class Assembler:
             self._abandon(child, "silence", None)
         else:
             ending = Ending(event.outcome, self._scribe.label(event.status))
-            self._close(child, ending, event.source.at if child.working else child.last_ns)
+            self._close(child, ending, self._time(child, event.source.at) if child.working else child.last_ns)
 
     def _session_closed(self, source: Source) -> None:
         for agent in self._roster.of_session(source.session):

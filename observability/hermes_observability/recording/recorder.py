@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import socket
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+from hermes_observability._util.clock import ClockWatch
 from hermes_observability._util.content_deadline import ContentDeadline, OutOfTime, is_small
 from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.guard import log, report
 from hermes_observability._util.version import VERSION
+from hermes_observability.config.edits import EnvEdits
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.host.home import scoped_environment
 from hermes_observability.host.translation import Translator
@@ -21,7 +24,7 @@ from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import ProcessLock
+from hermes_observability.journal.processes import ProcessLock, note_clock_step
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
@@ -61,7 +64,8 @@ class Recorder:
         self._said: set[Problem] = set()
         self._secrets: set[str] = set()  # a key that is replaced stays in the conversations that have it
         self._active_ns = self._beat_ns = 0
-        self._stamp = self._config_stamp()
+        self._scope, self._edits = scope, EnvEdits(home)
+        self._clock, self._set_back_ns, self._clock_steps = ClockWatch(), 0, list[float]()
         self._assembler = Assembler(*self._load(scoped_environment(scope)))
 
     @property
@@ -76,6 +80,7 @@ class Recorder:
     def handle(self, calls: Iterable[Call]) -> None:
         for hook, at, arguments in calls:
             try:
+                self._follow_clock(at)
                 if hook == "pre_llm_call" and arguments.get("platform") != "subagent":
                     self._refresh(arguments.get("_scope"))
                 elif hook == "on_session_start":
@@ -91,12 +96,16 @@ class Recorder:
 
     def tick(self, now_ns: int) -> None:
         """Call it only when no call is waiting, or a turn would seem quiet that is not."""
+        self._follow_clock(now_ns)
+        self._follow_settings()
         self._assembler.tick(now_ns)
         self.pending += self._assembler.take()
         if self._assembler.busy:
             self._active_ns = now_ns
 
     def close_turns(self, now_ns: int) -> None:
+        self._follow_clock(now_ns)
+        self._follow_settings()
         self._assembler.close_all(now_ns)
         self.pending += self._assembler.take()
 
@@ -116,6 +125,9 @@ class Recorder:
                 for reason, count in self.losses.items():
                     count_loss(connection, JOURNAL, reason, count)
             self.losses.clear()
+        while self._clock_steps:
+            note_clock_step(self.journal, self._clock_steps[0])
+            del self._clock_steps[0]
         self._side_calls.work(self.profile, self._scribe.label, final=final)
         if abs(self._active_ns - self._beat_ns) > (0 if final else _BEAT_NS):
             self._presence.beat(self._active_ns)
@@ -155,11 +167,22 @@ class Recorder:
         self.losses["content_at_exit"] += span.text(attr.DROPPED) != "exit"
         return replace(span, content=cast(Content, small), attributes={**span.attributes, attr.DROPPED: "exit"})
 
+    def _follow_clock(self, at: int) -> None:
+        """Calls that were queued before the clock was set back lie in its future."""
+        self._set_back_ns += self._clock.set_back_by()
+        if self._set_back_ns and at <= time.time_ns():
+            self._assembler.clock_set_back(self._set_back_ns)
+            self._clock_steps.append(self._set_back_ns / 1e9)
+            self._set_back_ns = 0
+
+    def _follow_settings(self) -> None:
+        if self.profile.outdated:
+            self._refresh(self._scope)
+
     def _refresh(self, scope: Mapping[str, str] | None) -> None:
-        """A gateway runs for weeks. Changed settings and keys hold from the next turn."""
-        env, stamp = scoped_environment(scope), self._config_stamp()
-        if stamp != self._stamp or _relevant(env) != _relevant(self.profile.env):
-            self._stamp = stamp
+        """A gateway runs for weeks, so it takes up changed settings and keys."""
+        self._scope, env = scope, self._edits.applied_to(scoped_environment(scope))
+        if self.profile.outdated or _relevant(env) != _relevant(self.profile.env):
             self.pending += self._assembler.take()
             self._assembler.configure(*self._load(env))
 
@@ -194,17 +217,6 @@ class Recorder:
             origin = Origin(_working_directory(), {label(k): label(v) for k, v in resource.items() if v})
             self._presence.announce(origin, details)
             self.outboxes = bind(self.journal, profile.taking("traces"), self._presence.id)
-
-    def _config_stamp(self) -> list[tuple[int, int] | None]:
-        return [_stamp(self._home / name) for name in ("config.yaml", ".env")]
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size
 
 
 def _relevant(env: Mapping[str, str]) -> dict[str, str]:

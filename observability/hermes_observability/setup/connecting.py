@@ -52,7 +52,7 @@ def connect(profile: Profile, proposal: Proposal, questions: Questions, *, dry_r
     for note in _consequences(profile, outlook, _spec(outlook, proposal)):
         say(note)
     if dry_run:
-        if spec and (wanted := packages.wanted_for(spec.type)):
+        if spec and (wanted := packages.wanted_for(spec.type, *packages.types_of([spec]))):
             say(f"Would offer to run: {install_command(wanted)}")
         say("A dry run: nothing was written, and the destination was not tried.")
         return True
@@ -88,9 +88,9 @@ def _mistakes(outlook: Profile, proposal: Proposal) -> list[Problem]:
 
 
 def _has_packages(spec: DestinationSpec, questions: Questions) -> bool:
-    if not (wanted := packages.wanted_for(spec.type)):
+    if not (wanted := packages.wanted_for(spec.type, *packages.types_of([spec]))):
         return True
-    say(" ".join(packages.faults([spec.type]).values()))
+    say(" ".join(packages.faults(packages.types_of([spec])).values()))
     if questions.agrees(f"Run {install_command(wanted)}?", default=True):
         try:
             done = subprocess.run(install_arguments(wanted), check=False)
@@ -100,7 +100,7 @@ def _has_packages(spec: DestinationSpec, questions: Questions) -> bool:
         except OSError as error:
             say(f"The installer could not be started: {error.strerror}.")
         importlib.invalidate_caches()
-        if not packages.faults([spec.type]):
+        if not packages.faults(packages.types_of([spec])):
             return True
     say(f"The destination cannot be tried, and its spans will wait, until you run: {install_command(wanted)}")
     return False

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
@@ -16,6 +17,7 @@ from hermes_observability._util.terminal import printable
 from hermes_observability._util.units import counted
 from hermes_observability.config.files import Refused, replace_file
 from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.host.cron_runs import executions
 from hermes_observability.host.inspection import CronJob, Unanswered, cron_jobs
 from hermes_observability.host.timezone import home_calendar
 from hermes_observability.insights.health import installation, storage
@@ -28,6 +30,7 @@ from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.recording.catch_up import catch_up
+from hermes_observability.recording.failed_runs import record_failed_runs_of
 from hermes_observability.watch.job import is_watch
 from hermes_observability.watch.text import plain
 from hermes_observability.watch.turns import check_running_turns
@@ -93,10 +96,12 @@ def _recall(path: Path) -> WatchState:
 def _look(profile: Profile, memory: WatchState, *, repair: bool) -> list[str]:
     """Brings `memory` up to date."""
     sight = _Observation(list(installation.check_hermes()))
+    looked_ns = memory.looked_ns
     _look_at_journal(profile, memory, sight, repair)
     try:
         jobs = cron_jobs(profile.home)
         sight.checks += [ok("cron", "Its jobs can be read."), *map(_check_job, filter(_watched, jobs))]
+        sight.news += _missed_failures(profile, jobs, looked_ns, memory.looked_ns)
     except Unanswered as error:
         jobs, sight.complete = [], False
         sight.checks.append(failed("cron", str(error), "See `hermes cron list`."))
@@ -110,6 +115,8 @@ def _look(profile: Profile, memory: WatchState, *, repair: bool) -> list[str]:
 
 def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, repair: bool) -> None:
     trouble = None
+    if repair:
+        record_failed_runs_of(profile.home)
     with Journal(profile.directory, read_only=True) as journal:
         try:
             if repair and storage.check_journal(journal, thorough=False).status is Status.OK:
@@ -153,6 +160,17 @@ def _check_job(job: CronJob) -> Check:
     if job.undelivered:
         return failed(name, "Its last output was not delivered.", "`hermes cron list` has the error.", "delivery")
     return ok(name, "Its last run went well.") if job.last_status else unknown(name, "It has not run yet.")
+
+
+def _missed_failures(profile: Profile, jobs: Sequence[CronJob], since_ns: int, until_ns: int) -> Iterator[str]:
+    """Runs that failed since the last look, of jobs that have recovered since, or ran once and are gone."""
+    by_id, since_ns = {job.id: job for job in jobs}, since_ns or until_ns - _LOOK_BACK_NS
+    runs = (run for run in executions(profile.home) if run.status != "completed" and since_ns < run.end_ns <= until_ns)
+    for job_id, count in Counter(run.job_id for run in runs).items():
+        job = by_id.get(job_id)
+        if not (job and (is_watch(job) or (job.active and job.last_status == "error"))):
+            name = f"{plain(job.name)} ({job_id})" if job else plain(job_id)
+            yield f"SEEN {counted(count, 'failed run')} of cron job {name}. `hermes trace errors` has the cause."
 
 
 def _differences(sight: _Observation, memory: WatchState) -> Iterator[str]:

@@ -14,13 +14,13 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, emit, emit_json
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.delivery.drain import PATIENCE, Limits, Push
-from hermes_observability.insights.health.destinations import breaks_delivery
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.metrics.push import push_metrics
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.recording.catch_up import catch_up
+from hermes_observability.recording.failed_runs import record_failed_runs_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +45,7 @@ def run(args: argparse.Namespace) -> int:
     chosen = [_named(profile, args.to)] if args.to else [spec for spec in profile.destinations if spec.signals]
     deliveries, queued = list[Delivery](), dict[str, dict[str, int]]()
     with Journal(profile.directory, patience=min(10, args.timeout or 10)) as journal:
+        record_failed_runs_of(args.home)
         if journal.path.exists() or args.move:
             _catch_up(profile, journal)
             if args.move:
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
                 )
             deliveries = deliver(journal, profile.destinations, chosen, limits, _pusher(profile))
     deliveries = [delivery for delivery in deliveries if not args.to or delivery.account.spec in chosen]
-    ok = all(delivery.ok for delivery in deliveries) and not any(map(breaks_delivery, profile.problems))
+    ok = all(delivery.ok for delivery in deliveries) and all(problem.notice for problem in profile.problems)
     ok = ok and not queued.get("history", {}).get("turns_left")
     if args.json:
         problems = [asdict(problem) for problem in profile.problems]
@@ -94,7 +95,7 @@ def _named(profile: Profile, name: str) -> DestinationSpec:
         if spec.name == name:
             return spec
     there = f"Give one of: {', '.join(spec.name for spec in takers)}." if takers else "`hermes trace setup` adds one."
-    problems = map(str, filter(breaks_delivery, profile.problems))
+    problems = (str(problem) for problem in profile.problems if not problem.notice)
     raise UsageError("\n".join([f"No destination called {name} takes traces. {there}", *problems]))
 
 

@@ -89,7 +89,7 @@ def _spans(destination: DestinationHealth) -> Iterator[Line]:
         yield _row("Last sent", ago(books.delivered_ns) if books.delivered_ns else "never")
     yield from _losses(books.lost)
     if books.oldest_ns:
-        hint = "; `hermes trace ship` sends them now" if destination.state == "waiting" else ""
+        hint = "; `hermes trace ship` sends them now" if destination.state == "waiting" and not books.suspects else ""
         yield _row("Lag", duration(seconds_since(books.oldest_ns)) + hint)
     if books.in_doubt:
         yield _row("In doubt", f"{number(books.in_doubt)} of the waiting were sent, with no answer")
@@ -102,6 +102,8 @@ def _spans(destination: DestinationHealth) -> Iterator[Line]:
         yield _row("Failing", f"for {duration(seconds_since(books.failing_since_ns))}, last {ago(books.error_ns or 0)}")
         yield _row("Error", books.error_cause or "", "red")
         yield _row("Fix", books.error_fix or "Run `hermes trace ship`, which tries at once.")
+    elif books.suspects and (check := destination.checks()[0]):
+        yield from (_row("Error", check.detail, "red"), _row("Fix", check.fix))
     elif books.error_ns:
         yield _row("Earlier", f"{books.error_cause} ({ago(books.error_ns)})")
 

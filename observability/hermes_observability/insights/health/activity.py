@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from hermes_observability._util.units import counted, duration
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.profile import Profile
 from hermes_observability.host.inspection import Unanswered, hermes_version, last_replies
-from hermes_observability.insights.health.checks import Check, ago, failed, ok, unknown
+from hermes_observability.insights.health.checks import Check, age, ago, failed, from_problem, ok, unknown
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import covers
-from hermes_observability.journal.processes import Process, alive, recent_processes
+from hermes_observability.journal.processes import Process, alive, clock_steps, recent_processes
+from hermes_observability.model.problems import Problem
 
-LAST_HOOK, RUNNING = "last hook", "running"
+LAST_HOOK, RUNNING, CLOCK = "last hook", "running", "clock"
+_CLOCK_SECONDS = 86_400
 _SLACK_NS = 30 * 10**9  # between Hermes storing a reply and the journal noting its hook
 _RESTART = "Restart Hermes, the gateway too, and talk to it once."
 
@@ -46,7 +49,7 @@ def current_processes(journal: Journal) -> list[Process]:
 
 
 def check_running(profile: Profile, journal: Journal) -> Iterator[Check]:
-    """A process keeps the code and perhaps the variables that it started with. It reads the settings at each turn."""
+    """A process keeps the code and perhaps the variables that it started with. It follows the settings."""
     files = [path for name in ("config.yaml", ".env") if (path := profile.home / name).exists()]
     edited_ns = max((path.stat().st_mtime_ns for path in files), default=0)
     wanted = {spec.name for spec in profile.taking("traces")}
@@ -66,6 +69,17 @@ def check_running(profile: Profile, journal: Journal) -> Iterator[Check]:
             yield unknown(RUNNING, f"{who} has problems of its own: {' '.join(own)}", "Fix them, and restart it.")
         else:
             yield ok(RUNNING, f"{who} runs version {VERSION} from {details.get('copy')}.")
+
+
+def check_clock(journal: Journal) -> Iterator[Check]:
+    """Nothing, unless the clock was set back in the last day."""
+    steps = clock_steps(journal)
+    if steps and age(steps.last_ns) < _CLOCK_SECONDS:
+        cause = (
+            f"The clock was set back by {duration(steps.seconds)} {ago(steps.last_ns)}, {counted(steps.times, 'time')} "
+            "in all. Durations are right, but turns from around then may be listed out of order."
+        )
+        yield from_problem(CLOCK, Problem(CLOCK, cause, "If it recurs, check the machine's time service.", notice=True))
 
 
 def _listed(replies: Mapping[str, int]) -> str:

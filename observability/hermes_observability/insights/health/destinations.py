@@ -155,6 +155,10 @@ class DestinationHealth:
             if age(books.attempt_ns or 0) >= tolerance.grace:
                 return failed(name, cause, _then_ship("Check that the backend is up."))
             return unknown(name, cause, _NEXT_ATTEMPT)
+        if books.suspects:
+            cause = f"It takes other spans, but fails on {counted(books.suspects, 'span')}. {books.error_cause}"
+            fix = "The backend's log should say why. They are tried alone, and dropped after an hour of this."
+            return (failed if age(books.oldest_ns or 0) >= tolerance.grace else unknown)(name, cause, fix)
         if books.oldest_ns is not None and age(max(books.oldest_ns, books.delivered_ns or 0)) > tolerance.patience:
             return failed(name, f"{waiting} The oldest ended {ago(books.oldest_ns)}, and nothing is sending.", _SHIP)
         if books.delivered_ns is None:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib import import_module, metadata
 
 from hermes_observability._util.install import EXPORT_PACKAGES, RELAY_PACKAGES, install_command
 from hermes_observability.insights.health.checks import Check, failed, ok
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.otlp.transport import Resolved
 
 NAME = "packages"
-#: The types of destination that cannot send without a package, and a module that shows whether it works.
+#: The types of destination (`grpc` is OTLP over gRPC) that need a package, and a module that shows whether it works.
 _NEEDS = {
     "opentelemetry-proto": (("otlp", "langfuse"), "opentelemetry.proto.trace.v1.trace_pb2"),
-    "grpcio": (("otlp",), ""),  # slow to import, and only gRPC destinations do
-    "googleapis-common-protos": (("otlp",), "google.rpc.status_pb2"),
+    "grpcio": (("grpc",), ""),  # slow to import
+    "googleapis-common-protos": (("grpc",), "google.rpc.status_pb2"),
     "nemo-relay": (("relay",), ""),  # only its own child process imports it
 }
 _EXTRAS = {
@@ -29,10 +31,19 @@ def release(version: str) -> tuple[int, ...]:
     return tuple(map(int, numbers[0].split("."))) if numbers else ()
 
 
-def wanted_for(type: str) -> list[str]:
+def types_of(specs: Iterable[DestinationSpec]) -> set[str]:
+    """The types of those destinations, as `faults` takes them."""
+    types = set()
+    for spec in specs:
+        connections = spec.options.connections.values() if isinstance(spec.options, Resolved) else ()
+        types |= {spec.type, *("grpc" for connection in connections if connection.grpc)}
+    return types
+
+
+def wanted_for(type: str, *others: str) -> list[str]:
     """What `setup` offers to install for a destination: all of its group, so that the versions agree."""
     group = RELAY_PACKAGES if type == "relay" else EXPORT_PACKAGES
-    return list(group) if faults([type]) else []
+    return list(group) if faults([type, *others]) else []
 
 
 def faults(types: Collection[str], *, importing: bool = True) -> dict[str, str]:

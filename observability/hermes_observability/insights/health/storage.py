@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hermes_observability._moved import serve_moved_names
 from hermes_observability._util.units import counted
 from hermes_observability.insights.health.checks import Check, age, ago, failed, from_problem, ok, unknown
+from hermes_observability.journal.copies import inherited_spans
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import database_bytes, is_intact, stored_losses, turn_count
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.losses import REASONS, noted_losses
+from hermes_observability.model.problems import Problem
 
-JOURNAL, LOSSES = "journal", "losses"
+JOURNAL, LOSSES, COPY = "journal", "losses", "copy"
 _LEAST_FREE = 20_000_000
 _RECENT = 86_400  # seconds for which a loss counts as a failure
 
@@ -56,6 +58,16 @@ def check_losses(journal: Journal) -> Sequence[Check]:
         if reason != "purged" and age(last_ns) < _RECENT
     ]
     return recent or [ok(LOSSES, "Nothing was dropped in the last day.")]
+
+
+def check_copy(journal: Journal) -> Iterator[Check]:
+    """Nothing, unless this journal is a copy whose original still has a backlog."""
+    for folder, count in inherited_spans(journal).items():
+        cause = (
+            f"This journal is a copy of the one in {folder}, which is to send {counted(count, 'span')} that both have."
+        )
+        fix = "Run `hermes trace ship` there. If that journal is deleted, this one sends them."
+        yield from_problem(COPY, Problem(COPY, cause, fix, notice=True))
 
 
 def _obstacle(journal: Journal) -> Check | None:

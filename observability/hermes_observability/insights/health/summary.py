@@ -23,7 +23,7 @@ from hermes_observability.insights.health.destinations import (
     outboxes_in_use,
     read_destinations,
 )
-from hermes_observability.insights.health.packages import check_packages
+from hermes_observability.insights.health.packages import check_packages, types_of
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import turn_count
 from hermes_observability.journal.errors import JournalError
@@ -142,7 +142,7 @@ def _written(home: Path) -> dict[str, str] | None:
 
 def _check_setup(profile: Profile, *, thorough: bool, keys: bool) -> Iterator[Check]:
     yield installation.check_enabled(profile)
-    yield from check_packages({spec.type for spec in profile.destinations if spec.signals}, importing=thorough)
+    yield from check_packages(types_of(spec for spec in profile.destinations if spec.signals), importing=thorough)
     yield from configuration.check_settings(profile)
     yield from configuration.check_keys(profile) if keys else ()
     yield from configuration.check_other_tracers(profile)
@@ -164,6 +164,8 @@ def _check_recording(profile: Profile, journal: Journal, unattended: bool) -> It
     else:
         yield from activity.check_running(profile, journal)
     yield from storage.check_losses(journal)
+    yield from storage.check_copy(journal)
+    yield from activity.check_clock(journal)
 
 
 def _check_delivery(journal: Journal, destinations: Sequence[DestinationHealth], unattended: bool) -> Iterator[Check]:

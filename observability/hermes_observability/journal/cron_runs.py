@@ -1,0 +1,52 @@
+"""What the journal knows of Hermes's cron runs: which it has looked at, and which have a turn."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.totals import Totals
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.measurements import Measurement
+
+_KEY = "cron_runs"
+
+
+@dataclass
+class Seen:
+    """The runs that need no further look, and the jobs that have failed without a turn."""
+
+    runs: set[str] = field(default_factory=set)
+    jobs: set[str] = field(default_factory=set)
+
+
+def read_seen(journal: Journal) -> Seen:
+    return Seen(*map(set, journal.get_state(_KEY) or ()))
+
+
+def write_seen(journal: Journal, seen: Seen) -> None:
+    journal.set_state(_KEY, [sorted(seen.runs), sorted(seen.jobs)])
+
+
+def has_turn(journal: Journal, job_id: str, run_id: str, start_ns: int, end_ns: int) -> bool:
+    """Whether a turn of that job began in that time, and does not name another run."""
+    query = f"""SELECT 1 FROM turns WHERE start_ns BETWEEN ? AND ?
+      AND json_extract(shared, '$."{attr.CRON_JOB_ID}"') = ?
+      AND ifnull(json_extract(shared, '$."{attr.CRON_RUN_ID}"'), ?) = ?"""
+    with journal.read() as connection:
+        return bool(connection.execute(query, (start_ns, end_ns, job_id, run_id, run_id)).fetchone())
+
+
+def usual_outboxes(journal: Journal) -> Collection[int] | None:
+    """Where the last cron turn went, or else the last turn. None if there has been none."""
+    query = "SELECT routes FROM turns WHERE process IS NOT NULL {} ORDER BY start_ns DESC LIMIT 1"
+    with journal.read() as connection:
+        for condition in ("AND kind = 'cron'", ""):
+            if row := connection.execute(query.format(condition)).fetchone():
+                return set(map(int, json.loads(row[0])))
+    return None
+
+
+def add_measurements(journal: Journal, measurements: Iterator[Measurement]) -> None:
+    with journal.write() as connection:
+        Totals().add_measurements(connection, [measurements])
