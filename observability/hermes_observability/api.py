@@ -61,6 +61,8 @@ if TYPE_CHECKING:
     from hermes_observability.insights.diff import Diff
     from hermes_observability.insights.errors import ErrorGroup
     from hermes_observability.insights.explain import Explanation
+    from hermes_observability.insights.health.summary import Health
+    from hermes_observability.insights.tail import Step
 
 __all__ = [
     "DELIVERED",
@@ -181,6 +183,13 @@ class JournalReader:
         found = [hit for hits in self.each(read, filters).values() for hit in hits]
         return sorted(found, key=lambda hit: hit.start.timestamp(), reverse=True)[: limit or None]
 
+    def tail(self, **filters: Unpack[Filters]) -> Iterator[Step]:
+        """The steps of the turns that pass the filters, as they happen from now on, or from `since`. It never ends."""
+        from hermes_observability.insights.tail import Tail, follow
+
+        where = parse_filters(filters, self.home)
+        return follow([Tail(journal, where) for journal in self._journals.values()])
+
     def turn(self, id: str = "last") -> Turn:
         """By `last`, or by the start of the turn's id or of its trace's."""
         with self.locate(id) as (journal, row):
@@ -272,6 +281,13 @@ class JournalReader:
                 return compare(Side(journal, last_good_run(journal, row)), first)
         with self.locate(b) as (journal, row):
             return compare(first, Side(journal, row))
+
+    def health(self) -> Health:
+        """Whether recording and delivery work in this home, as `hermes trace status` says."""
+        from hermes_observability.config.profile import load_profile
+        from hermes_observability.insights.health.summary import read_health
+
+        return read_health(load_profile(self.home))
 
     # What follows is for this package's own commands, and is not part of the public API.
 

@@ -30,6 +30,7 @@ GROUPS = {
         "list": "list recent turns",
         "search": "find turns by any words in them",
         "show": "show one turn as a waterfall",
+        "tail": "print steps as they happen",
         "view": "open the traces in a browser",
         "score": "mark a turn as good or bad",
     },
