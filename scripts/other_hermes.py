@@ -14,7 +14,7 @@ from pathlib import Path
 
 from install_tools import ROOT, TOOLS, UV, run
 
-EXTRAS = ("acp", "anthropic", "mcp")
+EXTRAS = ("acp", "anthropic", "mcp", "telegram")
 # Runs in VENV. Hermes's distribution is found by what it provides, so that a fork under another name works too.
 DESCRIBE = """
 import json, sys, sysconfig

@@ -16,7 +16,7 @@ from hermes_observability.demo import turn
 from hermes_observability.demo.home import merge
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.demo.script import Reply, Script, Usage, call, fail, say
-from support import drivers
+from support import drivers, telegram
 from support.drivers import FOLLOW_UP, TASK, repl, signalled
 from support.sandbox import PLUGINS, Sandbox
 
@@ -275,6 +275,9 @@ SCENARIOS = {
         repl(TASK, ("on_human_input_request", 1), "a.txt", ("on_session_end", 1)),
         config=toolsets("clarify"),
         needs=("hermes_cli/plugins.py", "on_human_input_request"),
+    ),
+    "telegram_reaction": Scenario(
+        ONE_TOOL, telegram.thumbs_down, needs=("hermes_cli/plugins.py", "gateway_platform_event")
     ),
     "skill_preloaded": Scenario(
         {TASK: [DONE]},

@@ -25,6 +25,7 @@ HOOKS = (
     "on_session_reset",
     "on_session_finalize",
     "on_human_input_request",
+    "gateway_platform_event",
 )
 
 
