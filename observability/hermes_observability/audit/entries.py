@@ -41,7 +41,7 @@ def line(span: Span) -> bytes:
     started = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=span.start_ns // 1000)
     entry = {
         "time": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-        "event": EVENTS[span.kind],
+        "event": "input_wait" if attr.INPUT_KIND in span.attributes else EVENTS[span.kind],
         "tool": span.text(attr.TOOL_NAME) or span.text(attr.APPROVAL_TOOL),
         "outcome": span.outcome,
         "seconds": round(span.seconds or 0, 3),

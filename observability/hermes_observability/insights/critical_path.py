@@ -67,4 +67,6 @@ def _name(turn: Evidence, span: Span) -> str:
         return f"Hermes's {task}"
     if span.kind in (Kind.MODEL, Kind.TOOL):
         return ("the model" if span.kind is Kind.MODEL else tool_name(span)) + turn.within(span)
+    if attr.INPUT_KIND in span.attributes:
+        return "waiting for input"
     return _WAITS.get(span.kind, _OWN_WORK)

@@ -78,7 +78,7 @@ def retries(turn: Evidence) -> Iterator[Finding]:
 
 
 def approvals(turn: Evidence) -> Iterator[Finding]:
-    asked = turn.of(Kind.APPROVAL)
+    asked = [span for span in turn.of(Kind.APPROVAL) if attr.INPUT_KIND not in span.attributes]
     refused = [span for span in asked if (span.text(attr.APPROVAL_CHOICE) or "").endswith(_REFUSALS)]
     pending = [span for span in asked if span.end_ns is None]
     if pending:

@@ -27,6 +27,8 @@ _SESSIONS_KEPT = 5000
 _RUNNING_KEPT = 48
 _KEYS_KEPT = 10_000
 _READ_CACHE_BYTES = 6_000_000
+_SMALL_READ_CACHE_BYTES = 1_500_000
+_REQUESTS_CACHED = 16  # between those two sizes, the cache has room for so many of the largest request
 
 #: What reading raises where the stored content is damaged.
 DAMAGED = (LookupError, ValueError, zlib.error)
@@ -169,14 +171,15 @@ class ContentReader:
     """Gives the same objects again for the same content, while its cache lasts."""
 
     def __init__(self) -> None:
-        self._cache: dict[tuple[int, int], tuple[int | None, Json]] = {}
-        self._bytes = 0
+        # A key is a hash of its content, so sessions share what they have in common, such as tool definitions.
+        self._cache: dict[int, tuple[int | None, Json]] = {}
+        self._bytes, self._room = 0, _SMALL_READ_CACHE_BYTES
         # Read in order, each request begins with the one before. This is that one's session, key and messages.
         self._latest: tuple[int, int | None, list[Message]] = (0, None, [])
 
     def read(self, connection: sqlite3.Connection, session_id: str, references: str) -> Content:
         """May raise one of DAMAGED."""
-        if self._bytes > _READ_CACHE_BYTES:
+        if self._bytes > self._room:
             self._cache, self._bytes = {}, 0
         session, content = session_key(session_id), dict[str, Json]()
         for name, reference in json.loads(references).items():
@@ -193,15 +196,16 @@ class ContentReader:
 
     def _request(self, connection: sqlite3.Connection, session: int, last: int | None) -> list[Message]:
         known_key, known = self._latest[1:] if self._latest[0] == session else (None, [])
-        key, added, cached = last, [], self._cache.get
+        key, added, cached, before = last, [], self._cache.get, self._bytes
         while key is not None and key != known_key:
-            key, message = cached((session, key)) or self._row(connection, session, key)
+            key, message = cached(key) or self._row(connection, session, key)
             added.append(message)
+        self._room = min(max(self._room, _REQUESTS_CACHED * (self._bytes - before)), _READ_CACHE_BYTES)
         self._latest = session, last, [*(() if key is None else known), *reversed(added)]
         return self._latest[2]
 
     def _row(self, connection: sqlite3.Connection, session: int, key: int) -> tuple[int | None, Json]:
-        if found := self._cache.get((session, key)):
+        if found := self._cache.get(key):
             return found
         query = "SELECT previous, body, data FROM content WHERE session = ? AND key = ?"
         previous, body, data = connection.execute(query, (session, key)).fetchall()[0]
@@ -209,7 +213,7 @@ class ContentReader:
         value = json.loads(text)
         if body is not None:
             value["content"] = self._row(connection, session, body)[1]
-        self._cache[session, key] = previous, value
+        self._cache[key] = previous, value
         weight = 4 if isinstance(value, list) else 1  # tool definitions are many small objects
         self._bytes += len(text) * weight + 300
         return previous, value

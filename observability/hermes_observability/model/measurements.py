@@ -49,7 +49,7 @@ def measure(span: Span) -> Iterator[Measurement]:
             yield from _model_call(span, labels, seconds)
         case Kind.TOOL:
             yield from _step(m.TOOL_CALLS, m.TOOL_DURATION, seconds, {**labels, m.TOOL: _tool(span, attr.TOOL_NAME)})
-        case Kind.APPROVAL:
+        case Kind.APPROVAL if attr.INPUT_KIND not in span.attributes:
             asked = {m.TOOL: _tool(span, attr.APPROVAL_TOOL), m.CHOICE: span.text(attr.APPROVAL_CHOICE)}
             yield from _step(m.APPROVALS, m.APPROVAL_DURATION, seconds, {**labels, **asked})
         case Kind.SUBAGENT:
