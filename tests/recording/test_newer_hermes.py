@@ -7,8 +7,10 @@ from functools import cache
 
 import pytest
 
+from hermes_observability.audit.entries import line
 from hermes_observability.host import hooks
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.measurements import measure
 from hermes_observability.model.spans import Kind
 from hermes_observability.recording.endings import GRACE_SECONDS, OUTAGE_SECONDS
 from support import replay as playing
@@ -99,6 +101,7 @@ def test_a_question_to_the_user_is_a_wait_and_not_the_tools_time():
     (turn,), (wait,) = of("clarify", Kind.TURN), of("clarify", Kind.APPROVAL)
     assert (wait.text(attr.INPUT_KIND), wait.content) == ("clarify", {"input": "Which file?"})
     assert turn.number(attr.TIME_TOOLS) < 1 < turn.number(attr.TIME_APPROVAL)
+    assert (json.loads(line(wait))["event"], list(measure(wait))) == ("input_wait", [])
 
 
 def test_a_skill_that_is_loaded_before_the_turn():

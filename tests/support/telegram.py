@@ -40,7 +40,9 @@ class Telegram(HttpBackend):
         return json_response(200, {"ok": True, "result": result})
 
     def _update(self, kind, fields):
-        self._updates.append({"update_id": len(self._updates) + 1, kind: {"date": int(time.time()), "chat": _CHAT, **fields}})
+        self._updates.append(
+            {"update_id": len(self._updates) + 1, kind: {"date": int(time.time()), "chat": _CHAT, **fields}}
+        )
 
 
 def thumbs_down(box):
