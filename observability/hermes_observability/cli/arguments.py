@@ -1,14 +1,16 @@
 """Options that several commands share."""
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from hermes_observability.api import JournalReader
-from hermes_observability.cli.progress import progress_bar
 from hermes_observability.host.profiles import profile_homes
 from hermes_observability.insights.filters import FILTERS, BadFilter, Filters, parse_text, parse_time
-from hermes_observability.pricing.new_prices import apply_new_prices
+
+if TYPE_CHECKING:
+    from hermes_observability.api import JournalReader
 
 _T = TypeVar("_T")
 
@@ -70,6 +72,11 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def reader(args: argparse.Namespace) -> JournalReader:
     """The journals that a command was asked to read."""
+    # Imported here, as the commands that read no turns start faster without them.
+    from hermes_observability.api import JournalReader
+    from hermes_observability.cli.progress import progress_bar
+    from hermes_observability.pricing.new_prices import apply_new_prices
+
     every = getattr(args, "all_profiles", False)
     for home in profile_homes(args.home, every=every).values():
         apply_new_prices(home, progress=progress_bar)  # the reader would do it too, but in silence

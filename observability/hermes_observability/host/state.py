@@ -16,7 +16,7 @@ from typing import Any
 
 from hermes_observability._util import forks
 from hermes_observability._util.guard import log
-from hermes_observability.model.events import Route
+from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Usage
 
 _CRON_SESSION = re.compile(r"cron_(.+)_\d{8}_\d{6}")
