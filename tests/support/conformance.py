@@ -7,6 +7,7 @@ the model served. The order of siblings is not compared, nor are Hermes's side c
 """
 
 import argparse
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from subprocess import TimeoutExpired
@@ -27,7 +28,8 @@ _SIDE_CALLS = (": title_generation ", ": compression ", ": approval ")
 
 
 def _lines(tree):
-    return sorted(line for line in tree.splitlines() if not any(task in line for task in _SIDE_CALLS))
+    lines = re.sub(r" \d+ tokens", "", tree).splitlines()
+    return sorted(line for line in lines if not any(task in line for task in _SIDE_CALLS))
 
 
 def faults(name):

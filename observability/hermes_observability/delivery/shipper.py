@@ -56,6 +56,8 @@ class Shipper:
         self.outbox, self.spec, self.timing, self._stopping = outbox, spec, timing or Timing(), stopping
         #: Spans that have left the outbox through this shipper.
         self.settled = 0
+        #: A limit of the caller's on the content of a batch, beside the destination's own.
+        self.batch_bytes = float("inf")
         self._destination: Destination | None = None
         self._doubts = UnconfirmedSpans(outbox, self.timing)
         self._suspects = Suspects(outbox, self.timing)
@@ -197,7 +199,7 @@ class Shipper:
 
     def _next_batch(self, destination: Destination, *, newest: bool = False, suspects: bool = False) -> Batch:
         batch: Batch = []
-        room, view = min(destination.batch_bytes, self._most_bytes), self.spec.view
+        room, view = min(destination.batch_bytes, self.batch_bytes, self._most_bytes), self.spec.view
         with self.outbox.journal.read() as connection:
             due = self.outbox.due(
                 connection,

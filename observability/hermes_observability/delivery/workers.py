@@ -102,6 +102,7 @@ class ExportWorker(Worker):
     _GATHER_SECONDS = 5.0  # for the spans of a running turn, once the destination is known to work
     _EAGER_SECONDS = 30.0  # how long after its start it looks more often, until then
     _QUIET_SECONDS = 20.0
+    _BATCH_BYTES = 700_000  # encoding takes several times as much of the agent's memory; at exit, speed comes first
     _DEFER_SECONDS = 10.0  # the longest that it stands back for the writer, while the agent hogs the GIL
 
     def __init__(self, profile: Profile, outbox: int, spec: DestinationSpec) -> None:
@@ -133,6 +134,7 @@ class ExportWorker(Worker):
         if self._awaits_settings():
             return None if last else self._POLL_SECONDS
         asked_to_flush = self._flush_at == 0.0
+        self._shipper.batch_bytes = float("inf") if last else self._BATCH_BYTES
         step = self._shipper.step()
         if step is Step.SENT:
             self._flush_at = 0.0 if asked_to_flush else time.monotonic() + self._QUIET_SECONDS
