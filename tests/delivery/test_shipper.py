@@ -181,3 +181,10 @@ def test_a_reply_strikes_nothing_off_in_a_journal_that_was_replaced_in_mid_send(
     with pytest.raises(JournalError, match="replaced"):
         line.shipper.step()
     assert [(entry.waiting, entry.delivered) for entry in balanced(line.journal)] == [(2, 0)]
+
+
+def test_a_caller_can_ask_for_smaller_batches_than_the_destination_takes(line, memory):
+    line.record(many_spans(4, chars=10_000))
+    line.shipper.batch_bytes = 1
+    line.drain()
+    assert [len(batch) for batch in memory.batches] == [1, 1, 1, 1]
