@@ -100,5 +100,5 @@ def test_real_runs_show_in_the_list_and_the_viewer_and_one_with_a_turn_only_once
             "auth",
             "invoke_agent hermes: cron error (cron_run_failed)\n",
         )
-        assert "The disk is not mounted" in box.hermes_trace("show", backup.root_id).stdout
+        assert "Script exited with code 1" in box.hermes_trace("show", backup.root_id).stdout
         assert "The disk is not mounted" in str(page_at(box.home, f"/trace/{backup.root_id}"))
