@@ -14,6 +14,8 @@ from support.sandbox import Sandbox
 _COMMANDS = (
     *("--version", "list", "list --outcome failed", "list --tool patch", "list --text nowhere", "show last"),
     *("explain last", "costs", "costs --by model", "costs --by session", "metrics", "status"),
+    *("context last", "context --since 31d", "errors --since 31d", "diff last last", "watch --digest weekly"),
+    "costs --compare",
 )
 
 

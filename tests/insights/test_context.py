@@ -14,7 +14,7 @@ from hermes_observability.insights.context.pieces import system_pieces
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Usage
-from hermes_observability.model.tokens import apportion
+from hermes_observability.model.tokens import apportion, estimate, estimate_definition
 from support.big_journal import fill
 from support.conversations import SYSTEM, TOOLS, conversation, cron, days_ago, definition
 from support.replay import replay_into
@@ -90,6 +90,30 @@ def test_a_result_counts_each_time_that_it_is_sent(record, context):
     assert by_call[0] == 0 < min(by_call[1:])
     assert [call.span_id for call in report.by_call] == [span.span_id for span in spans if span.kind is Kind.MODEL]
     assert sum(part.tokens for part in report.parts if part.kind == "tool_result") == pytest.approx(sum(by_call), abs=3)
+
+
+def counted(spans, *usages):
+    """With these usages for its calls, and the attributes that the recorder gives them."""
+    usages, fixed = iter(usages), round(estimate(SYSTEM) + sum(map(estimate_definition, TOOLS)))
+    for span in spans:
+        if span.kind is Kind.MODEL:
+            own = {attr.FIXED_TOKENS: fixed, attr.MESSAGE_COUNT: len(span.content["messages"])}
+            span = replace(span, attributes=span.attributes | own | next(usages).attributes())
+        yield span
+
+
+def test_a_result_gets_the_tokens_by_which_the_prompt_grew_less_hidden_reasoning(record, context):
+    spans = conversation("turn", [("terminal", {}, "1234567890" * 200), ("read_file", {}, "word " * 400)])
+    record(counted(spans, Usage(1000), Usage(1900, 600, reasoning=500), Usage(2850)))
+    found = parts(context("last"))
+    assert found["tool_result", "terminal"].tokens == pytest.approx(2 * 900, rel=0.02)  # half of its estimate
+    assert found["conversation", "reasoning"].tokens == pytest.approx(500, rel=0.2)
+
+
+def test_a_session_that_began_with_a_few_words_tells_the_size_of_the_fixed_prompt(record, context):
+    record(counted(conversation("short", prompt="Hi", days=2), Usage(1000)))
+    record(counted(conversation("long", prompt="请检查备份任务。" * 100), Usage(2200)))
+    assert parts(context("last"))["conversation", "user messages"].tokens == pytest.approx(1200, rel=0.02)
 
 
 def test_the_cache_pays_for_the_start_of_the_prompt(record, context):

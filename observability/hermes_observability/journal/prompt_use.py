@@ -72,8 +72,8 @@ def turn_sizes(journal: Journal, where: TurnFilter) -> dict[Scope, tuple[list[in
 
 
 def turns_of(journal: Journal, rows: Sequence[int]) -> list[TurnRow]:
-    """The newest first."""
-    query = f"{SELECT_TURNS} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY start_ns DESC"
+    """The oldest first."""
+    query = f"{SELECT_TURNS} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY start_ns"
     with journal.read() as connection:
         return [TurnRow(*row) for row in connection.execute(query, (dumps(rows),))]
 
@@ -100,6 +100,27 @@ def models_used(journal: Journal, provider: str) -> list[str]:
     query = "SELECT DISTINCT model FROM spend WHERE provider = ? AND prompt_tokens > 0"
     with journal.read() as connection:
         return [model for (model,) in connection.execute(query, (provider,))]
+
+
+class Opening(NamedTuple):
+    """The first call of a session whose first prompt was a few words."""
+
+    model: str
+    prompt: str
+    fixed: int  # the estimate of its system prompt and tools
+    tokens: int  # as reported
+
+
+def short_openings(journal: Journal) -> list[Opening]:
+    """Those among the latest turns."""
+    values = ", ".join(f"""json_extract(attributes, '$."{name}"')""" for name in (attr.FIXED_TOKENS, attr.INPUT_TOKENS))
+    query = f"""SELECT json_extract(attributes, '$."{attr.REQUEST_MODEL}"'), prompt, {values}
+      FROM (SELECT id, root_id FROM turns ORDER BY start_ns DESC LIMIT 300) AS turns
+      CROSS JOIN turn_texts ON turn_texts.turn = turns.id AND length(prompt) <= 300
+      CROSS JOIN spans ON spans.turn = turns.id AND parent_id = root_id
+      WHERE {_ANSWERED} AND json_extract(attributes, '$."{attr.MESSAGE_COUNT}"') = 2"""
+    with journal.read() as connection:
+        return [Opening(*row) for row in connection.execute(query) if row[2]]
 
 
 def first_turn_ns(journal: Journal) -> int | None:

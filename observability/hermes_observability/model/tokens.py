@@ -1,6 +1,6 @@
 """Estimates how many tokens a text has, with no tokenizer.
 
-`context` scales each request to the count that its provider reported, so there only the ratios matter. The
+`context` corrects the estimates by the counts that the provider reported. The
 weights are a least-squares fit to the tokenizers of Llama 3, Mistral and SmolLM2, on prompts, tool definitions, code,
 logs, listings and prose in eight languages.
 """

@@ -124,7 +124,7 @@ def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, 
                     catch_up(profile, writable)
                 apply_new_prices(profile.home, profile.env)
             sight.checks += check_budget(profile.settings.budget, journal, home_calendar(profile.home).today())
-            sight.checks += check_running_turns(journal, None)
+            sight.checks += check_running_turns(journal, profile.settings.budget.turn_usd)
             sight.news += _new_secrets(journal, memory)
         except JournalError as error:
             sight.complete, trouble = False, error

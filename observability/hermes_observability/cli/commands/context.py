@@ -1,17 +1,12 @@
 """`hermes trace context`"""
 
 import argparse
-import time
-from collections.abc import Callable
-from contextlib import ExitStack
 
 from hermes_observability.cli import arguments
 from hermes_observability.cli.context_page import context_page
-from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import columns, emit, emit_json
+from hermes_observability.cli.waiting import waiting
 from hermes_observability.insights.context.report import Context
-
-_QUIET_SECONDS = 0.5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     filters = arguments.filters(args)
-    with arguments.reader(args) as journal, ExitStack() as stack:
-        report = journal.context(args.turn, read_all=args.all, progress=_Progress(stack), **filters)
+    with arguments.reader(args) as journal, waiting("Reading turns") as progress:
+        report = journal.context(args.turn, read_all=args.all, progress=progress, **filters)
         recorded = report.prompt_tokens or journal.turns(limit=1)
     if args.json:
         emit_json(report.json())
@@ -46,18 +41,3 @@ def _heading(report: Context) -> str:
         return f"Turn {report.turn}"
     since = f" from {report.since:%Y-%m-%d %H:%M}" if report.since else ""
     return f"Turns{since}{f' until {report.until:%Y-%m-%d %H:%M}' if report.until else ''}"
-
-
-class _Progress:
-    """Shows a bar only once the reading has taken a while."""
-
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack, self._start, self._done = stack, time.monotonic(), 0
-        self._advance: Callable[[int], None] | None = None
-
-    def __call__(self, done: int, total: int) -> None:
-        if self._advance is None and time.monotonic() - self._start > _QUIET_SECONDS:
-            self._advance = self._stack.enter_context(progress_bar("Reading turns", total))
-        if self._advance:
-            self._advance(done - self._done)
-            self._done = done

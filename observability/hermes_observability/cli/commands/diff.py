@@ -7,6 +7,7 @@ from itertools import groupby
 from hermes_observability._util.units import counted, duration, money
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, outcome_part, padded
+from hermes_observability.cli.waiting import waiting
 from hermes_observability.insights.diff import Diff, Step, StepPair
 from hermes_observability.insights.turns import Turn
 
@@ -23,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with arguments.reader(args) as journal:
+    with arguments.reader(args) as journal, waiting("Comparing"):
         diff = journal.diff(args.a, args.b)
     if args.json:
         emit_json(diff.json())

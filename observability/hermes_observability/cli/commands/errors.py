@@ -2,11 +2,12 @@
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 
 from hermes_observability._util.units import counted, duration, money
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, remark
-from hermes_observability.config.profile import load_profile
+from hermes_observability.cli.waiting import waiting
 from hermes_observability.insights.errors import WITHOUT_MESSAGES, ErrorGroup
 
 _TRENDS = {"new": "red", "rising": "yellow"}
@@ -24,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     filters = arguments.filters(args)
-    with arguments.reader(args) as journal:
+    with arguments.reader(args) as journal, waiting("Reading failures"):
         groups = journal.errors(**filters)
         recorded = groups or journal.turns(limit=1)
     shown = groups[: args.limit or None]
@@ -38,9 +39,15 @@ def run(args: argparse.Namespace) -> int:
         emit([["Nothing failed in these turns." if filters else "Nothing failed in the last 7 days."]])
     else:
         emit([["No turn has been recorded yet. `hermes trace import` reads the ones that Hermes has had so far."]])
-    if not all(group.message for group in groups) and load_profile(args.home).settings.capture == "metadata":
+    if not all(group.message for group in groups) and _keeps_no_content(args.home):
         remark(WITHOUT_MESSAGES)
     return 0
+
+
+def _keeps_no_content(home: Path) -> bool:
+    from hermes_observability.config.profile import load_profile  # slow to import
+
+    return load_profile(home).settings.capture == "metadata"
 
 
 def _lines(group: ErrorGroup) -> Iterator[Line]:

@@ -7,6 +7,7 @@ from functools import partial
 
 from hermes_observability.cli.arguments import add_json, argument_type
 from hermes_observability.cli.main import UsageError
+from hermes_observability.cli.waiting import waiting
 from hermes_observability.insights.filters import one_of
 
 _MINUTES = {"m": 1, "h": 60, "d": 1440}
@@ -42,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
     if args.digest:
         from hermes_observability.watch.digest import digest
 
-        found = digest(args.home, args.digest)
+        with waiting("Reading turns"):
+            found = digest(args.home, args.digest)
         print(json.dumps(found.json(), indent=2) if args.json else found.text().rstrip())
     elif args.json:
         lines = changes(load_profile(args.home), remember=not args.dry_run)

@@ -34,6 +34,7 @@ Sized = tuple[Piece, float]
 NOT_CAPTURED = Piece("unknown", "not captured")
 FIXED_NOT_CAPTURED = Piece("system", "with the tools' definitions")
 NOT_IN_HISTORY = Piece("unknown", "not in Hermes's history")
+REASONING = Piece("conversation", "reasoning")
 INSTRUCTIONS = Piece("system", "instructions")
 _CONTEXT_FILES = Piece("system", "context files")
 _MEMORY = Piece("system", "memory")
@@ -114,7 +115,7 @@ def message_pieces(message: Message, text: Text, asked: Mapping[str, str]) -> li
         tokens += estimate(f"{call['function']['name']} {call['function']['arguments']}") + _CALL_TOKENS
     pieces = [(Piece("conversation", "replies and tool calls"), tokens)]
     if reasoning := message.get("reasoning"):
-        pieces.append((Piece("conversation", "reasoning"), estimate(reasoning)))
+        pieces.append((REASONING, estimate(reasoning)))
     return pieces
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from hermes_observability._util.prefix import common_prefix
@@ -15,6 +16,9 @@ from hermes_observability.model.spans import Json, Message, Span, Usage
 
 #: Against the price of an uncached prompt token. They stand in where a call has a cost but not its parts.
 _USUAL_RATIOS = {attr.COST_INPUT: 1.0, attr.COST_CACHE_READ: 0.1, attr.COST_CACHE_WRITE: 1.25, attr.COST_OUTPUT: 5.0}
+
+# Beyond this factor either way, a count is not that of the new messages: something else changed too.
+_LEAST_FACTOR = 0.35
 
 Amounts = dict[Piece, float]
 
@@ -55,7 +59,7 @@ class Measurer:
     def __init__(self, toolsets: Toolsets) -> None:
         self._toolsets = toolsets
         self._tools: dict[int, tuple[Sequence[Json], Amounts]] = {}
-        self._systems: dict[str, list[Sized]] = {}
+        self._system_pieces = lru_cache(maxsize=50)(pieces.system_pieces)
 
     def tools(self, definitions: Sequence[Json]) -> Amounts:
         if id(definitions) not in self._tools:  # the list is kept too, so that its id is not used again
@@ -66,9 +70,7 @@ class Measurer:
         text = message["content"] or ""
         if message["role"] != "system":
             return pieces.message_pieces(message, pieces.measure(text), asked)
-        if text not in self._systems:
-            self._systems = {text: pieces.system_pieces(text)} | (self._systems if len(self._systems) < 50 else {})
-        return self._systems[text]
+        return self._system_pieces(text)
 
 
 class History:
@@ -88,18 +90,42 @@ class History:
     def tokens(self) -> float:
         return self._ends[-1]
 
-    def update(self, messages: Sequence[Message]) -> None:
+    def update(self, messages: Sequence[Message], total: float | None = None, reasoning: float = 0) -> None:
+        """If the `total` is known, the new messages are given the tokens that the others leave of it.
+
+        Up to `reasoning` tokens more than they seem to have are the last reply's reasoning, which is often hidden.
+        """
         same = common_prefix(self._messages, messages)
         kept = self._counts[same]
         del self._counts[same + 1 :], self._ends[kept + 1 :], self._totals[kept + 1 :], self._pieces[kept:]
+        new = []
         for message in messages[same:]:
             self._asked |= pieces.tools_asked(message)
-            for piece, tokens in self._measurer.message(message, self._asked):
-                self._pieces.append(piece)
-                self._ends.append(self._ends[-1] + tokens)
-                self._totals.append({**self._totals[-1], piece: self._totals[-1].get(piece, 0) + tokens})
+            new.append(self._measurer.message(message, self._asked))
+        said = sum(tokens for sized in new for piece, tokens in sized if piece.kind != "system")
+        factor = 1.0
+        if total is not None and said:
+            left = (
+                total - self.tokens - sum(tokens for sized in new for piece, tokens in sized if piece.kind == "system")
+            )
+            hidden = max(0.0, min(reasoning, left - said))
+            if _LEAST_FACTOR <= (left - hidden) / said <= 1 / _LEAST_FACTOR:
+                factor = (left - hidden) / said
+                new[0] = [*new[0], (pieces.REASONING, hidden / factor)] if hidden else new[0]
+        for sized in new:
+            for piece, tokens in sized:
+                self._append(piece, tokens if piece.kind == "system" else tokens * factor)
             self._counts.append(len(self._pieces))
         self._messages = messages
+
+    def continues(self, messages: Sequence[Message]) -> bool:
+        """Whether these begin with the same system prompt."""
+        return bool(self._messages) and self._messages[0] == messages[0]
+
+    def _append(self, piece: Piece, tokens: float) -> None:
+        self._pieces.append(piece)
+        self._ends.append(self._ends[-1] + tokens)
+        self._totals.append({**self._totals[-1], piece: self._totals[-1].get(piece, 0) + tokens})
 
     def up_to(self, position: float) -> Amounts:
         """The tokens of each piece among the first `position` tokens."""

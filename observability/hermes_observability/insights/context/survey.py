@@ -12,7 +12,9 @@ from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.host.inspection import CronJob, Unanswered, cron_jobs
 from hermes_observability.host.past_requests import offered_tools
 from hermes_observability.host.toolsets import Toolsets, list_name
+from hermes_observability.insights.cache import cached_tokens
 from hermes_observability.insights.context import sample
+from hermes_observability.insights.context.calibration import Calibrator
 from hermes_observability.insights.context.imported import RebuiltRequests
 from hermes_observability.insights.context.pieces import NOT_CAPTURED
 from hermes_observability.insights.context.report import CallParts
@@ -22,8 +24,10 @@ from hermes_observability.insights.filters import home_of
 from hermes_observability.journal import prompt_use
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.prompt_use import RequestReader, Scope, ScopeSpend, ToolsUsed
-from hermes_observability.journal.queries import TurnFilter
-from hermes_observability.model.spans import Json
+from hermes_observability.journal.queries import TurnFilter, TurnRow, list_turns
+from hermes_observability.model.spans import Json, Span
+
+_TURNS_BEFORE = 20
 
 #: Called with the turns read so far and the number to read.
 Progress = Callable[[int, int], None]
@@ -80,21 +84,38 @@ def survey(journal: Journal, where: TurnFilter, size: int, progress: Progress | 
             return offer.definitions
         return offered_tools(home_of(journal), lists).get(list_name(scope.platform) or "cli", ())
 
-    turns = prompt_use.turns_of(journal, list(weights))
-    imported = prompt_use.imported_turns(journal, list(weights))
+    imported, calibrator = prompt_use.imported_turns(journal, list(weights)), Calibrator(journal, measurer)
+    turns = sorted(prompt_use.turns_of(journal, list(weights)), key=lambda turn: turn.id in imported)
+    if len(turns) == 1:  # the calls before it tell the sizes of the messages that it inherits
+        before = TurnFilter(session=turns[0].session_id, until_ns=turns[0].start_ns)
+        for call in (
+            call for turn in list_turns(journal, before, limit=_TURNS_BEFORE)[::-1] for call in recorded.calls(turn)
+        ):
+            if call.content.get("messages"):
+                calibrator.history(call, exact=True)
     for done, turn in enumerate(turns):
         if progress:
             progress(done, len(turns))
         scope = Scope(turn.platform or "", turn.cron_job or "")
-        counter = TurnCounter(tallies[scope], turn, weights[turn.id], measurer, calls if by_call else None)
+        counter = TurnCounter(tallies[scope], turn, weights[turn.id], calibrator, calls if by_call else None)
         requests = rebuilt.calls(turn, partial(stand_in, scope)) if turn.id in imported else recorded.calls(turn)
-        previous = partial(prompt_use.previous_call, journal, turn, content=True)
+        previous = partial(_cached_before, journal, turn)
         counter.add(requests, previous, imported=turn.id in imported)
     rows = {scope: ids for scope, (ids, _) in sizes.items()}
     found = Survey(journal, profile, toolsets, rows, prompt_use.spend_by_scope(journal, where), tallies, calls)
     for scope, spend in found.agents.items():
         _calibrate(tallies[scope], spend)
     return found
+
+
+def _cached_before(journal: Journal, turn: TurnRow) -> Span | None:
+    """The call before the turn's first, with its request, if it left something in the cache."""
+    call = prompt_use.previous_call(journal, turn)
+    return (
+        prompt_use.previous_call(journal, turn, content=True)
+        if call and call.usage and cached_tokens(call.usage)
+        else None
+    )
 
 
 def _calibrate(tally: Tally, spend: ScopeSpend) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hermes_observability.insights.cache import Cause, lost_tokens, miss_cause, seconds_between
+from hermes_observability.insights.context.calibration import Calibrator
 from hermes_observability.insights.context.pieces import FIXED_NOT_CAPTURED, NOT_CAPTURED, NOT_IN_HISTORY, Piece
 from hermes_observability.insights.context.report import CallParts
-from hermes_observability.insights.context.request import Amounts, History, Measurer, prices_of, split
+from hermes_observability.insights.context.request import Amounts, prices_of, split
 from hermes_observability.insights.findings import model_name
 from hermes_observability.journal.queries import TurnRow
 from hermes_observability.model import attributes as attr
@@ -76,15 +77,14 @@ class Tally:
 
 
 class TurnCounter:
-    """Adds one turn to a tally. Turns must come newest first."""
+    """Adds one turn to a tally. Recorded turns must come oldest first, and imported ones after them."""
 
     def __init__(
-        self, tally: Tally, turn: TurnRow, weight: float, measurer: Measurer, by_call: list[CallParts] | None = None
+        self, tally: Tally, turn: TurnRow, weight: float, calibrator: Calibrator, by_call: list[CallParts] | None = None
     ) -> None:
         """`by_call`, if given, gets an item for each call."""
         self._by_call = by_call
-        self._tally, self._turn, self._weight, self._measurer = tally, turn, weight, measurer
-        self._histories: defaultdict[str | None, History] = defaultdict(lambda: History(measurer))
+        self._tally, self._turn, self._weight, self._calibrator = tally, turn, weight, calibrator
         self._tokens, self._usd = _amounts(), _amounts()
 
     def add(self, calls: Iterable[Span], previous: Callable[[], Span | None], *, imported: bool) -> None:
@@ -121,9 +121,8 @@ class TurnCounter:
             self._usd[FIXED_NOT_CAPTURED] += fixed_usd
             self._usd[rest_piece] += prices.of(usage) - fixed_usd
             return {FIXED_NOT_CAPTURED: fixed, rest_piece: usage.prompt - fixed}
-        history, definitions = self._histories[call.parent_id], call.content.get("tools", ())
-        history.update(call.content["messages"])
-        tools = self._measurer.tools(definitions)
+        history, definitions = self._calibrator.history(call, exact=not imported), call.content.get("tools", ())
+        tools = self._calibrator.measurer.tools(definitions)
         size = sum(tools.values())
         # A rebuilt request may lack something. That gets a piece of its own, with the tools at the start.
         rest = max(0.0, usage.prompt / calls - size - history.tokens) if imported else 0.0
@@ -134,7 +133,8 @@ class TurnCounter:
             self._usd[piece] += parts.tools_usd * estimate / (size + rest or 1)
         for piece, usd in parts.usd.items():
             self._usd[piece] += usd
-        if tally.offer is None and self._is_main(call) and self._turn.kind != "background_review":
+        is_newest = tally.offer is None or tally.offer.turn.start_ns < self._turn.start_ns
+        if is_newest and self._is_main(call) and self._turn.kind != "background_review":
             each = {piece: count / calls for piece, count in tokens.items()}
             tally.offer = Offer(self._turn, call.text(attr.CRON_JOB_ID), definitions, each)
         return tokens
@@ -157,6 +157,7 @@ class TurnCounter:
             misses.tokens += lost * self._weight
             misses.usd += lost * max(0.0, paid - read) * self._weight
             misses.turns.add(self._turn.root_id)
+            misses.example = self._turn.root_id
 
     def _hour_extra(self, call: Span) -> float:
         return prices_of(call).cache_write * _HOUR_CACHE_EXTRA * self._weight
