@@ -55,6 +55,15 @@ def test_one_change_has_one_cause(journal, trace, change, title):
     assert [cause["title"] for cause in compared(trace)["causes"]] == [title]
 
 
+def test_the_evidence_is_of_the_model_behind_a_cause_though_the_average_moved_the_other_way(journal, trace):
+    period(journal, 10, usage=Usage(10_000))
+    period(journal, 1, usage=Usage(12_000))
+    for days_ago, turns in (10, 1), (1, 8):
+        period(journal, days_ago, turns=turns, usage=Usage(100), model="small")
+    evidence = {cause["title"]: cause["evidence"] for cause in compared(trace)["causes"]}
+    assert evidence["Larger prompts"] == "one: 10,000 → 12,000 tokens a call"
+
+
 SIDE = st.lists(
     st.fixed_dictionaries(
         {

@@ -228,8 +228,7 @@ def _causes(sums: Sequence[_Sums], turns: tuple[int, int] | None) -> list[Cause]
         )
         for rows, *_ in sums
     ]
-    totals = [added(side.values()) for side in sides]
-    calls = [total.calls for total in totals]
+    calls = [added(side.values()).calls for side in sides]
     volume: dict[str, Sequence[float]] = {"calls": calls}
     if turns:
         each = [count / in_turns if in_turns else 0 for count, in_turns in zip(calls, turns, strict=True)]
@@ -241,9 +240,12 @@ def _causes(sums: Sequence[_Sums], turns: tuple[int, int] | None) -> list[Cause]
         chosen: _cost(dict(zip(kinds, chosen, strict=True)), volume, models)
         for chosen in product((0, 1), repeat=len(kinds))
     }
-    evidence = _evidence(volume, totals, models)
-    causes = [Cause(kind, round(_shapley(costs, at), 9), evidence[kind]) for at, kind in enumerate(kinds)]
-    return sorted((cause for cause in causes if cause.cost_usd), key=lambda cause: -abs(cause.cost_usd))
+    effects = {kind: usd for at, kind in enumerate(kinds) if (usd := round(_shapley(costs, at), 9))}
+    causes = [
+        Cause(kind, usd, _count_change(kind, volume[kind]) if kind in volume else _evidence(kind, usd, sides, models))
+        for kind, usd in effects.items()
+    ]
+    return sorted(causes, key=lambda cause: -abs(cause.cost_usd))
 
 
 def _factors(side: Mapping[_Model, Spend], reply_weights: Mapping[str, float]) -> dict[_Model, _Factors]:
@@ -301,30 +303,40 @@ def _shapley(costs: Mapping[tuple[int, ...], float], at: int) -> float:
     return sum(step / (len(chosen) * comb(len(chosen) - 1, sum(chosen))) for chosen, step in steps)
 
 
+def _count_change(kind: str, counts: Iterable[float]) -> str:
+    return _change(counts, ",.1f" if kind == "calls_per_turn" else ",.0f")
+
+
+def _change(values: Iterable[float], form: str) -> str:
+    return " → ".join(format(value, form) for value in values)
+
+
 def _evidence(
-    volume: Mapping[str, Sequence[float]], totals: Sequence[Spend], models: Sequence[Mapping[_Model, _Factors]]
-) -> dict[str, str]:
-    def change(values: Iterable[float], form: str) -> str:
-        return " → ".join(format(value, form) for value in values)
+    kind: str, usd: float, sides: Sequence[Mapping[_Model, Spend]], models: Sequence[Mapping[_Model, _Factors]]
+) -> str:
+    """Of the model that did most to cause it. A figure over all models can move the other way as their mix shifts."""
+    unchanged = dict.fromkeys(CAUSES, 0)
 
-    def name(model: _Model) -> str:
-        return one_line(model[0], 44) + {"included": " (subscription)", "unknown": " (no price)"}.get(model[1], "")
+    def effect(model: _Model) -> float:
+        before, now = (side[model] for side in models)
+        if kind == "model":
+            return now.share - before.share
+        alone = [{model: each._replace(share=before.share + now.share)} for each in (before, now)]
+        return usd * (_cost(unchanged | {kind: 1}, {}, alone) - _cost(unchanged, {}, alone))
 
-    if not models[0]:
-        return dict.fromkeys(CAUSES, "")
-    before, now = models
-    gained = max(now, key=lambda model: now[model].share - before[model].share)
-    moved = max(now, key=lambda model: abs(now[model].price[0] - before[model].price[0]) * now[model].share)
-    hits = (total.cache_read_tokens / max(total.prompt_tokens, 1) for total in totals)
-    return {
-        **{kind: change(counts, ",.1f" if kind == "calls_per_turn" else ",.0f") for kind, counts in volume.items()},
-        "prompt_size": f"{change((each.prompt_tokens / max(each.calls, 1) for each in totals), ',.0f')} tokens a call",
-        "reply_size": f"{change((each.output_tokens / max(each.calls, 1) for each in totals), ',.0f')} tokens a call",
-        "cache": f"{change(hits, '.0%')} of prompt tokens",
-        "model": f"{name(gained)}: {change((side[gained].share for side in models), '.0%')} of calls",
-        "price": f"{name(moved)}: {' → '.join(money(side[moved].price[0] * 1e6) for side in models)} a million "
-        "prompt tokens",
+    model = max(models[0], key=effect)
+    factors, spends = [side[model] for side in models], [side.get(model) or added(side.values()) for side in sides]
+    name = one_line(model[0], 44) + {"included": " (subscription)", "unknown": " (no price)"}.get(model[1], "")
+    prices = (f"{money(each.price[0] * 1e6)}/{money(each.price[1] * 1e6)}" for each in factors)
+    hits = (each.cache_read_tokens / max(each.prompt_tokens, 1) for each in spends)
+    change = {
+        "prompt_size": f"{_change((each.prompt for each in factors), ',.0f')} tokens a call",
+        "reply_size": f"{_change((each.reply for each in factors), ',.0f')} tokens a call",
+        "cache": f"{_change(hits, '.0%')} of prompt tokens",
+        "model": f"{_change((each.share for each in factors), '.0%')} of calls",
+        "price": f"{' → '.join(prices)} a million prompt/reply tokens",
     }
+    return f"{name}: {change[kind]}"
 
 
 def _movers(previous: Sequence[stored.Spender], current: Sequence[stored.Spender]) -> list[Mover]:
