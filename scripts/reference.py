@@ -41,8 +41,8 @@ def settings() -> Iterator[str]:
     yield "# Settings"
     yield (
         "They go in Hermes's `config.yaml`, under `plugins.entries.hermes-observability.settings`. All are optional, "
-        "and they win over variables. A running Hermes takes up a change at its next turn, except for `requests` and "
-        "`agent_tool`, which need a restart. Secrets are given only by the name of a variable."
+        "and they win over variables. A running Hermes takes up a change before its next turn or batch, except for "
+        "`requests` and `agent_tool`, which need a restart. Secrets are given only by the name of a variable."
     )
     yield settings_table(Settings)
     yield "## Every destination"
