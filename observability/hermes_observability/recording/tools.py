@@ -36,11 +36,7 @@ class Tools:
         for call in calls:
             name, arguments = call["function"]["name"], parsed_arguments(call["function"]["arguments"])
             draft = self._draft(agent, call["id"], name, arguments, source)
-            # An id that the tool's own thread can work out, unless the provider gave several calls the same one.
-            identity = tool_span_id(agent.turn, request_id, call["id"])
-            if agent.turn and call["id"] and identity not in agent.tool_ids:
-                draft.span_id = identity
-                agent.tool_ids.add(identity)
+            _identify(agent, draft, request_id, call["id"])
             known = not agent.offered or name in agent.offered
             agent.tools.append(AskedTool(draft, call["id"], name, arguments, known))
             agent.show(draft)
@@ -60,6 +56,7 @@ class Tools:
             script = None if event.call_id else self.running(agent, "execute_code")
             draft = self._draft(agent, event.call_id, event.name, event.arguments, source, script)
             draft.start_ns = start_ns
+            _identify(agent, draft, event.request_id, event.call_id)  # as when Hermes splits a batch into calls
         agent.tools_done.add(key)
         if approval := agent.approvals.pop(event.call_id, None):
             outcome = Outcome.CANCELLED if event.outcome is Outcome.CANCELLED else Outcome.INCOMPLETE
@@ -107,13 +104,11 @@ class Tools:
 
     def custom_span(self, agent: Agent, event: CustomSpanEnded) -> None:
         """Its attributes are content, since they may hold anything. Tokens in them are thus not counted twice."""
-        tool, label, bare = (
-            tool_span_id(agent.turn, event.request_id, event.call_id),
-            self._scribe.label,
-            event.source.bare,
-        )
-        draft = agent.step(event.id, Kind.CUSTOM, label(event.name), event.start_ns, self.running(agent, event.tool))
-        draft.parent_id = event.parent_id or (tool if tool in agent.tool_ids else draft.parent_id)
+        label, bare = self._scribe.label, event.source.bare
+        draft = agent.step(event.id, Kind.CUSTOM, label(event.name), event.start_ns)
+        # As in `_take`: where the provider gave no id, Hermes has made one up.
+        unnamed = (tool.draft.span_id for tool in agent.tools if not tool.call_id and tool.name == event.tool)
+        draft.parent_id = event.parent_id or next(unnamed, tool_span_id(agent.turn, event.request_id, event.call_id))
         draft.attributes |= {attr.CUSTOM_SCOPE: label(event.scope), attr.CUSTOM_KIND: event.kind}
         for name, value in ("input", event.attributes), ("output", event.events), ("error", event.error):
             self._scribe.put(agent, draft, name, value, bare=bare)
@@ -192,3 +187,11 @@ def parsed_arguments(arguments: str) -> object:
         return json.loads(arguments.strip() or "{}")
     except (ValueError, RecursionError):
         return arguments
+
+
+def _identify(agent: Agent, draft: OpenSpan, request_id: str, call_id: str) -> None:
+    """Gives it an id that the tool's own thread can work out, unless the provider gave several calls the same one."""
+    identity = tool_span_id(agent.turn, request_id, call_id)
+    if agent.turn and call_id and identity not in agent.tool_ids:
+        draft.span_id = identity
+        agent.tool_ids.add(identity)
