@@ -62,6 +62,6 @@ def test_the_settings_in_the_docs_are_valid(tmp_path):
     assert len(checked) > 5
     for settings in checked:
         configure(tmp_path, settings)
-        env = dict.fromkeys(re.findall(r"_env': '(\w+)'", repr(settings)), "name=value")
+        env = dict.fromkeys(re.findall(r"_env': (?:\{'\w+': )?'(\w+)'", repr(settings)), "name=value")
         env |= {"HERMES_LANGFUSE_PUBLIC_KEY": "public", "HERMES_LANGFUSE_SECRET_KEY": "secret"}
         assert [str(problem) for problem in load_profile(tmp_path, env).problems if not problem.notice] == []
