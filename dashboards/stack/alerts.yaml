@@ -98,6 +98,30 @@ groups:
       summary: '{{ $value }} calls to {{ $labels.model }} had no price in 24 hours on {{ $labels.host }} ({{ $labels.profile
         }}).'
       description: Every total and the budget leave them out. Give the model a price in the `prices` setting there.
+  - alert: HermesPromptOverheadHigh
+    expr: ((sum by (journal) (clamp_min(max by (journal, platform, cron_job, model) (last_over_time(hermes_prompt_fixed_tokens_total[1d]))
+      - (max by (journal, platform, cron_job, model) (last_over_time(hermes_prompt_fixed_tokens_total[30d] offset 1d))
+      or min by (journal, platform, cron_job, model) (min_over_time(hermes_prompt_fixed_tokens_total[1d])) and max by
+      (journal, platform, cron_job, model) (count_over_time(hermes_prompt_fixed_tokens_total[1d])) >= on (journal) group_left
+      () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1d])) and on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1d])
+      < time() - 86400 - 3600 unless on (journal) last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1d))),
+      0) or max by (journal, platform, cron_job, model) (last_over_time(hermes_prompt_fixed_tokens_total[1d]))) >= 5000000)
+      / sum by (journal) (clamp_min(max by (journal, model, provider, type) (last_over_time(hermes_tokens_total{type=~"input|cache_read|cache_write"}[1d]))
+      - (max by (journal, model, provider, type) (last_over_time(hermes_tokens_total{type=~"input|cache_read|cache_write"}[30d]
+      offset 1d)) or min by (journal, model, provider, type) (min_over_time(hermes_tokens_total{type=~"input|cache_read|cache_write"}[1d]))
+      and max by (journal, model, provider, type) (count_over_time(hermes_tokens_total{type=~"input|cache_read|cache_write"}[1d]))
+      >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1d])) and
+      on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1d]) < time() - 86400 - 3600 unless on (journal)
+      last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1d))), 0) or max by (journal, model, provider,
+      type) (last_over_time(hermes_tokens_total{type=~"input|cache_read|cache_write"}[1d]))) > 0.75) * on (journal) group_left
+      (host, profile) (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[1d])))
+      * 0 + 1)
+    labels:
+      severity: info
+    annotations:
+      summary: The system prompt and tool schemas were {{ humanizePercentage $value }} of all prompts on {{ $labels.host
+        }} ({{ $labels.profile }}).
+      description: Run `hermes trace context` there to see which toolsets to turn off, and what that saves.
   - alert: HermesErrorsRecurring
     expr: (sum by (journal, tool) (clamp_min(max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[1h]))
       - (max by (journal, tool, outcome) (last_over_time(hermes_tool_calls_total{outcome=~"error|timeout|incomplete"}[30d]

@@ -34,6 +34,11 @@ def tool_calls(**by_outcome):
     return [series("tool_calls_total", values, tool="browser", outcome=name) for name, values in by_outcome.items()]
 
 
+def prompts(fixed, **by_type):
+    tokens = [series("tokens_total", f"_ {count:.0f}", type=name) for name, count in by_type.items()]
+    return [series("prompt_fixed_tokens_total", f"_ {fixed:.0f}"), *tokens]
+
+
 def heartbeat(values):
     return [series("metrics_timestamp_seconds", values)]
 
@@ -92,6 +97,14 @@ CASES = {
         [series("unpriced_calls_total", "50+0x150", model="a")],
         None,
     ),
+    "prompts are mostly overhead": (
+        "PromptOverheadHigh",
+        "5h",
+        prompts(fixed=8e6, input=1e6, cache_read=9e6, output=5e6),
+        (WHERE, "The system prompt and tool schemas were 80% of all prompts on desk (default)."),
+    ),
+    "prompts are mostly conversation": ("PromptOverheadHigh", "5h", prompts(fixed=8e6, input=20e6), None),
+    "a few short turns": ("PromptOverheadHigh", "5h", prompts(fixed=9e4, input=1e5), None),
     "a tool keeps failing": (
         "ErrorsRecurring",
         "1h",

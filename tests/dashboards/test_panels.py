@@ -97,7 +97,7 @@ def reports(tmp_path_factory):
         cached = Usage(input=100, output=50, cache_read=300, reasoning=20)
         old = short_run("old", 3 * DAY, "alpha", 5.0, cached, "billed")
         saved = {attr.CACHE_SAVINGS: 0.1, attr.CACHE_PREMIUM: 0.03}  # 0.13 before the premium
-        first = short_run("first", 7000, "alpha", 0.5, cached, "billed", more=saved)
+        first = short_run("first", 7000, "alpha", 0.5, cached, "billed", more=saved | {attr.FIXED_TOKENS: 300})
         outboxes = bind(server, [DestinationSpec("tempo", "otlp", "http://tempo", "", connect=None)])
         with server.write() as connection:
             connection.execute("UPDATE outboxes SET delivered = 40, sampled_out = 5, failing_since_ns = 1")
@@ -195,6 +195,8 @@ EXPECTED = {
     ("cost", "Cost by subagent"): [{"main agent": 1.25, "leaf": 0.25}],
     ("cost", "Cost by side call"): [{"title_generation": 0.05}],
     ("cost", "Cost by source"): [{"billed": 0.5, "estimated": 1.0}],
+    ("cost", "Fixed prompt overhead"): [{"alpha": 0.75}],
+    ("cost", "Fixed prompt tokens by platform"): [{"cli": 300}],
     ("cost", "Models without a price"): [{"gamma": 1}],
     ("cost", "Models"): [
         BY_MODEL,

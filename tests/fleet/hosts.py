@@ -13,6 +13,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from dotenv import load_dotenv
+
 from hermes_observability.demo.home import PLUGIN_NAME, merge, plugin_settings
 from hermes_observability.demo.turn import PRICES
 from hermes_observability.plugin.runtime import Runtime
@@ -124,6 +126,7 @@ def _replay(runtime, name, late):
 
 def main(home, late):
     """Replays until standard input closes, then exits as Hermes would."""
+    load_dotenv(home / ".env")
     runtime, stopping = Runtime(home, None, {}), threading.Event()
     threading.Thread(target=lambda: (sys.stdin.read(), stopping.set()), daemon=True).start()
     with (home / "promised.jsonl").open("a", buffering=1) as notes:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from hermes_observability.grafana.queries import FAILED, FAILED_RUN, LOOKBACK, Window
+from hermes_observability.grafana.queries import FAILED, FAILED_RUN, LOOKBACK, PROMPT, Window
 from hermes_observability.model import metrics as m
 
 DAILY_BUDGET_USD = 20
 FAILED_TURNS, FAILED_SHARE = 3, 0.25  # both, in 30 minutes
 STORM_RETRIES = 20  # in 10 minutes
 UNPRICED_CALLS = 10  # in 24 hours
+FIXED_TOKENS, FIXED_SHARE = 5_000_000, 0.75  # both, in 24 hours
 TOOL_FAILURES, TOOL_FAILED_SHARE = 10, 0.5  # both, in an hour
 FAILED_CRON_RUNS = 3  # in 24 hours
 STALLED_SECONDS = 900
@@ -77,12 +78,20 @@ def _agent() -> list[Rule]:
 def _waste() -> list[Rule]:
     hour, day, tool = _last("1h"), _last("1d"), (m.JOURNAL, m.TOOL)
     failed, calls = hour.total(m.TOOL_CALLS, *tool, where=FAILED), hour.total(m.TOOL_CALLS, *tool)
+    fixed, prompts = day.total(m.FIXED_TOKENS, m.JOURNAL), day.total(m.TOKENS, m.JOURNAL, where=PROMPT)
     return [
         _alert(
             "CallsUnpriced",
             day.named(f"{day.total(m.UNPRICED_CALLS, m.JOURNAL, m.MODEL)} >= {UNPRICED_CALLS}"),
             f"{{{{ $value }}}} calls to {{{{ $labels.model }}}} had no price in 24 hours on {_WHERE}.",
             "Every total and the budget leave them out. Give the model a price in the `prices` setting there.",
+        ),
+        _alert(
+            "PromptOverheadHigh",
+            day.named(f"({fixed} >= {FIXED_TOKENS}) / {prompts} > {FIXED_SHARE}"),
+            f"The system prompt and tool schemas were {{{{ humanizePercentage $value }}}} of all prompts on {_WHERE}.",
+            "Run `hermes trace context` there to see which toolsets to turn off, and what that saves.",
+            "info",
         ),
         _alert(
             "ErrorsRecurring",

@@ -15,11 +15,9 @@ from hermes_observability.grafana.panels import (
     ranking,
     unpriced_calls,
 )
-from hermes_observability.grafana.queries import RANGE, STEP, Window, filled
+from hermes_observability.grafana.queries import PROMPT, RANGE, STEP, Window, filled
 from hermes_observability.model import metrics as m
 from hermes_observability.model.metrics import Label
-
-_PROMPT = 'type=~"input|cache_read|cache_write"'
 
 
 def build() -> Dashboard:
@@ -77,7 +75,7 @@ def _figures() -> list[Panel]:
             "Cache hits",
             "The share of prompt tokens read from the cache.",
             SHARE,
-            RANGE.share(m.TOKENS, where='type="cache_read"', of=_PROMPT),
+            RANGE.share(m.TOKENS, where='type="cache_read"', of=PROMPT),
         ),
         unpriced_calls(),
     ]
@@ -93,6 +91,21 @@ def _trends() -> list[Panel]:
 
 def _levers() -> list[Panel]:
     return [
+        ranking(
+            "Fixed prompt overhead",
+            "The share of prompt tokens that are the system prompt and tool schemas, estimated. "
+            "On a host, `hermes trace context` says what to turn off.",
+            SHARE,
+            f"{RANGE.total(m.FIXED_TOKENS, m.MODEL)} / ({RANGE.total(m.TOKENS, m.MODEL, where=PROMPT)} > 0)",
+            m.MODEL,
+        ),
+        ranking(
+            "Fixed prompt tokens by platform",
+            "Each platform, and cron, can have its own toolsets.",
+            COUNT,
+            RANGE.total(m.FIXED_TOKENS, m.PLATFORM),
+            m.PLATFORM,
+        ),
         ranking(
             "Models without a price",
             "Calls that every total leaves out. Give these models a price in the `prices` setting.",

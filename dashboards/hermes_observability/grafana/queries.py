@@ -15,6 +15,7 @@ from hermes_observability.model.spans import Outcome
 
 FAILED = 'outcome=~"{}"'.format("|".join(outcome for outcome in Outcome if outcome.failed))
 FAILED_RUN = f'turn_kind="cron", {FAILED}'
+PROMPT = 'type=~"input|cache_read|cache_write"'
 LOOKBACK = "30d"
 _NAMES = "host, profile"
 

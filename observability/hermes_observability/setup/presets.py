@@ -58,7 +58,7 @@ PRESETS: Mapping[str, Preset] = {
         hint="The stack's OpenTelemetry card has the address, which ends in /otlp, and the instance id.",
     ),
     "tempo": Preset("Grafana Tempo", address="http://localhost:4318", key=_HEADERS, entry=_TEMPO),
-    "jaeger": Preset("Jaeger", address="http://localhost:4318", key=_HEADERS),
+    "jaeger": Preset("Jaeger", address="http://localhost:4318", key=_HEADERS, tried=True),
     "honeycomb": Preset(
         "Honeycomb",
         regions={"us": "https://api.honeycomb.io", "eu": "https://api.eu1.honeycomb.io"},
