@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import os
 import random
 import re
@@ -126,6 +127,7 @@ def _replay(runtime, name, late):
 
 def main(home, late):
     """Replays until standard input closes, then exits as Hermes would."""
+    logging.basicConfig(filename=home / "errors.log")
     load_dotenv(home / ".env")
     runtime, stopping = Runtime(home, None, {}), threading.Event()
     threading.Thread(target=lambda: (sys.stdin.read(), stopping.set()), daemon=True).start()

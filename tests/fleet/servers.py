@@ -119,6 +119,9 @@ class Jaeger(OtlpServer):
         (self.folder / "jaeger.yaml").write_text(json.dumps(config))
         return [PROGRAMS["jaeger"], "--config=jaeger.yaml"]
 
+    def environment(self):
+        return {"OTEL_TRACES_SAMPLER": "always_off"}  # or it sends traces of its own queries to port 4317
+
     def written(self):
         """How many spans it has written since it last started, repeats included."""
         text = httpx.get(f"http://127.0.0.1:{self.telemetry_port}/metrics", trust_env=False).text
