@@ -31,6 +31,7 @@ def run(parts, folder):
         for capture, figures in sizing.measure(credentials).items():
             print(f"capture: {capture}")
             show(figures)
+            passed[f"under load, no span is lost with capture: {capture}"] = figures["spans lost"] == 0
     for name, good in passed.items():
         print("ok    " if good else "FAILED", name)
     failures = [name for name, good in passed.items() if not good]

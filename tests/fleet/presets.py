@@ -1,10 +1,17 @@
 """`setup` and `doctor --send-test` against real servers, over HTTP and gRPC."""
 
 import json
+import os
 import re
 
 from fleet.hosts import Host, gateway_settings
 from fleet.servers import Collector, Jaeger, Prometheus
+from hermes_observability.config.profile import load_profile
+from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.outboxes import bind
+from hermes_observability.journal.writer import Writer
+from hermes_observability.model.spans import Kind
+from support.spans import make_span, model_span
 
 
 def check_presets(folder, credentials):
@@ -33,7 +40,17 @@ def check_presets(folder, credentials):
             passed[f"a mistyped token over {protocol} fails doctor"] = (
                 refusal["status"] == "FAILED" and "keys" in refusal["fix"]
             )
+        passed["preset jaeger carries a long conversation"] = _long_turn_arrives(folder / "jaeger-http", jaeger)
         return passed
+
+
+def _long_turn_arrives(home, jaeger):
+    """Its messages are more than Jaeger takes in one attribute."""
+    messages = [{"role": role, "content": os.urandom(5000).hex()} for role in ("user", "assistant") * 6]
+    spans = [model_span(content={"messages": messages}), make_span(kind=Kind.TURN)]
+    with Journal(data_directory(home)) as journal:
+        Writer(journal).record(spans, bind(journal, load_profile(home, {}).taking("traces")))
+    return Host("laptop", home).run("ship").returncode == 0 and len(jaeger.trace(spans[0].trace_id)) == len(spans)
 
 
 def _doctor(host):

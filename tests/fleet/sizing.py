@@ -63,6 +63,7 @@ def _send(turn, copies, credentials):
         jaeger.stop()
         return {
             "spans a turn": len(spans),
+            "spans lost": len(spans) * copies - written,
             "kB a turn on the wire": round(len(bodies[0]) / 1000, 1),
             "kB a turn on Jaeger's disk": round(jaeger.bytes_on_disk() / copies / 1000, 1),
             "spans a second": round(written / seconds),

@@ -126,6 +126,8 @@ def _meaning(reply: Reply) -> tuple[Verdict, str, str]:
         return Verdict.BLOCKED, f"a redirect{where}", "Set the final address: keys are not sent on after a redirect."
     if status == 400 and b"body too large" in text:  # the OpenTelemetry Collector
         return _BY_STATUS[413]
+    if status == 429 and b"larger than max" in text:  # the Collector again, passing on its gRPC backend's refusal
+        return _BY_STATUS[413]
     # These say nothing about the spans, and rejecting would throw away every one.
     if status == 400 and (reply.is_page or b"http request to an https server" in text):
         return Verdict.BLOCKED, "a web server refused the request", f"{ADDRESS_FIX} It may need https://."

@@ -23,6 +23,8 @@ class Preset:
 
 
 _HEADERS = "Headers, as name=value,name=value"
+# Its Badger store makes a key of each value. It answers one over 65,000 bytes as an outage, which holds up the rest.
+_JAEGER = {"max_attribute_bytes": 60_000}
 _TEMPO = {"max_attribute_bytes": 2048}  # its default, past which it cuts a value
 _BILLED_BY_BYTE = {"history": "new"}
 
@@ -58,7 +60,7 @@ PRESETS: Mapping[str, Preset] = {
         hint="The stack's OpenTelemetry card has the address, which ends in /otlp, and the instance id.",
     ),
     "tempo": Preset("Grafana Tempo", address="http://localhost:4318", key=_HEADERS, entry=_TEMPO),
-    "jaeger": Preset("Jaeger", address="http://localhost:4318", key=_HEADERS, tried=True),
+    "jaeger": Preset("Jaeger", address="http://localhost:4318", key=_HEADERS, entry=_JAEGER, tried=True),
     "honeycomb": Preset(
         "Honeycomb",
         regions={"us": "https://api.honeycomb.io", "eu": "https://api.eu1.honeycomb.io"},
