@@ -259,7 +259,7 @@ def test_settings_in_the_wrong_place_are_named(home, sink):
         ("signoz", [], "new", None),
         ("honeycomb", [], "whole", 64_000),
         ("tempo", None, "whole", 2048),
-        ("jaeger", None, "whole", None),
+        ("jaeger", None, "whole", 60_000),
     ],
 )
 def test_a_preset_follows_its_backends_billing_and_limits(home, sink, backend, flags, history, limit):
