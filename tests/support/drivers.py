@@ -9,9 +9,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
-import psutil
 
 from support.sandbox import PLUGINS, TIMEOUT, free_port, listening, wait_until
 
@@ -66,8 +66,8 @@ def kanban(box):
     box.run("kanban", "create", "Tidy the notes", "--body", "Tidy them.", "--assignee", "default")
     box.run("kanban", "dispatch")
     worker = wait_until(lambda: box.hooks("on_session_end"), "the worker")[0]["pid"]
-    with suppress(psutil.NoSuchProcess):
-        wait_until(lambda: psutil.Process(worker).status() == psutil.STATUS_ZOMBIE, "the worker's exit")
+    with suppress(FileNotFoundError, ProcessLookupError):
+        wait_until(lambda: "(zombie)" in Path(f"/proc/{worker}/status").read_text(), "the worker's exit")
 
 
 def in_tool(box):
