@@ -61,8 +61,9 @@ class SideCalls:
         due = list(self._turns) if final else [session for session, times in self._due.items() if times[0] <= now]
         if due and not self._hooked:
             ledger.collect(due)
-            later = ((session, [at for at in times if at > now]) for session, times in self._due.items())
-            self._due = {session: times for session, times in later if times}
+            for session in due:
+                if later := [at for at in self._due.pop(session, ()) if at > now]:
+                    self._due[session] = later
 
 
 def _bound(sessions: dict[str, None] | dict[str, str]) -> None:
