@@ -28,10 +28,10 @@ def run(parts, folder):
         summary = "; Jaeger holds {spans:,} spans of {traces:,} traces from {hosts} hosts".format_map(figures)
     if "sizing" in parts:
         faults.say("Measuring one Collector.")
-        for capture, figures in sizing.measure(credentials).items():
-            print(f"capture: {capture}")
+        for heading, figures in sizing.measure(folder, credentials):
+            print(f"With {heading}")
             show(figures)
-            passed[f"under load, no span is lost with capture: {capture}"] = figures["spans lost"] == 0
+            passed[f"under load, nothing is lost with {heading}"] = figures["lost"] == 0
     for name, good in passed.items():
         print("ok    " if good else "FAILED", name)
     failures = [name for name, good in passed.items() if not good]

@@ -3,11 +3,8 @@
 import json
 import random
 import signal
-import ssl
 import time
 from contextlib import ExitStack
-
-import httpx
 
 from fleet import audit
 from fleet.hosts import RealHost, ReplayedHost, gateway_settings
@@ -74,10 +71,8 @@ class Fleet:
         with Journal(data_directory(host.home)) as journal:
             now = take_snapshot(journal, "default")
         identity, resource = {**now.identity, "host": host.name}, {**now.resource, "host.name": host.name}
-        headers = {"content-type": "application/x-protobuf", "authorization": f"Bearer {self.credentials.token}"}
-        trust = ssl.create_default_context(cafile=self.credentials.tls.authority)
         last = int(time.time()) - STALLED_SECONDS + 30
-        with httpx.Client(headers=headers, verify=trust, trust_env=False) as client:
+        with self.credentials.client() as client:
             for at in range(last - 7 * 3600, last + 1, 300):
                 then = Snapshot(now.start_ns, at * 10**9, identity, resource, [Total(READ_AT, {}, 0, at)])
                 client.post(f"{self.urls['http']}/v1/metrics", content=encode(then, {}, 0)).raise_for_status()

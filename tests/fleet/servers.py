@@ -5,6 +5,7 @@ import json
 import re
 import secrets
 import signal
+import ssl
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -62,6 +63,11 @@ class Credentials:
     def __init__(self, folder):
         self.tls, self.token, self.token_file = Certificates(folder), secrets.token_hex(16), folder / "token"
         self.token_file.write_text(self.token + "\n")
+
+    def client(self):
+        headers = {"content-type": "application/x-protobuf", "authorization": f"Bearer {self.token}"}
+        trust = ssl.create_default_context(cafile=self.tls.authority)
+        return httpx.Client(headers=headers, verify=trust, trust_env=False, timeout=TIMEOUT)
 
 
 class Collector(OtlpServer):
