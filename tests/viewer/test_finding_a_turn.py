@@ -12,9 +12,11 @@ from hermes_observability._util.units import money
 from hermes_observability.journal.database import data_directory
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Usage
+from support.backends import Hang, Status
 from support.big_journal import fill
 from support.commands import Home, ago
 from support.conversations import conversation, cron
+from support.otlp_sink import OtlpSink
 from support.replay import recorded, replay_into
 from support.spans import make_span, model_span, sample_turn, score_span
 
@@ -85,6 +87,19 @@ def test_a_killed_turn_is_filed_as_abandoned(page, home, visit):
     expect(page.get_by_text("No turn matches")).to_be_visible()
     page.get_by_label("Outcome").select_option("Abandoned")
     expect(page.locator("tbody .badge")).to_have_text("Abandoned")
+
+
+@pytest.mark.parametrize(
+    ("signals", "fault", "state"), [("traces", Hang(), "Failing"), ("metrics", Status(401), "Metrics failing")]
+)
+def test_a_destination_that_hangs_or_refuses_metrics_is_red(page, home, visit, signals, fault, state):
+    with OtlpSink() as sink:
+        home.configure(destinations={"backend": sink.settings(signals=[signals], timeout=1)})
+        home.record(sample_turn(start_ns=ago(20)))
+        sink.fault = fault
+        assert home.run("ship", "--timeout", "1").code == 1
+    visit("/")
+    expect(page.locator(".health li", has_text="backend").locator(".badge.bad")).to_have_text(state)
 
 
 def test_a_live_update_keeps_the_scroll_the_focus_and_selected_text(page, home, visit):

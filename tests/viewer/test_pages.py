@@ -5,22 +5,27 @@ import json
 import math
 import re
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
 import pytest
 
 from hermes_observability.api import open_journal
+from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import leave_note
-from hermes_observability.journal.queries import find_turn
+from hermes_observability.journal.queries import TurnFilter, find_turn
+from hermes_observability.journal.search_index import backlog
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Usage
+from hermes_observability.viewer.asking import Query
 from hermes_observability.viewer.overview import overview_page
 from hermes_observability.viewer.pages import page_at
 from support import big_journal
 from support.commands import Home, ago
+from support.hermes_history import HermesHistory
 from support.recordings import FOLDER
 from support.replay import recorded, replay_into
 from support.spans import make_span, model_span, sample_turn
@@ -110,6 +115,12 @@ def test_search_finds_what_the_terminal_finds(typed, found):
     hits = home.run("search", *typed.split(), "--json").json
     assert [hit["snippet"] for hit in hits] == found
     assert listed(home.path, urlencode({"q": typed})) == [hit["turn"] for hit in hits]
+
+
+def test_a_search_indexes_what_no_agent_has(month):
+    listed(month, "q=nowhere")
+    with Journal(data_directory(month), read_only=True) as journal:
+        assert backlog(journal) == 0
 
 
 def test_search_results_have_pages_and_can_be_sorted(month):
@@ -283,3 +294,30 @@ def test_reading_and_recording_do_not_wait_for_each_other(monkeypatch):
         patch.setattr("hermes_observability.viewer.pages.find_turn", record_in_the_middle)
         assert len(rows_of(home.path, "last")) == 9
     assert len(rows_of(home.path, "last")) == 10
+
+
+def test_an_imported_turn_says_that_it_is_approximate():
+    home = Home()
+    with closing(HermesHistory(home.path)) as history:
+        history.start("old")
+        history.turn("old", "Tidy up")
+    assert home.run("import").code == 0
+    assert "cli · imported" in text_at(home.path, "/turns")
+    assert APPROXIMATE in text_at(home.path, "/trace/last")
+    assert "Tidy up" in text_at(home.path, "/session?id=old")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_released_functions_still_give_their_results(month):
+    from hermes_observability.viewer import overview, turns, waterfall
+
+    with open_journal(month) as journals, Journal(data_directory(month), read_only=True) as journal:
+        failed, trace = [turn.row for turn in journals.turns(outcome="error")], journals.trace("last")
+        assert turns.turn_list(journal, Query("outcome=error"))["turns"] == failed
+        assert turns.select_turns(journal, TurnFilter(), "newest", 50, also="outcome = 'error'") == failed
+        assert overview.overview(journal, "7d", datetime.now())["total"].spend > 0
+        assert turns.open_turns(journal) == {}
+        with journal.read() as connection:
+            inputs = waterfall.inputs_of(connection, trace.turn.row)
+    assert inputs == {span.id: span.content["input"] for span in trace.spans if span.kind is Kind.TOOL}
+    assert sum(share.seconds for share in waterfall.shares(trace.spans[0])) == pytest.approx(trace.turn.seconds, 0.01)

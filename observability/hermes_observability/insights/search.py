@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from pathlib import Path
 
+from hermes_observability._util.progress import Progress, no_progress
 from hermes_observability.host.home import profile_name
 from hermes_observability.host.timezone import home_calendar
 from hermes_observability.insights.filters import BadFilter, home_of
-from hermes_observability.journal.database import Journal
+from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import TurnFilter
-from hermes_observability.journal.search_index import candidates
+from hermes_observability.journal.search_index import SMALL_BACKLOG, backlog, candidates, update_index
 from hermes_observability.journal.searched_text import SearchedText
 from hermes_observability.model.spans import Kind
 from hermes_observability.model.words import Term, fold, parse_query, unfolded
@@ -59,6 +63,17 @@ def checked_terms(query: str) -> list[Term]:
     if len(query) > LONGEST_QUERY:
         raise BadFilter(f"The search has {len(query):,} characters. The limit is {LONGEST_QUERY:,}.")
     return parse_query(query)
+
+
+def catch_up(home: Path, progress: Progress = no_progress) -> None:
+    """Index what no running agent has. Where the journal cannot be written, a search is as right, only slower."""
+    directory = data_directory(home)
+    # A writer would set a corrupt journal aside, and the search would then report an empty one.
+    with suppress(JournalError), Journal(directory, read_only=True) as reader, Journal(directory) as journal:
+        if (turns := backlog(reader)) >= SMALL_BACKLOG:
+            with progress("Indexing turns", turns) as advance:
+                for count in update_index(journal):
+                    advance(count)
 
 
 def search(journal: Journal, query: str, where: TurnFilter | None = None) -> Generator[Hit, None, None]:

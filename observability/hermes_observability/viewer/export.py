@@ -1,17 +1,13 @@
 """A turn or a session as one HTML file that needs nothing else."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from hermes_observability._util.progress import Progress, no_progress
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader, TurnFilter, TurnRow, list_turns
 from hermes_observability.viewer.document import document
 from hermes_observability.viewer.pages import Pages
 from hermes_observability.viewer.rendering import address
-
-#: Given the number of steps, it gives a function to call as each is done.
-Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 
 
 def export_page(
@@ -20,13 +16,13 @@ def export_page(
     turn: TurnRow,
     *,
     whole_session: bool = False,
-    progress: Progress = lambda _: nullcontext(lambda _: None),
+    progress: Progress = no_progress,
 ) -> str:
     with journal.read():
         turns = list_turns(journal, TurnFilter(session=turn.session_id), oldest_first=True) if whole_session else [turn]
         pages, reader = Pages(home, journal, {turn.root_id for turn in turns}), SpanReader(journal)
         steps = [[span.span_id for span in reader.of_turn(turn.root_id)] for turn in turns]
-        with progress(sum(map(len, steps))) as advance:
+        with progress("Steps", sum(map(len, steps))) as advance:
             embedded = (
                 {address("/session", id=turn.session_id): pages.session(turn.session_id)} if whole_session else {}
             )

@@ -1,5 +1,6 @@
 """The list of turns: its search, its filters, its order and its pages."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ from hermes_observability._moved import serve_moved_names
 from hermes_observability.api import Hit, JournalReader, Turn
 from hermes_observability.host.timezone import home_calendar
 from hermes_observability.insights.filters import FILTERS
+from hermes_observability.insights.search import catch_up
 from hermes_observability.insights.turns import read_turns
 from hermes_observability.journal import queries
 from hermes_observability.journal.database import Journal
@@ -21,6 +23,7 @@ OUTCOMES = {"running": "Running", "abandoned": "Abandoned", "failed": "Failed", 
 }
 SCORES = {"good": "Scored good", "bad": "Scored bad", "none": "Not scored"}
 _SORTED_HITS = 500  # a search finds the newest first, and another order is among this many
+_INDEXING = threading.Lock()  # each pause in typing starts a search, and one of them is enough to index
 _SHORTEST_ID = 8
 _NAMED = ("platform", "model", "tool", "cron_job")
 
@@ -30,12 +33,15 @@ def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
     calendar, words = home_calendar(journals.home), query.get("q", "")
     filters: dict[str, Any] = {name: query[name] for name in FILTERS if name in query and name != "since"}
     # A turn belongs to every day to whose cost it adds, not only to the one on which it began.
-    bounds = {name: query.moment(name, calendar) for name in ("since", "until")}
     filters |= {"active_since": query["since"]} if "since" in query else {}
+    bounds = {name: query.moment(name, calendar) for name in ("since", "until")}
     if len(words) >= _SHORTEST_ID and journals.turns(id=words, limit=1):
         filters["id"], words = words, ""
     first, hits = (page - 1) * PAGE, []
     if words:
+        with _INDEXING:
+            for home in journals.homes.values():
+                catch_up(home)
         hits = journals.search(words, limit=first + PAGE + 1 if sort == "newest" else _SORTED_HITS, **filters)
         found = _turns_of(journals, hits[first:] if sort == "newest" else hits)
         turns = sorted(found, key=lambda turn: queries.SORTS[sort].key(turn.row))[0 if sort == "newest" else first :]

@@ -86,6 +86,8 @@ def time_shares(path: Sequence[Stretch]) -> list[Share]:
         parts.append(("turn", f"{len(rest)} other kinds of step", sum(part.seconds for part in rest)))
     found, x, whole = [], 0.0, sum(part.seconds for part in path)
     for colour, name, seconds in parts:
+        if same := sum(share.colour.split()[0] == colour for share in found):
+            colour += " lighter" if same == 1 else " lightest"
         found.append(Share(colour, name, seconds, x, 100 * seconds / whole))
         x += found[-1].width
     return found

@@ -2,17 +2,12 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from hermes_observability.cli import arguments
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import Line, clipped, emit, emit_json, remark
-from hermes_observability.insights.search import Hit, checked_terms
-from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.errors import JournalError
+from hermes_observability.insights.search import Hit, catch_up, checked_terms
 from hermes_observability.journal.queries import NOTHING_RECORDED
-from hermes_observability.journal.search_index import SMALL_BACKLOG, backlog, update_index
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     has_words = bool(checked_terms(query))
     with arguments.reader(args) as journal:
         for home in journal.homes.values() if has_words else ():
-            _catch_up(home)
+            catch_up(home, progress_bar)
         found = journal.search(query, limit=args.limit and args.limit + 1, **arguments.filters(args))
         recorded = bool(found or journal.turns(limit=1))
     hits = found[: args.limit or None]
@@ -49,17 +44,6 @@ def run(args: argparse.Namespace) -> int:
 def _as_typed(word: str) -> str:
     """The shell has taken the quotes off a phrase, so put them back."""
     return f'"{word}"' if len(word.split()) > 1 and '"' not in word else word
-
-
-def _catch_up(home: Path) -> None:
-    """Index what no running agent has. Where the journal cannot be written, the search is as right, only slower."""
-    directory = data_directory(home)
-    # A writer would set a corrupt journal aside, and the search would then report an empty one.
-    with suppress(JournalError), Journal(directory, read_only=True) as reader, Journal(directory) as journal:
-        if (turns := backlog(reader)) >= SMALL_BACKLOG:
-            with progress_bar("Indexing turns", turns) as advance:
-                for count in update_index(journal):
-                    advance(count)
 
 
 def _lines(hits: Sequence[Hit], query: str, *, profiles: bool) -> Iterator[Line]:

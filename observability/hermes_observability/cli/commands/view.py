@@ -72,10 +72,10 @@ def _find(journals: JournalReader, typed: str) -> tuple[Turn, bool]:
         raise
 
 
-def _progress(steps: int) -> AbstractContextManager[Callable[[int], None]]:
+def _progress(task: str, steps: int) -> AbstractContextManager[Callable[[int], None]]:
     if steps >= _MANY_STEPS:
         remark(f"Writing {steps:,} steps.")
-    return progress_bar("Steps", steps)
+    return progress_bar(task, steps)
 
 
 def _write(path: Path, page: str) -> int:

@@ -123,7 +123,9 @@ function filter(form) {
   view.address = scoped(form.dataset.address) + (query.size ? `?${query}` : "");
   view.ticket++;
   host.note(view.address);
-  refresh();
+  const ticket = view.ticket;
+  form.ariaBusy = true;
+  refresh().then(() => ticket === view.ticket && (form.ariaBusy = null));
 }
 
 function go(address) {
