@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import pairwise
+from functools import cached_property
+from itertools import chain, pairwise
 
 from hermes_observability.insights.costs import Spend, added, spend_over_time
 from hermes_observability.journal.database import Journal
@@ -26,7 +27,7 @@ class Activity:
     milliseconds: Sequence[int]  # of each finished turn, the shortest first
     by_model: dict[str, Spend]  # the most expensive first
 
-    @property
+    @cached_property
     def spend(self) -> Spend:
         return added(self.by_model.values())
 
@@ -67,7 +68,7 @@ def combined(parts: Sequence[Activity]) -> Activity:
     return Activity(
         sum(part.turns for part in parts),
         sum(part.failed_turns for part in parts),
-        sorted(length for part in parts for length in part.milliseconds),
+        sorted(chain.from_iterable(part.milliseconds for part in parts)),
         dict(sorted(sums.items(), key=lambda item: (-item[1].known_cost, -item[1].prompt_tokens))),
     )
 

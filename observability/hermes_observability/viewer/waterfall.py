@@ -59,6 +59,7 @@ def rows(
     first = min(span.start_ns for span in spans)
     edge = now_ns or max(span.end_ns or span.start_ns for span in spans)
     unfinished, parallel, names = "running" if now_ns else "abandoned", _parallel(spans, edge), step_names(spans)
+    parents = {span.parent_id for span in spans}
     return [
         Row(
             span.span_id,
@@ -70,7 +71,7 @@ def rows(
             round((span.start_ns - first) / 1e6, 2),
             round(((span.end_ns or edge) - first) / 1e6, 2),
             _length(span, now_ns),
-            price(spent) if (spent := spend(span)).calls > spent.failed_calls or spent.known_cost else "",
+            _cost(spend(span)) if span.kind is Kind.MODEL or span.span_id in parents else "",
             parallel.get(span.span_id, 0),
             _searched(span),
         )
@@ -84,7 +85,8 @@ def time_shares(path: Sequence[Stretch]) -> list[Share]:
     parts = [("other" if part.kind is Kind.TURN else part.kind.value, part.name, part.seconds) for part in named]
     if rest := path[len(named) :]:
         parts.append(("turn", f"{len(rest)} other kinds of step", sum(part.seconds for part in rest)))
-    found, x, whole = [], 0.0, sum(part.seconds for part in path)
+    found: list[Share] = []
+    x, whole = 0.0, sum(part.seconds for part in path)
     for colour, name, seconds in parts:
         if same := sum(share.colour.split()[0] == colour for share in found):
             colour += " lighter" if same == 1 else " lightest"
@@ -146,6 +148,10 @@ def _parallel(spans: Sequence[Span], edge_ns: int) -> dict[str, int]:
     return marks
 
 
+def _cost(spend: Spend) -> str:
+    return price(spend) if spend.calls > spend.failed_calls or spend.known_cost else ""
+
+
 def _length(span: Span, now_ns: int | None) -> str:
     if attr.APPROXIMATE in span.attributes or span.kind is Kind.SCORE:
         return ""
@@ -177,6 +183,8 @@ def _note(span: Span, given: Json) -> str:
 def _searched(span: Span) -> str:
     """Its input, its error and, if it went wrong, its result. JSON's escapes would hide a path or a quotation."""
     values = [span.text(attr.ERROR_TYPE), *(span.content.get(name) for name in ("input", "error", "output"))]
+    if not any(values):
+        return ""
     texts = []
     for value in map(parsed, filter(None, values)):
         texts += [as_text(item) for item in value.values()] if isinstance(value, dict) else [as_text(value)]
