@@ -41,9 +41,10 @@ def turn_context(journals: JournalReader, typed: str) -> dict[str, object]:
     calls, columns = report.by_call, []
     for group in groups(len(calls)):
         call = max((calls[index] for index in group), key=lambda call: call.prompt_tokens)
-        label = names.get(call.span_id, "").replace("Model call", "Call")
+        label, note = names.get(call.span_id, "").replace("Model call", "Call"), ""
+        if agent := agents.get(call.span_id):
+            label, note = names.get(agent, "Subagent"), label.lower()
         values = {KINDS[kind]: tokens for kind, tokens in call.tokens.items() if tokens}
-        note = f"in {names.get(agent, 'the subagent').lower()}" if (agent := agents.get(call.span_id)) else ""
         columns.append(Column(label, address(f"/trace/{trace.turn.id}", span=call.span_id), values, note))
     sections = _sections(report)
     chart = Chart(columns, {section.name: section.colour for section in sections}, compact)
