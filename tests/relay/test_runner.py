@@ -108,7 +108,18 @@ def test_a_shipper_shows_progress_while_relay_works(tmp_path):
         line.record(sample_turn())
         destination, seen = line.shipper.connect(), []
         send = destination.send
-        destination.send = lambda spans: (send(spans), seen.append((line.shipper.settled, line.shipper.progress)))[0]
+        destination.send = lambda spans: (send(spans), seen.append((line.shipper.settled, line.shipper.progress - 9)))[
+            0
+        ]
         line.drain()
     ((settled, progress),) = seen
-    assert settled == 0 < progress
+    assert settled == 0 < progress  # beyond reading the nine spans
+
+
+def test_retries_that_fail_are_no_progress(install, tmp_path):
+    install("0.12.0", "import os; os._exit(9)")
+    (spec,) = config.from_settings("evals", {"type": "relay", "atof": {"directory": str(tmp_path)}}, {}).specs
+    with closing(Line(tmp_path / "data", spec)) as line:
+        line.record(sample_turn())
+        seen = {(line.shipper.step(at_once=True), line.shipper.progress) for _ in range(3)}
+        assert len(seen) == 1 and line.shipper.connect().progress > 1

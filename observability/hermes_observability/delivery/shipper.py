@@ -66,13 +66,14 @@ class Shipper:
         self._not_before = 0.0
         self._held_until = 0.0
         self._last_request = 0.0
+        self._last_row_read = 0
         self._link_due = float("inf") if spec.link else 0.0
 
     @property
     def progress(self) -> int:
-        """Grows whenever delivery gets on, also within one long attempt."""
-        destination = self._destination
-        return self.settled + (destination.progress if destination else 0)
+        """Changes whenever delivery gets on, also within one long attempt. A retry does not count."""
+        destination = None if self._failures else self._destination
+        return self.settled + self._last_row_read + (destination.progress if destination else 0)
 
     @property
     def due_in(self) -> float:
@@ -210,7 +211,7 @@ class Shipper:
                 suspects=suspects,
             )
             for _, items in groupby(due, lambda item: item.span.root_id if destination.whole_turns else item.row):
-                part = viewed(items, view)
+                part = viewed(map(self._read, items), view)
                 room -= size(part)
                 if room < 0 and batch:
                     break
@@ -218,6 +219,10 @@ class Shipper:
                 pause()
         self.settled += self.outbox.drop_unreadable()
         return batch
+
+    def _read(self, item: Item) -> Item:
+        self._last_row_read = max(self._last_row_read, item.row)
+        return item
 
     def _attempt(self, destination: Destination, items: Sequence[Item]) -> Result:
         if (early := self._last_request + destination.pace - time.monotonic()) > 0:
