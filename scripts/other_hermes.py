@@ -13,21 +13,20 @@ import subprocess
 from pathlib import Path
 
 from install_tools import ROOT, TOOLS, UV, run
+from packaging.requirements import Requirement
 
 EXTRAS = ("acp", "anthropic", "mcp", "telegram")
 # Runs in VENV. Hermes's distribution is found by what it provides, so that a fork under another name works too.
 DESCRIBE = """
-import json, sys, sysconfig
+import json, sysconfig
 from importlib.metadata import distributions
-from packaging.requirements import Requirement
 
 installed = list(distributions())
 hermes = next(d for d in installed if any(point.value == "hermes_cli.main:main" for point in d.entry_points))
-needs = [need for need in map(Requirement, hermes.requires) if need.marker and "extra" in str(need.marker)]
 print(json.dumps({
     "site_packages": sysconfig.get_path("purelib"),
     "versions": {d.name.lower().replace("_", "-"): d.version for d in installed},
-    "extras": {n.name: str(n.specifier) for n in needs if any(n.marker.evaluate({"extra": e}) for e in sys.argv[1:])},
+    "requires": hermes.requires,
 }))
 """
 LAUNCHER = "#!{python}\nimport sys\n\nfrom hermes_cli.main import main\n\nsys.exit(main())\n"
@@ -37,7 +36,9 @@ def prepare(python: Path, hermes: dict) -> Path:
     folder = TOOLS / f"hermes-{hashlib.sha256(bytes(python)).hexdigest()[:8]}"
     run(*UV, "venv", "-q", "--allow-existing", "--python", python, folder)
     versions = {name: version for name, version in hermes["versions"].items() if name != "hermes-observability"}
-    extras = [name + specifier for name, specifier in hermes["extras"].items() if name not in versions]
+    needs = [need for need in map(Requirement, hermes["requires"]) if need.name not in versions]
+    optional = [need for need in needs if "extra" in str(need.marker)]
+    extras = [f"{n.name}{n.specifier}" for n in optional if any(n.marker.evaluate({"extra": e}) for e in EXTRAS)]
     # A package that both environments hold has the version that Hermes came with.
     pins = folder / "constraints.txt"
     pins.write_text("".join(f"{name}=={version}\n" for name, version in versions.items()), encoding="utf-8")
@@ -59,7 +60,7 @@ def main() -> None:
     python = venv / "bin" / "python"
     if not python.exists():
         parser.error(f"{venv} is not a virtual environment: it has no bin/python")
-    described = subprocess.run([python, "-I", "-c", DESCRIBE, *EXTRAS], capture_output=True, text=True)
+    described = subprocess.run([python, "-I", "-c", DESCRIBE], capture_output=True, text=True)
     if described.returncode:
         parser.error(f"Hermes is not installed in {venv}")
     print(prepare(python, json.loads(described.stdout)))
