@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from agent.tool_dispatch_helpers import make_tool_result_message
 
 from hermes_observability.api import open_journal
+from hermes_observability.insights.context.pieces import tools_asked
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from support.hermes_history import MODEL, PRICES
@@ -90,6 +92,71 @@ def test_a_prompt_without_an_answer_is_incomplete_and_a_nudge_is_no_turn(home, h
     history.say("chat", "assistant", "A cron job's report, mirrored into the chat.")
     found = [(turn.prompt, turn.outcome, turn.answer) for turn, _ in imported(home)]
     assert found == [("First", "incomplete", None), ("Second", "ok", "and the rest.")]
+
+
+@pytest.mark.parametrize(
+    ("notice", "outcome"),
+    [
+        ("Your request was not processed. Send it again if you still want me to carry it out.", "error"),
+        ("This turn did not complete. Some actions may already have run; verify their effects.", "error"),
+        ("Operation interrupted.", "cancelled"),
+        ("", "cancelled"),
+    ],
+)
+def test_a_notice_of_hermes_is_no_answer(home, history, notice, outcome):
+    history.say("chat", "user", "Deploy it")
+    history.say("chat", "assistant", notice)
+    assert [(turn.outcome, turn.model_calls) for turn, _ in imported(home)] == [(outcome, 0)]
+
+
+def test_notes_and_steering_start_no_turn(home, history):
+    history.turn("chat", "First")
+    history.say("chat", "user", "[System: The active model for this chat has changed to small-model.]")
+    history.say("chat", "user", "[IMPORTANT: MCP servers have been reloaded. 3 tools available.]")
+    history.say("chat", "user", "Second")
+    history.say("chat", "tool", "found", tool_call_id=history.reply("chat", tool="search_files", arguments={}))
+    history.now += 60
+    history.say("chat", "user", "[Your active task list was preserved across context compression]")
+    history.say("chat", "user", "[OUT-OF-BAND USER MESSAGE — a direct message from the user]\nOnly the docs.")
+    history.reply("chat", "Only the docs, then.")
+    found = [(turn.prompt, turn.outcome, turn.answer) for turn, _ in imported(home)]
+    assert found == [("First", "ok", "Done."), ("Second", "ok", "Only the docs, then.")]
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "outcome"),
+    [
+        ("web_search", '{"error": "The search provider refused the key."}', "error"),
+        ("web_search", '{"results": ["Error executing tool", "[Tool execution cancelled"]}', "ok"),
+        ("mcp__crm__find", "Error executing tool 'mcp__crm__find': connection closed", "error"),
+        ("read_file", '{"error": "File not found"}\n\n[Tool loop warning: repeated_failure; count=2]', "error"),
+        ("read_file", "Error executing tool 'read_file': timed out after 420.0s", "timeout"),
+        ("read_file", "Error: Invalid JSON arguments. Expecting value.", "error"),
+        ("read_fiel", "Tool 'read_fiel' does not exist. Available tools: read_file", "error"),
+        ("terminal", "[Tool execution cancelled — terminal was skipped. User interrupt]", "cancelled"),
+        ("terminal", "[Orphan recovery: this tool may have executed before Hermes stopped.]", "incomplete"),
+    ],
+)
+def test_a_tool_is_judged_through_what_hermes_adds_to_its_result(home, history, tool, result, outcome):
+    history.say("chat", "user", "Look it up")
+    call = history.reply("chat", tool=tool, arguments={})
+    history.say("chat", "tool", make_tool_result_message(tool, result, call)["content"], tool_call_id=call)
+    (span,) = of_kind(imported(home)[0][1], Kind.TOOL)
+    assert (span.outcome, span.content["output"]) == (outcome, result)
+
+
+FIND = {"name": "mcp__crm__find", "arguments": {"who": "Ada"}}
+
+
+@pytest.mark.parametrize("arguments", [FIND, {"calls": [FIND]}, {"calls": json.dumps([FIND])}])
+def test_a_call_through_the_bridge_has_the_name_of_the_tool_behind_it(home, history, arguments):
+    history.say("chat", "user", "Look it up")
+    call = history.reply("chat", tool="tool_call", arguments=arguments)
+    history.say("chat", "tool", "Found.", tool_call_id=call)
+    _, asking, span = imported(home)[0][1]
+    assert (span.name, span.text(attr.MCP_SERVER)) == ("execute_tool mcp__crm__find", "crm")
+    assert span.content["input"] == FIND["arguments"]
+    assert tools_asked(asking.content["reply"]) == {call: FIND["name"]}
 
 
 def test_a_repeated_prompt_is_a_new_turn_even_in_a_rewritten_transcript(home, history):

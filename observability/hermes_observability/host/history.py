@@ -29,9 +29,26 @@ _USAGE = """task model billing_provider billing_base_url billing_mode first_seen
   estimated_cost_usd actual_cost_usd input_tokens output_tokens cache_read_tokens cache_write_tokens reasoning_tokens"""
 
 #: How the messages begin that Hermes writes in the user's or the model's place.
-SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT")
+SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT", "Continue from the compressed conversation")
 OUT_OF_CALLS = "You've reached the maximum number of tool-calling iterations"
-NUDGES = ("[System:", "[Your active task list", "You just executed tool calls but returned", OUT_OF_CALLS)
+INTERRUPTED = "Operation interrupted"
+FAILED = ("Your request was not processed. Send it again", "This turn did not complete. Some actions may")
+#: These make a turn go on.
+NUDGES = (
+    "[System:",
+    "[OUT-OF-BAND USER MESSAGE",
+    "You just executed tool calls but returned",
+    "Your previous turn indicated a tool call",
+    OUT_OF_CALLS,
+)
+#: These ask for no reply, so they neither start a turn nor continue one.
+NOTES = (
+    "[Your active task list",
+    "[System: The active model for this chat",
+    "[System: The user has changed the assistant's personality",
+    "[System: The user has cleared the personality",
+    "[IMPORTANT: MCP servers have been reloaded",
+)
 
 
 class HistoryError(Exception):

@@ -15,6 +15,18 @@ _PENDING = re.compile(r'"status": "(pending_approval|approval_required)"')
 _HARMLESS = re.compile(r'"exit_code_meaning": "(No matches|Files differ|Condition evaluated to false)')
 # Hermes calls every exit code 1 of git "often normal", that of a rejected push too. These are the ones that are.
 _GIT_COMPARISON = re.compile(r"\bgit(?: -[Cc] \S+| --\S+)* (?:diff|grep|check-ignore|merge-base)\b[^|;&]*$")
+# What Hermes puts around a result from the web or an MCP server, and after any result, before it stores it.
+_UNTRUSTED = re.compile(r"<untrusted_tool_result [^\n]*\n[^\n]*\n\n(.*)\n</untrusted_tool_result>", re.S)
+_APPENDED = re.compile(r"\n\n\[(?:Tool loop |Subdirectory context|OUT-OF-BAND USER MESSAGE)")
+# What it stores for a call that gave no result.
+_STAND_INS = (
+    (re.compile(r"Tool '[^'\n]*' does not exist"), Outcome.ERROR, "unknown_tool"),
+    (re.compile(r"Error executing tool '[^'\n]*': timed out after"), Outcome.TIMEOUT, "tool_timeout"),
+    (re.compile(r"Error executing tool|Error: Invalid JSON arguments"), Outcome.ERROR, "tool_error"),
+    (re.compile(r"\[Tool execution (cancelled|skipped)"), Outcome.CANCELLED, "interrupted"),
+    (re.compile(r"Skipped: (an)?other tool call in this"), Outcome.CANCELLED, "skipped"),
+    (re.compile(r"\[Orphan recovery: "), Outcome.INCOMPLETE, "no_result_stored"),
+)
 
 
 class Verdict(NamedTuple):
@@ -34,6 +46,21 @@ def reported_by(result: object) -> Verdict:
         parsed = None
     error = parsed.get("error") if isinstance(parsed, dict) else None
     return Verdict(Outcome.ERROR, "tool_error", str(error)) if error else Verdict(Outcome.OK)
+
+
+def stored_result(message: str) -> str:
+    """A tool's result, from its message in Hermes's history."""
+    wrapped = _UNTRUSTED.match(message)
+    return wrapped[1] + message[wrapped.end() :] if wrapped else message
+
+
+def judge_stored(name: str, arguments: object, result: str) -> Verdict:
+    """The verdict on a `stored_result`. The history keeps none of Hermes's own."""
+    for pattern, outcome, error_type in _STAND_INS:
+        if pattern.match(result):
+            return Verdict(outcome, error_type, result)
+    own = _APPENDED.split(result, maxsplit=1)[0]
+    return judge(name, arguments, own, reported_by(own))
 
 
 def judge(name: str, arguments: object, result: object, reported: Verdict) -> Verdict:

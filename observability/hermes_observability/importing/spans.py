@@ -8,8 +8,9 @@ from typing import cast
 
 from hermes_observability._util.guard import report
 from hermes_observability.config.profile import Profile
-from hermes_observability.host.history import History, StoredMessage, StoredSession
-from hermes_observability.host.tool_results import Verdict, judge, reported_by
+from hermes_observability.host.history import FAILED, INTERRUPTED, History, StoredMessage, StoredSession
+from hermes_observability.host.tool_bridge import bridged_call
+from hermes_observability.host.tool_results import Verdict, judge_stored, stored_result
 from hermes_observability.host.translation import Translator
 from hermes_observability.importing.outline import Call, Run, Share, ToolUse
 from hermes_observability.model import attributes as attr
@@ -20,9 +21,6 @@ from hermes_observability.model.spans import AttributeValue, Content, Json, Kind
 from hermes_observability.pricing.pricer import route_attributes
 from hermes_observability.recording.tools import parsed_arguments, tool_attributes
 from hermes_observability.recording.turn_context import HomeTurnContext
-
-_UNKNOWN_TOOL = "Tool '{}' does not exist"
-_INTERRUPTED = "Operation interrupted"
 
 Values = dict[str, AttributeValue]
 
@@ -107,12 +105,15 @@ class SpanMaker:
         turn.spans.append(replace(span, attributes={**span.attributes, **summarise(span, turn.spans[before:])}))
 
     def _ending(self, turn: _Turn, run: Run) -> tuple[Outcome, str]:
-        """Hermes stores no error, so a turn that failed is known only by its missing answer."""
+        """Hermes stores no error, so a failed turn is known only by a missing answer, or a notice in its place."""
         if run.answer is None:
             return (Outcome.INCOMPLETE, "no_answer_stored") if run.prompt or run.calls else (Outcome.OK, "completed")
         if run.out_of_calls:
             return Outcome.INCOMPLETE, "max_turns"
-        if (answer := turn.text(run.answer)).startswith(_INTERRUPTED):
+        answer = turn.text(run.answer)
+        if answer.startswith(FAILED):
+            return Outcome.ERROR, "failed"
+        if answer.startswith(INTERRUPTED) or not (answer or run.calls[-1].finished):
             return Outcome.CANCELLED, "interrupted"
         answered = cast(Answered, self._translator.event("post_llm_call", 0, {"assistant_response": answer}))
         return answered.outcome, answered.reason
@@ -142,18 +143,17 @@ class SpanMaker:
     def _tool(self, turn: _Turn, call: Call, place: int, id: str, parent: str, own: Values) -> None:
         tool, label = call.tools[place], self._cleaner.label
         asked = turn.messages[call.reply].body.get("tool_calls", []) if call.reply in turn.messages else []
-        arguments = parsed_arguments(asked[place]["function"]["arguments"]) if place < len(asked) else None
-        result = turn.text(tool.result)
+        given = asked[place]["function"]["arguments"] if place < len(asked) else "null"
+        called, arguments = bridged_call(tool.name, given) or (tool.name, parsed_arguments(given))
+        result = stored_result(turn.text(tool.result))
         if tool.result is None:
             verdict = Verdict(Outcome.INCOMPLETE, "no_result_stored")
-        elif result.startswith(_UNKNOWN_TOOL.format(tool.name)):
-            verdict = Verdict(Outcome.ERROR, "unknown_tool")
         else:
-            verdict = judge(tool.name, arguments, result, reported_by(result))
-        own = own | tool_attributes(tool.name, arguments, label) | {attr.TOOL_CALL_ID: label(tool.id)}
+            verdict = judge_stored(called, arguments, result)
+        own = own | tool_attributes(called, arguments, label) | {attr.TOOL_CALL_ID: label(tool.id)}
         own |= {} if verdict.exit_code is None else {attr.EXIT_CODE: verdict.exit_code}
         own |= {} if verdict.outcome is Outcome.OK else {attr.ERROR_TYPE: verdict.error_type or verdict.outcome.value}
-        name, times = f"execute_tool {label(tool.name)}".strip(), (tool.start, tool.end)
+        name, times = f"execute_tool {label(called)}".strip(), (tool.start, tool.end)
         content = {"input": arguments, "output": result, "error": verdict.error}
         turn.spans.append(self._span(turn, (id, parent), Kind.TOOL, name, times, own, content, verdict.outcome))
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, pairwise
 
-from hermes_observability.host.history import NUDGES, OUT_OF_CALLS, SUMMARIES, StoredMessage, StoredSession
+from hermes_observability.host.history import NOTES, NUDGES, OUT_OF_CALLS, SUMMARIES, StoredMessage, StoredSession
 from hermes_observability.importing.outline import Call, Run, ToolUse
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import ToolCall
@@ -37,7 +37,10 @@ def read_runs(
 
 def _add(runs: list[Run], session: StoredSession, message: StoredMessage, prompt_chars: int) -> None:
     run, role, at = runs[-1] if runs else None, message.body["role"], message.at or session.start
-    if role == "user" and run and message.text.startswith(NUDGES) and at - run.end < _NUDGE_SECONDS:
+    if role == "user" and message.text.startswith(NOTES):
+        return
+    is_nudge = role == "user" and message.text.startswith(NUDGES)
+    if is_nudge and run and (run.answer is None or at - run.end < _NUDGE_SECONDS):
         run.answer, run.out_of_calls = None, message.text.startswith(OUT_OF_CALLS)
     elif role == "user" and not message.overheard:
         runs.append(Run(session, _digest(message.text), message.id, at, at))

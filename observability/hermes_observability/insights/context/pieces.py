@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hermes_observability._util.json_text import parse
+from hermes_observability.host.tool_bridge import bridged_call
 from hermes_observability.host.toolsets import Toolsets
 from hermes_observability.model.spans import Json, Message
 from hermes_observability.model.tokens import estimate, estimate_definition
@@ -124,6 +125,5 @@ def tools_asked(message: Message) -> dict[str, str]:
     asked = {}
     for call in message.get("tool_calls", ()):
         name = call["function"]["name"]
-        inner = parse(call["function"]["arguments"]) if name == "tool_call" else None
-        asked[call["id"]] = str(inner.get("name") or name) if isinstance(inner, dict) else name
+        asked[call["id"]], _ = bridged_call(name, call["function"]["arguments"]) or (name, None)
     return asked
