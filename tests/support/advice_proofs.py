@@ -3,12 +3,13 @@
 Each proof yields (what, predicted, measured). The tests and the benchmark `context` run them.
 """
 
+import os
 import subprocess
 from unittest.mock import patch
 
 import yaml
 
-from hermes_observability.api import open_journal
+from hermes_observability.api import import_history, open_journal
 from hermes_observability.demo.script import MODEL_NAME, call, say
 from support.metered_model import MeteredModel, word_pieces
 from support.sandbox import PLUGINS, Sandbox
@@ -58,8 +59,6 @@ class Work:
         self.calls = [exchange for exchange in self.exchanges if exchange.route == TASK]
         self.tokens = sum(exchange.reply.usage.prompt for exchange in self.calls) / len(self.calls)
         self.usd = sum(map(dollars, self.exchanges))
-        with open_journal(box.home) as journal:
-            self.session = journal.turn().session_id
 
 
 def prompt_proofs(tokenize=word_pieces, by="config"):
@@ -87,12 +86,35 @@ def prompt_proofs(tokenize=word_pieces, by="config"):
             ("large_results", "terminal"),
             ("large_results", "read_file"),
         ):
-            followed = advice(box, kind, words, session=before.session)
+            with open_journal(box.home) as journal:
+                followed = advice(box, kind, words, session=journal.turn().session_id)
             follow(box, followed, by=by)
             after, what = Work(box), f"{kind} {words}".strip()
             yield f"{what}, tokens a call", followed.saves_tokens_per_call, before.tokens - after.tokens
             yield f"{what}, dollars", followed.saves_usd_per_month / MONTH, before.usd - after.usd
             before = after
+
+
+def import_proofs(tokenize=word_pieces, by="config"):
+    """The first minute: a turn from before the plugin was installed is imported, and no request was recorded."""
+    script = {TASK: [call("terminal", command="head -n 100 access.log"), say("Done.")] * 2}
+    with (
+        MeteredModel(script, tokenize=tokenize) as model,
+        Sandbox(model, listener=None, observed=False, settings={"prices": PRICES}) as box,
+    ):
+        (box.project / "access.log").write_text(LOG)
+        del box.config["platform_toolsets"]
+        box.configure({})
+        before = Work(box)
+        import_history(box.home)
+        with patch.dict(os.environ, box.env, clear=True):  # it asks Hermes for its tools
+            followed = advice(box, "unused_toolsets")
+        follow(box, followed, by=by)
+        yield (
+            "unused_toolsets after import, tokens a call",
+            followed.saves_tokens_per_call,
+            before.tokens - Work(box).tokens,
+        )
 
 
 def side_task_proofs(tokenize=word_pieces, by="config"):
@@ -183,4 +205,4 @@ def cron_proofs(tokenize=word_pieces, by="command"):
         yield "unused_toolsets of a job, tokens a call", trimmed.saves_tokens_per_call, saved
 
 
-PROOFS = (prompt_proofs, side_task_proofs, cache_proofs, cron_proofs)
+PROOFS = (prompt_proofs, import_proofs, side_task_proofs, cache_proofs, cron_proofs)
