@@ -64,6 +64,12 @@ def test_the_evidence_is_of_the_model_behind_a_cause_though_the_average_moved_th
     assert evidence["Larger prompts"] == "one: 10,000 → 12,000 tokens a call"
 
 
+def test_the_evidence_does_not_give_a_new_model_a_past(journal, trace):
+    period(journal, 10, usage=Usage(10_000))
+    period(journal, 1, usage=Usage(4000), model="two")
+    assert compared(trace)["causes"][0]["evidence"].endswith("against the other models: 10,000 → 4,000 tokens a call")
+
+
 SIDE = st.lists(
     st.fixed_dictionaries(
         {
@@ -125,3 +131,19 @@ def test_a_period_that_retention_has_removed_is_compared_by_its_calls(journal, t
 def test_without_a_journal_there_is_nothing_to_compare(trace):
     assert "No model call was recorded in the period before." in trace("costs", "--compare")
     assert "past" in trace("costs", "--compare", "--since", "2999-01-01", code=2)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "named"),
+    [
+        (dict.fromkeys("abc", 2), dict.fromkeys("defg", 2), []),
+        (dict.fromkeys("abc", 2), {"d": 2, "e": 1, "runaway": 9}, ["runaway"]),
+        ({"a": 2, "runaway": 9}, dict.fromkeys("de", 2), ["runaway"]),
+        ({"a": 9, "chat": 1}, {"d": 9, "chat": 4}, ["chat"]),
+    ],
+)
+def test_a_session_is_named_only_if_it_stands_out(journal, trace, before, now, named):
+    for days_ago, sessions in (10, before), (1, now):
+        for session, turns in sessions.items():
+            period(journal, days_ago, turns=turns, shared={attr.SESSION_ID: session})
+    assert [mover["name"] for mover in compared(trace)["movers"]] == named

@@ -44,6 +44,8 @@ CAUSES = {
 _DEFAULT_NS = 7 * 86_400 * 10**9
 _USUAL_REPLY_WEIGHT = 5.0  # a reply token's price in prompt tokens, where no recorded call shows it
 _MOVERS = 3  # of each kind
+# A session is named if it explains this much of the difference, and of the larger period's cost.
+_SESSION_OF_DIFFERENCE, _SESSION_OF_COST = 0.1, 0.02
 
 _Model = tuple[str, str]  # its name, and `priced`, `included` or `unknown`
 
@@ -336,7 +338,8 @@ def _evidence(
         "model": f"{_change((each.share for each in factors), '.0%')} of calls",
         "price": f"{' → '.join(prices)} a million prompt/reply tokens",
     }
-    return f"{name}: {change[kind]}"
+    borrowed = kind in ("prompt_size", "reply_size", "cache") and not all(model in side for side in sides)
+    return f"{name}{' against the other models' if borrowed else ''}: {change[kind]}"
 
 
 def _movers(previous: Sequence[stored.Spender], current: Sequence[stored.Spender]) -> list[Mover]:
@@ -344,14 +347,15 @@ def _movers(previous: Sequence[stored.Spender], current: Sequence[stored.Spender
     changes = sorted(
         ((now[key] - before[key], key) for key in before.keys() | now.keys()), key=lambda c: (-abs(c[0]), c[1])
     )
-    rose, taken, movers = (
-        sum(each.cost_usd for each in current) >= sum(each.cost_usd for each in previous),
-        Counter[str](),
-        [],
-    )
+    totals = [sum(each.cost_usd for each in side) for side in (previous, current)]
+    lower, higher = (before, now) if totals[1] >= totals[0] else (now, before)
+    least = max(abs(totals[1] - totals[0]) * _SESSION_OF_DIFFERENCE, max(totals) * _SESSION_OF_COST)
+    # Most sessions live in one period alone. Such a one explains only what it cost beyond any in the other period.
+    usual = max((usd for key, usd in lower.items() if key[0] == "session" and not higher[key]), default=0)
+    taken, movers = Counter[str](), []
     for difference, (kind, name) in changes:
-        # Most sessions live in one period alone, so only those that moved with the total explain anything.
-        if round(difference, 9) and taken[kind] < _MOVERS and (kind != "session" or (difference > 0) == rose):
+        is_noise = kind == "session" and higher[kind, name] - (lower[kind, name] or usual) < least
+        if round(difference, 9) and taken[kind] < _MOVERS and not is_noise:
             taken[kind] += 1
             movers.append(Mover(kind, name, round(before[kind, name], 9), round(now[kind, name], 9)))
     return movers
