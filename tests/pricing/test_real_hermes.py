@@ -53,25 +53,38 @@ def test_a_first_run_sends_its_costs_without_importing_the_prices(langfuse, tmp_
         assert compression.cost_usd == (None if hooked else 0.006)
 
 
-def test_a_side_task_on_the_responses_format_has_its_cost():
-    api_mode = "codex_responses"
-    with Scenario(COMPRESSING, config={"compression": COMPRESS}).sandbox(settings=PRICES) as box:
-        url = box.model.base_url
+@pytest.mark.parametrize(
+    ("api_mode", "path", "status", "shown"),
+    [("codex_responses", "/v1", "upper_bound", "≤$0.0060"), ("anthropic_messages", "", "lower_bound", "$0.0020+")],
+)
+def test_a_side_task_whose_cached_tokens_hermes_drops_is_marked_as_a_bound(api_mode, path, status, shown):
+    summary = replace(SUMMARY, usage=Usage(5000, 200, 4000, 0))  # its bill is $0.0024
+    prices = {"prices": {MODEL_NAME: {"input": 1, "output": 5, "cache_read": 0.1}}}
+    scenario = Scenario({**OVERFLOWING, "aux:compression": [summary]}, config={"compression": COMPRESS})
+    with scenario.sandbox(settings=prices) as box:
+        url = box.model.origin + path
         task = {"provider": "custom", "model": MODEL_NAME, "base_url": url, "api_key": "x", "api_mode": api_mode}
         box.configure({"auxiliary": {"compression": task | {"context_length": 128_000}}})
         box.oneshot(TASK)
-        assert [each.api_mode for each in box.model.exchanges if each.reply is SUMMARY] == [api_mode]
-        assert [call.cost_usd for call in calls(box, "compression")] == [0.006]
+        assert [each.api_mode for each in box.model.exchanges if each.reply is summary] == [api_mode]
+        assert [call.text(attr.COST_STATUS) for call in calls(box, "compression")] == [status]
+        lines = box.hermes_trace("costs", "--by", "side-task").stdout.splitlines()
+        assert shown in next(line for line in lines if line.startswith("compression")).split()
 
 
-def test_a_stream_that_hermes_asks_for_again_makes_the_sum_a_lower_bound(monkeypatch):
+@pytest.mark.parametrize("name", scripted.FORMATS)
+def test_a_stream_that_hermes_asks_for_again_makes_the_sum_a_lower_bound(monkeypatch, name):
+    """Under `hermes -z`, where it does not even log that."""
     broken = Reply(reasoning="Let me think. " * 20, tools=[("terminal", {})], headers={"Content-Length": "999999"})
-    wire = scripted.FORMATS["completions"]
+    wire = scripted.FORMATS[name]
     cut = replace(wire, stream=lambda exchange: list(wire.stream(exchange))[: 5 if exchange.reply is broken else None])
-    monkeypatch.setitem(scripted.FORMATS, "completions", cut)
-    with Scenario({TASK: [broken, say("Done.")]}).played(settings=PRICES) as box:
-        assert len([each for each in box.model.exchanges if each.route == TASK]) == 2
-        assert any(attr.USAGE_INCOMPLETE in call.attributes for call in calls(box))
+    monkeypatch.setitem(scripted.FORMATS, name, cut)
+    script = {TASK: [broken, Reply(tools=[("terminal", {"command": "true"})]), say("Done.")]}
+    with Scenario(script, api_mode=wire.api_mode).sandbox(settings=PRICES) as box:
+        box.oneshot(TASK)
+        assert len([each for each in box.model.exchanges if each.route == TASK]) == 3
+        first, *_, last = (attr.USAGE_INCOMPLETE in call.attributes for call in calls(box))
+        assert (first, last) == (True, False)
         assert box.hermes_trace("costs").stdout.splitlines()[2].endswith("+")
 
 

@@ -102,7 +102,7 @@ def _tokens(trace: Trace) -> Iterator[str]:
 def _cost(trace: Trace) -> Iterator[str]:
     """The parts of the price that the waterfall's first row has."""
     calls = grouped(trace.spans, lambda span: span.text(attr.COST_STATUS))
-    for status in ("billed", "estimated", "lower_bound"):
+    for status in ("billed", "estimated", "lower_bound", "upper_bound"):
         if status in calls:
             yield f"{price(spend_of(calls[status]))} {status.replace('_', ' ')}"
     if included := spend_of(trace.spans).included_calls:

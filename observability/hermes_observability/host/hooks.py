@@ -13,6 +13,7 @@ from hermes_observability._util.guard import report
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability.host.context import asker_key
 from hermes_observability.host.home import secret_scope
+from hermes_observability.host.stream_drops import stream_counter
 
 Arguments = dict[str, Any]
 Accept = Callable[[str, int, Arguments], None]
@@ -69,12 +70,13 @@ def middleware(accept: Accept) -> Callable[..., Any]:
     def observe(request: Any, next_call: Callable[[], Any], **context: Any) -> Any:
         context.pop("original_request", None)
         _note(accept, MIDDLEWARE, {**context, "request": request})
+        streams = stream_counter()
         try:
             response = next_call()
         except BaseException as error:
-            _note(accept, RAISED, {**context, "error": _described(_unwrapped(error))})
+            _note(accept, RAISED, {**context, "error": _described(_unwrapped(error)), "_streams": streams()})
             raise
-        _note(accept, RETURNED, {**context, "response": response})
+        _note(accept, RETURNED, {**context, "response": response, "_streams": streams()})
         return response
 
     return observe

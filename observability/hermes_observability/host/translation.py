@@ -193,13 +193,13 @@ def _returned(source: Source, given: Arguments) -> Event:
     response = Response(raw, _raw_usage(raw, given), model=_text(_field(raw, "model")), finish_reason=_text(finish))
     response.id = "" if identity.startswith(("stream-", "partial-stream")) else identity  # those are Hermes's own
     response.billed_usd, response.billing = stated_charge(raw), reply_billing(raw)
-    return events.ResponseReceived(source, response)
+    return events.ResponseReceived(source, response, _count(given.get("_streams")))
 
 
 def _raised(source: Source, given: Arguments) -> Event:
     kind, message = (_text(_field(given.get("error"), name)) for name in ("type", "message"))
     status = _count(_field(given.get("error"), "status_code")) or None
-    return events.RequestRaised(source, kind, message, status, kind in _INTERRUPTIONS)
+    return events.RequestRaised(source, kind, message, status, kind in _INTERRUPTIONS, _count(given.get("_streams")))
 
 
 def _reply_accepted(source: Source, given: Arguments) -> Event:

@@ -106,6 +106,7 @@ def _priced(rest: Remainder, at: float, pricer: Pricer) -> Share:
         calls=calls or 2,  # a sum of some calls, which must not be taken for one long prompt
         billed_usd=row.billed_usd * part or None,
         hermes_usd=row.estimated_usd * part,
+        task=row.task,
     )
     return Share(row.session, row.task, row.route, at, max(calls, 1), usage, cost)
 

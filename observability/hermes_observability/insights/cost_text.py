@@ -21,8 +21,10 @@ _LABEL = 44
 
 
 def price(spend: Spend) -> str:
-    """A plus marks a sum that is a lower bound."""
+    """`+` marks a lower bound, `≤` an upper bound, and `±` a sum that has both kinds of call."""
     if spend.cost_usd is not None:
+        if spend.upper_bound_calls:
+            return f"{money(spend.cost_usd)}±" if spend.is_lower_bound else f"≤{money(spend.cost_usd)}"
         return money(spend.cost_usd) + ("+" if spend.is_lower_bound else "")
     return "unknown" if spend.unpriced_calls else "included" if spend.included_calls else UNKNOWN
 
@@ -67,6 +69,8 @@ def caveats(total: Spend, unpriced_models: Sequence[str]) -> Iterator[str]:
         yield f"A subscription covered {counted(total.included_calls, 'call')}{at_list}."
     if total.lower_bound_calls:
         yield f"The provider may have charged more for {counted(total.lower_bound_calls, 'call')}."
+    if total.upper_bound_calls:
+        yield f"The provider may have charged less for {counted(total.upper_bound_calls, 'call')}."
 
 
 def removed(report: Costs) -> Iterator[str]:

@@ -48,6 +48,7 @@ class Turn:
     failures: int  # model attempts and tool calls that failed
     unpriced_calls: int  # calls that may be billed and are not in `cost_usd`, which is then a lower bound
     lower_bound_calls: int  # calls in `cost_usd` for which the provider may have charged more
+    upper_bound_calls: int  # and those for which it may have charged less
     included_calls: int  # calls that a subscription covered
     tokens: int | None
     cost_usd: float | None
@@ -118,6 +119,7 @@ def turn_from(row: TurnRow, spend: Spend, abandoned: bool, profile: str, calenda
         failures=row.failures,
         unpriced_calls=spend.unpriced_calls,
         lower_bound_calls=spend.lower_bound_calls,
+        upper_bound_calls=spend.upper_bound_calls,
         included_calls=spend.included_calls,
         tokens=row.tokens,
         cost_usd=spend.cost_usd if spend.calls else None,

@@ -56,7 +56,7 @@ CREATE TABLE spans ( -- The steps of the turns. Each turn is also a span, with t
   output_tokens INTEGER,
   cache_read_tokens INTEGER,
   cost_usd REAL,
-  cost_status TEXT,        -- billed, estimated, lower_bound, included or unknown
+  cost_status TEXT,        -- billed, estimated, lower_bound, upper_bound, included or unknown
   error_type TEXT,
   error TEXT,
   input TEXT,              -- a prompt, a goal, or a tool's arguments as JSON; model requests are left out

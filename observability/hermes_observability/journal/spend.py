@@ -27,7 +27,8 @@ _SUMS = f"""sum(calls), sum(failed_calls),
   sum(CASE WHEN prompt_tokens = 0 THEN calls - failed_calls ELSE calls_without_usage END),
   sum(prompt_tokens), sum(output_tokens), sum(cache_read_tokens), sum(cache_write_tokens), sum(reasoning_tokens),
   sum(spend.cost_usd), sum(cache_savings_usd),
-  ifnull(sum(calls) FILTER (WHERE cost_status = 'lower_bound'), 0), sum(listed_calls), sum(list_usd)"""
+  ifnull(sum(calls) FILTER (WHERE cost_status = 'lower_bound'), 0), sum(listed_calls), sum(list_usd),
+  ifnull(sum(calls) FILTER (WHERE cost_status = 'upper_bound'), 0)"""
 
 # Calls are kept by the quarter of an hour. Within the quarter that a limit falls in, the start of their turn decides.
 _FROM = """(start_s * 1000000000 >= :{0} OR ((start_s + 900) * 1000000000 > :{0}

@@ -115,9 +115,12 @@ REASONING_TOKENS = _model("gen_ai.usage.reasoning.output_tokens", "int", "Reply 
 CACHE_WRITE_1H_TOKENS = _model("hermes.usage.cache_write_1h_tokens", "int", "Of those written, those kept for an hour.")
 WEB_SEARCHES = _model("hermes.usage.web_searches", "int", "Web searches that the provider ran and bills.")
 USAGE_INCOMPLETE = _model("hermes.usage.incomplete", "boolean", "The provider served more than the usage counts.")
+CACHE_UNKNOWN = _model("hermes.usage.cache_unknown", "boolean", "Some of the prompt may have come from the cache.")
 SERVICE_TIER = _model("hermes.service_tier", "string", "The provider's service tier, such as `priority` or `flex`.")
 REGION = _model("hermes.region", "string", "Where the provider says that it ran the model.")
-COST_STATUS = _model("hermes.cost.status", "string", "`billed`, `estimated`, `lower_bound`, `included` or `unknown`.")
+COST_STATUS = _model(
+    "hermes.cost.status", "string", "`billed`, `estimated`, `lower_bound`, `upper_bound`, `included` or `unknown`."
+)
 COST_SOURCE = _model(
     "hermes.cost.source", "string", "Whose price it is: `user`, `provider`, `endpoint`, `genai-prices` or `hermes`."
 )
@@ -147,7 +150,7 @@ MCP_SERVER = _tool("hermes.mcp.server", "string", "The MCP server that has the t
 SKILL = _tool("hermes.skill.name", "string", "The skill that the call loaded or changed.")
 
 _approval = _Group("Approvals and waits for input")
-INPUT_KIND = _approval("hermes.input.kind", "string", "On an `input wait`: `clarify` or `sudo`.")
+INPUT_KIND = _approval("hermes.input.kind", "string", "On an `input wait`: what Hermes asked for, such as `clarify`.")
 APPROVAL_TOOL = _approval("hermes.approval.tool", "string", "The tool that asked.")
 APPROVAL_RULE = _approval("hermes.approval.rule", "string", "The rule that the command matched.")
 APPROVAL_SURFACE = _approval("hermes.approval.surface", "string", "Where it was asked: `cli`, `gateway` or `smart`.")

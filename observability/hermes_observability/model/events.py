@@ -96,6 +96,7 @@ class ResponseReceived(Event):
     """The provider's own reply. Hermes may yet discard it, as when it is truncated."""
 
     response: Response
+    streams: int = 0  # that the call opened, if known; all but the last broke
 
 
 @dataclass(slots=True)
@@ -104,6 +105,7 @@ class RequestRaised(Event):
     message: str
     status: int | None
     interrupted: bool
+    streams: int = 0  # that the call opened, if known
 
 
 @dataclass(slots=True)

@@ -49,6 +49,7 @@ class Billing:
     searches: int = 0
     incomplete: bool = False  # the provider produced more than the usage counts
     apportioned: bool = False  # the usage is a share of a sum, and not what this call had
+    cache_unknown: bool = False  # the usage gives cached tokens as uncached ones
 
     def attributes(self) -> dict[str, AttributeValue]:
         known: dict[str, AttributeValue | None] = {
@@ -57,6 +58,7 @@ class Billing:
             attr.CACHE_WRITE_1H_TOKENS: self.cache_write_1h,
             attr.WEB_SEARCHES: self.searches,
             attr.USAGE_INCOMPLETE: self.incomplete,
+            attr.CACHE_UNKNOWN: self.cache_unknown,
         }
         return {name: value for name, value in known.items() if value}
 
@@ -69,6 +71,7 @@ class Billing:
             span.count(attr.WEB_SEARCHES),
             attr.USAGE_INCOMPLETE in span.attributes,
             attr.IMPORTED in span.attributes,
+            attr.CACHE_UNKNOWN in span.attributes,
         )
 
 
@@ -83,6 +86,7 @@ class Estimate:
     parts: dict[str, float]  # by attribute; fees for requests and searches are in `usd` alone
     savings: dict[str, float]  # by attribute
     lower_bound: bool
+    upper_bound: bool = False
 
 
 def estimate(usage: Usage, rates: Rates, calls: int = 1, billing: Billing = STANDARD) -> Estimate | None:
@@ -95,6 +99,11 @@ def estimate(usage: Usage, rates: Rates, calls: int = 1, billing: Billing = STAN
     maybe_long = summed and any(usage.prompt > above for above, _ in rates.tiers)
     rates = rates.for_prompt(0 if summed else usage.prompt)
     hour = min(billing.cache_write_1h or 0, usage.cache_write)
+    unpriced_extra = (hour and rates.cache_write_1h is None) or (billing.searches and rates.per_search is None)
+    lower_bound = bool(rates.lower_bound or maybe_long or unpriced_extra or billing.incomplete)
+    maybe_cheaper = billing.cache_unknown and rates.cache_read is not None and rates.cache_read < (rates.input or 0)
+    if lower_bound and maybe_cheaper:  # only with all of the prompt cached is it a bound
+        rates = replace(rates, input=rates.cache_read)
     buckets = (
         (attr.COST_INPUT, usage.input, rates.input),
         (attr.COST_OUTPUT, usage.output, rates.output),
@@ -111,9 +120,8 @@ def estimate(usage: Usage, rates: Rates, calls: int = 1, billing: Billing = STAN
                 return None
             parts[name] = round(parts.get(name, 0) + tokens * rate / 1e6, 12)
     fees = calls * rates.per_request + billing.searches * (rates.per_search or 0)
-    unpriced_extra = (hour and rates.cache_write_1h is None) or (billing.searches and rates.per_search is None)
-    lower_bound = bool(rates.lower_bound or maybe_long or unpriced_extra or billing.incomplete)
-    return Estimate(round(sum(parts.values()) + fees, 12), parts, _savings(usage, rates, parts), lower_bound)
+    usd = round(sum(parts.values()) + fees, 12)
+    return Estimate(usd, parts, _savings(usage, rates, parts), lower_bound, maybe_cheaper and not lower_bound)
 
 
 def cost_attributes(
@@ -133,7 +141,7 @@ def cost_attributes(
         return {attr.COST_STATUS: "included", **source, **({attr.LIST_COST: found.usd} if found else {})}
     if not found:
         return {attr.COST_STATUS: "unknown"}
-    status = "lower_bound" if found.lower_bound else "estimated"
+    status = "lower_bound" if found.lower_bound else "upper_bound" if found.upper_bound else "estimated"
     return {attr.COST_STATUS: status, **source, attr.COST: found.usd, **found.parts, **found.savings}
 
 

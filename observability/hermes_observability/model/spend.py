@@ -9,7 +9,7 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Span, Usage
 
 #: The values of `hermes.cost.status` that come with a cost.
-PRICED = ("estimated", "billed", "lower_bound")
+PRICED = ("estimated", "billed", "lower_bound", "upper_bound")
 
 
 class Spend(NamedTuple):
@@ -31,6 +31,7 @@ class Spend(NamedTuple):
     lower_bound_calls: int = 0  # of the priced ones: the provider may have charged more
     listed_calls: int = 0  # of the included ones: their list price is known
     known_list_cost: float = 0.0
+    upper_bound_calls: int = 0  # of the priced ones: the provider may have charged less
 
     @property
     def tokens(self) -> int | None:
@@ -76,6 +77,7 @@ class Spend(NamedTuple):
             "reasoning_tokens": self.reasoning_tokens if known else None,
             "lower_bound_calls": self.lower_bound_calls,
             "list_cost_usd": self.list_cost_usd,
+            "upper_bound_calls": self.upper_bound_calls,
         }
 
 
@@ -104,6 +106,7 @@ def _of_call(call: Span) -> Spend:
         lower_bound_calls=calls * (status == "lower_bound"),
         listed_calls=calls * (attr.LIST_COST in call.attributes),
         known_list_cost=call.number(attr.LIST_COST) or 0.0,
+        upper_bound_calls=calls * (status == "upper_bound"),
     )
 
 

@@ -21,6 +21,7 @@ from hermes_observability.model.pricing import STANDARD, Billing, Rates, cost_at
 from hermes_observability.model.spans import AttributeValue, Span, Usage
 from hermes_observability.pricing import names
 from hermes_observability.pricing.catalogue import NotReady, catalogue
+from hermes_observability.pricing.side_calls import side_billing
 
 _STANDARD_TIERS = ("", "auto", "default", "standard", "standard_only", "on_demand")
 _HIGHEST_RATE = 2000  # dollars for a million tokens, well above any published price
@@ -79,11 +80,14 @@ class Pricer:
         billing: Billing = STANDARD,
         hermes_usd: float | None = None,
         included: bool = False,
+        task: str = "",
     ) -> dict[str, AttributeValue]:
         """The cost attributes of a model span. `usage` may be the sum of several `calls`: see `estimate`.
 
-        `hermes_usd` is the estimate in Hermes's ledger, which is the last resort.
+        `hermes_usd` is the estimate in Hermes's ledger, which is the last resort. `task` names a side task.
         """
+        if task and usage:
+            billing = side_billing(self._profile.config, task, route, usage, billing)
         if usage and usage.cache_write and billing.cache_write_1h is None and self._caches_for_an_hour(route):
             billing = replace(billing, cache_write_1h=usage.cache_write)
         rates = self.rates(route, at_ns=at_ns, answered=answered, usage=usage, billing=billing, included=included)
@@ -96,7 +100,8 @@ class Pricer:
             return billing.attributes() | own | {attr.STATED_COST: billed_usd}
         found = cost_attributes(usage, rates, billed_usd, calls, billing)
         if found[attr.COST_STATUS] == "unknown" and hermes_usd and is_plausible(hermes_usd, usage):
-            found = {attr.COST_STATUS: "estimated", attr.COST_SOURCE: "hermes", attr.COST: round(hermes_usd, 12)}
+            status = "lower_bound" if billing.incomplete else "upper_bound" if billing.cache_unknown else "estimated"
+            found = {attr.COST_STATUS: status, attr.COST_SOURCE: "hermes", attr.COST: round(hermes_usd, 12)}
         return billing.attributes() | found
 
     def rates_of(self, span: Span) -> Rates:

@@ -24,7 +24,7 @@ from hermes_observability.model.events import (
 )
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.messages import CUT_OFF, reply_of
-from hermes_observability.model.spans import Kind, Message, Outcome
+from hermes_observability.model.spans import AttributeValue, Kind, Message, Outcome
 from hermes_observability.pricing.pricer import route_attributes
 from hermes_observability.recording import mixture
 from hermes_observability.recording.content import ContentRecorder
@@ -40,6 +40,7 @@ _NUMBERS = {
 }
 # The SDKs wrap a failure before the reply begins in an error of their own. These come from reading it.
 _BROKEN_STREAM = ("RemoteProtocolError", "ReadError", "ReadTimeout", "IncompleteRead", "APIError")
+_SERVED_UNCOUNTED: dict[str, AttributeValue] = {attr.USAGE_INCOMPLETE: True, attr.COST_STATUS: "unknown"}
 
 
 class Calls:
@@ -57,7 +58,7 @@ class Calls:
         if agent.attempt:
             agent.attempt.end_ns, agent.attempt.response = event.source.at, event.response
             agent.attempt.outcome = Outcome.OK
-            if _stream_broke(agent.attempt.draft, event.source.at):
+            if event.streams > 1 or _stream_broke(agent.attempt.draft, event.source.at):
                 event.response.billing = replace(event.response.billing, incomplete=True)
 
     def raised(self, agent: Agent, event: RequestRaised) -> None:
@@ -66,6 +67,8 @@ class Calls:
             attempt.outcome = Outcome.CANCELLED if event.interrupted else _failure(event.error_type)
             agent.interrupted |= event.interrupted
             self._describe_error(agent, attempt.draft, event.error_type, event.message, event.status, event.source)
+            if event.streams and not event.interrupted:
+                attempt.draft.attributes |= _SERVED_UNCOUNTED
 
     def accepted(self, agent: Agent, event: ReplyAccepted) -> None:
         attempt = agent.attempt or self._unseen(agent, event)
@@ -208,7 +211,9 @@ class Calls:
             draft.attributes |= response.usage.attributes()
         if not response.billing.service_tier:  # Hermes drops it from a streamed reply, so the request's stands
             response.billing = replace(response.billing, service_tier=str(draft.attributes.get(attr.SERVICE_TIER, "")))
-        draft.attributes |= self._surroundings.cost(route, response, draft.start_ns)
+        # Hermes calls a mixture's aggregator as it does a side task.
+        task = AGGREGATOR if attr.MIXTURE in draft.attributes else str(draft.attributes.get(attr.SIDE_TASK, ""))
+        draft.attributes |= self._surroundings.cost(route, response, draft.start_ns, task)
         self._scribe.put_reply(agent, draft, reply, bare=bare)
 
     def _describe_error(
@@ -217,7 +222,7 @@ class Calls:
         draft.note(attr.ERROR_TYPE, self._scribe.label(error_type))
         draft.note(attr.STATUS_CODE, status)
         if status == 200 or (error_type in _BROKEN_STREAM and not status) or _stream_broke(draft, source.at):
-            draft.attributes |= {attr.USAGE_INCOMPLETE: True, attr.COST_STATUS: "unknown"}
+            draft.attributes |= _SERVED_UNCOUNTED
         self._scribe.put(agent, draft, "error", message, bare=source.bare)
 
 

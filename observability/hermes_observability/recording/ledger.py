@@ -90,6 +90,7 @@ class Ledger:
             calls=int(calls),
             billed_usd=round(billed, 12) or None,
             hermes_usd=estimated,
+            task=row.task,
         )
         own: dict[str, AttributeValue] = {
             attr.SIDE_TASK: self._label(row.task),

@@ -23,8 +23,8 @@ class TurnContext(Protocol):
 
     def rates(self, route: Route, response_model: str) -> Rates: ...
 
-    def cost(self, route: Route, response: Response, at_ns: int) -> dict[str, AttributeValue]:
-        """The cost attributes of a call that began then."""
+    def cost(self, route: Route, response: Response, at_ns: int, task: str = "") -> dict[str, AttributeValue]:
+        """The cost attributes of a call that began then. `task` names a side task."""
         return cost_attributes(response.usage, self.rates(route, response.model), response.billed_usd)
 
     def side_usage(self, call: SideCall) -> Usage | None:

@@ -75,11 +75,11 @@ class HomeTurnContext:
     def rates(self, route: Route, response_model: str) -> Rates:
         return self._pricer.rates(route, answered=response_model)
 
-    def cost(self, route: Route, response: Response, at_ns: int) -> dict[str, AttributeValue]:
+    def cost(self, route: Route, response: Response, at_ns: int, task: str = "") -> dict[str, AttributeValue]:
         stated, billing = response.billed_usd, response.billing
         billing = replace(billing, service_tier=self._label(billing.service_tier), region=self._label(billing.region))
         return self._pricer.cost(
-            route, response.usage, at_ns=at_ns, answered=response.model, billed_usd=stated, billing=billing
+            route, response.usage, at_ns=at_ns, answered=response.model, billed_usd=stated, billing=billing, task=task
         )
 
     def aggregator(self, preset: str) -> Route | None:
