@@ -51,7 +51,9 @@ def _walk(turn: Evidence, span: Span, first: int, last: int) -> Iterator[tuple[S
 
 
 def _awaited(parent: Span, child: Span) -> bool:
-    if child.end_ns is None or child.kind in (Kind.SCORE, Kind.CUSTOM) or attr.APPROXIMATE in child.attributes:
+    if child.end_ns is None or child.kind in (Kind.SCORE, Kind.CUSTOM):
+        return False
+    if attr.APPROXIMATE in child.attributes and attr.SIDE_TASK in child.attributes:  # only its usage is known
         return False
     # A tool's start is worked out from its duration, so a subagent that it waited for may seem to outlast it a little.
     slack = (_end(child) - child.start_ns) // 10
