@@ -35,7 +35,7 @@ def visit(page, home, serving):
 
 
 def test_search_shows_the_match_and_opens_its_step(page, home, visit):
-    result = "nothing here. " * 300 + "Réservation à İstanbul confirmée"
+    result = "nothing here.\n" * 300 + "Réservation à İstanbul confirmée"
     home.record(conversation("a", [("terminal", {"command": "book"}, result)], prompt="Book it"))
     home.record(conversation("b", [("patch", {}, "", "Quota exceeded")], prompt="Fix it", shared=cron("nightly")))
     visit("/turns")
@@ -47,6 +47,11 @@ def test_search_shows_the_match_and_opens_its_step(page, home, visit):
     expect(page.locator("mark.match")).to_have_text(["Réservation", "İstanbul"])
     page.get_by_role("link", name="Book it").click()
     expect(page.locator(".detail h2")).to_have_text("terminal")
+    found = page.evaluate("""[...CSS.highlights.get("match")].map((range) => {
+        const { x, y } = range.getBoundingClientRect();
+        return [String(range), document.elementFromPoint(x + 2, y + 2)?.tagName];
+    })""")
+    assert found == [["Réservation", "PRE"], ["İstanbul", "PRE"]]  # highlighted, and scrolled into view
 
 
 def test_seven_days_are_those_of_costs_and_every_model_has_its_name(page, home, visit):

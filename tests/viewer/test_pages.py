@@ -23,6 +23,7 @@ from hermes_observability.model.spans import Kind, Outcome, Usage
 from hermes_observability.viewer.asking import Query
 from hermes_observability.viewer.overview import overview_page
 from hermes_observability.viewer.pages import page_at
+from hermes_observability.viewer.waterfall import Row
 from support import big_journal
 from support.commands import Home, ago
 from support.hermes_history import HermesHistory
@@ -303,8 +304,10 @@ def test_an_imported_turn_says_that_it_is_approximate():
         history.turn("old", "Tidy up")
     assert home.run("import").code == 0
     assert "cli · imported" in text_at(home.path, "/turns")
-    assert APPROXIMATE in text_at(home.path, "/trace/last")
-    assert "Tidy up" in text_at(home.path, "/session?id=old")
+    for address in ("/turns", "/trace/last", "/session?id=old"):
+        assert text_at(home.path, address).count(APPROXIMATE) == 1, address
+    assert "2.0 s on the model and 1.0 s on terminal" in text_at(home.path, "/trace/last")
+    assert [Row(*row).length for row in rows_of(home.path, "last")] == ["3.0 s", "~1.0 s", "1.0 s", "~1.0 s"]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -128,6 +128,20 @@ def test_a_message_is_markdown_with_copy_and_raw(page, turn):
     assert not any("b.png" in url for url in page.requests)
 
 
+def test_code_keeps_its_order_around_hebrew_and_is_not_covered_by_copy(page, serving):
+    home = Home()
+    home.record(conversation("code", answer=f'```\n{{"שם": "ערך"}}\n```\n\n```\n{"x" * 200}\n```'))
+    with serving(home.path) as viewer:
+        page.goto(viewer.link("/trace/last"))
+        key, value = (page.get_by_text(word, exact=True).bounding_box() for word in ("שם", "ערך"))
+        assert key["x"] < value["x"]
+        fence = page.locator(".fence").last
+        first_line_end = fence.locator("pre").evaluate(
+            "pre => { const all = new Range(); all.selectNodeContents(pre); return all.getClientRects()[0].right }"
+        )
+        assert first_line_end <= fence.locator(".copy").bounding_box()["x"]
+
+
 def test_all_earlier_messages_open_in_one_click(page, turn):
     page.get_by_role("tree").press("End")
     page.get_by_role("button", name="Show 140 earlier messages").click()

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hermes_observability.viewer.markdown import prose
-from hermes_observability.viewer.text import as_text, fields, raw
+from hermes_observability.viewer.markdown import prose, unmarked
+from hermes_observability.viewer.text import as_text, code, fields, raw
 
 TAGS = set("div p h5 h6 ul ol li blockquote table thead tbody tr th td pre code span mark em strong s br hr".split())  # noqa: SIM905
 PIECES = [*"`*_#>|-[]()!<>&\"'\\\n 1.a", "```", "<img src=x>", "](http://x)", "<http://x>", "&lt;", "\n\n", "\u202e"]
@@ -63,6 +63,17 @@ def test_json_and_a_bare_diff_are_code(text):
 def test_a_diff_in_a_tools_result_has_its_lines_marked():
     result = json.dumps({"diff": "@@ -1 +1 @@\n-old\n+new"})
     assert re.findall(r'<span class="(\w+)">', fields(result)) == ["hunk", "removed", "added"]
+
+
+def test_isolating_phrases_leaves_code_as_it_was():
+    text = '{"שם": "<b>שלום, עולם</b> & [masked:token] 12", "عمر": 30}'
+    assert parse(code(text))[1] == text
+    assert re.findall("<bdi>(.*?)</bdi>", code(text)) == ["שם", "שלום, עולם", "عمر"]
+
+
+def test_a_preview_has_the_words_without_markdowns_marks():
+    text = "## Done\n\n1. **Two** `*.py`\nfiles\n\n```sh\nls __init__.py\n```\n\n|a|__b__|\n|-|-|"
+    assert " ".join(unmarked(text).split()) == "Done Two *.py files ls __init__.py a __b__"
 
 
 def test_the_text_for_copying_keeps_every_character():

@@ -10,10 +10,12 @@ from markdown_it.token import Token
 from markupsafe import Markup
 
 from hermes_observability.model.spans import Json
-from hermes_observability.viewer.text import as_text, code, is_diff, marked, parsed, raw, words
+from hermes_observability.viewer.text import as_text, code, is_diff, left_to_right, parsed, raw, words
 
 _LONGEST = 100_000  # characters; parsing more would hold the page up
 _DEEPEST = 40  # levels of nesting; the parser drops what lies deeper
+_PREVIEWED = 400  # characters
+_STANDS_FOR = {"__": "__", "softbreak": " ", "hardbreak": " "}
 _TAGS = {"h1": "h5", "h2": "h5", "h3": "h6", "h4": "h6", "h5": "h6"}  # below the page's own headings
 _DIRECTED = {"p", "ul", "ol", "blockquote", "table", "h5", "h6"}
 
@@ -29,6 +31,12 @@ def prose(value: Json) -> Markup:
     if not tokens or any(token.level >= _DEEPEST - 1 for token in tokens):
         return Markup(f'<div class="prose plain" dir="auto">{words(text)}</div>')
     return Markup(f'<div class="prose">{_parser().renderer.render(tokens, _parser().options, {})}</div>')
+
+
+def unmarked(text: str) -> str:
+    """The start of a message without Markdown's own marks, for a preview."""
+    leaves = (leaf for token in _parser().parse(text[:_PREVIEWED]) for leaf in (*(token.children or [token]), None))
+    return "".join(leaf.content or _STANDS_FOR.get(leaf.markup or leaf.type, "") if leaf else " " for leaf in leaves)
 
 
 class _Renderer(RendererHTML):
@@ -49,7 +57,7 @@ class _Renderer(RendererHTML):
         return str(words(tokens[idx].content))
 
     def code_inline(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
-        return f'<code dir="ltr">{marked(tokens[idx].content)}</code>'
+        return f'<code dir="ltr">{left_to_right(tokens[idx].content)}</code>'
 
     def fence(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
         text = tokens[idx].content.removesuffix("\n")

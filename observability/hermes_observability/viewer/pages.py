@@ -16,7 +16,6 @@ from hermes_observability.insights.explain import explain_turn
 from hermes_observability.insights.filters import home_of
 from hermes_observability.insights.requests import RequestReader
 from hermes_observability.insights.traces import read_trace
-from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.queries import SpanReader, TurnRow, find_turn, neighbours
 from hermes_observability.viewer import waterfall
@@ -123,7 +122,6 @@ class Pages:
             turn=trace.turn,
             turn_id=trace.turn.id,
             rows=dumps(waterfall.rows(spans, inputs, None if trace.abandoned else trace.now_ns, spend=trace.spend)),
-            approximate=APPROXIMATE if trace.turn.imported else "",
             span_count=len(spans),
             unfinished=unfinished,
             links={name: link for name, link in links.items() if link.startswith(("http://", "https://"))},

@@ -10,9 +10,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from hermes_observability._util import units
 from hermes_observability._util.terminal import one_line
 from hermes_observability.insights.cost_text import price
+from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.model import attributes
 from hermes_observability.model.spans import score_word
-from hermes_observability.viewer.markdown import prose
+from hermes_observability.viewer.markdown import prose, unmarked
 from hermes_observability.viewer.text import as_text as as_text
 from hermes_observability.viewer.text import code, excerpt, fields, raw, words
 from hermes_observability.viewer.text import marked as marked
@@ -68,8 +69,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    ours = marked, words, excerpt, prose, code, fields, raw, as_text, moment, compact, percent
+    ours = marked, words, excerpt, prose, unmarked, code, fields, raw, as_text, moment, compact, percent
     shared = one_line, price, score_word, units.duration, units.money, units.signed_money, units.number, units.counted
     environment.filters.update({function.__name__: function for function in (*ours, *shared)})
-    environment.globals.update(address=address, attr=attributes)
+    environment.globals.update(address=address, attr=attributes, APPROXIMATE=APPROXIMATE)
     return environment

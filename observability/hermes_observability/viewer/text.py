@@ -12,6 +12,9 @@ from hermes_observability.model.spans import Json
 _NOTES = re.compile(r"\[masked:\w+\]|\[cut from \d+ (?:characters|items)\]")
 # Part of ordinary Arabic and Hebrew writing. The two overrides, which can disguise any text, are not among them.
 _DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069"
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+# From one such letter to the last before a Latin letter or code's punctuation, which includes every HTML entity.
+_PHRASE = re.compile(rf"{_RIGHT_TO_LEFT}(?:[^A-Za-z&<=|`(){{}}\[\]\t\n]*{_RIGHT_TO_LEFT})?(?: \d+)?")
 _DIFF = re.compile(r"^(?:@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@|\*\*\* Begin Patch)", re.MULTILINE)
 _DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
 
@@ -33,9 +36,14 @@ def excerpt(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def left_to_right(text: str) -> Markup:
+    """For code. Each Arabic or Hebrew phrase is isolated, or a browser would swap the key and value of JSON."""
+    return marked(text) if text.isascii() else Markup(_PHRASE.sub(r"<bdi>\g<0></bdi>", str(marked(text))))
+
+
 def code(text: str, language: str = "") -> Markup:
     """Monospaced and left to right. A diff's lines are coloured."""
-    shown: str = marked(text)
+    shown: str = left_to_right(text)
     if language in ("diff", "patch") or is_diff(text):
         lines = ((_DIFF_LINES.get(line[:1]), line) for line in str(shown).split("\n"))
         shown = "\n".join(f'<span class="{kind}">{line}</span>' if kind else line for kind, line in lines)

@@ -153,10 +153,10 @@ def _cost(spend: Spend) -> str:
 
 
 def _length(span: Span, now_ns: int | None) -> str:
-    if attr.APPROXIMATE in span.attributes or span.kind is Kind.SCORE:
+    end, about = span.end_ns or now_ns, "~" if attr.APPROXIMATE in span.attributes else ""
+    if not end or span.kind is Kind.SCORE or (about and attr.SIDE_TASK in span.attributes):
         return ""
-    end = span.end_ns or now_ns
-    return duration(max(0, end - span.start_ns) / 1e9) if end else ""
+    return about + duration(max(0, end - span.start_ns) / 1e9)
 
 
 def _note(span: Span, given: Json) -> str:

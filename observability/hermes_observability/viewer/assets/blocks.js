@@ -1,5 +1,6 @@
 // Copy and Raw, on each block of recorded text. `data-raw` holds the text as JSON, which keeps every character.
 const INVISIBLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
+const MOST_MATCHES = 500;
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -35,6 +36,29 @@ async function copy(button, text) {
   const copied = done || (await navigator.clipboard?.writeText(text).then(() => true, () => false));
   button.textContent = copied ? "Copied" : "Cannot copy";
   setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+// Highlights the words that were searched for, and scrolls the first into view, also within a long block.
+function showMatches(panel, typed) {
+  const plain = (letter) => (plainLetters(letter).length === 1 ? plainLetters(letter) : letter); // offsets must hold
+  const fold = (text) => text.replace(/[^\0-\x7f]/g, plain).toLowerCase();
+  const [words, ranges] = [fold(typed).split(/\s+/).filter(Boolean), []];
+  const walker = document.createTreeWalker(panel, NodeFilter.SHOW_TEXT);
+  for (let node; words.length && ranges.length < MOST_MATCHES && (node = walker.nextNode()); ) {
+    const text = node.parentElement.closest("pre, .prose")?.checkVisibility() ? fold(node.data) : "";
+    for (const word of words) {
+      for (let at = text.indexOf(word); at >= 0 && ranges.length < MOST_MATCHES; at = text.indexOf(word, at + word.length)) {
+        ranges.push(new Range());
+        ranges.at(-1).setStart(node, at);
+        ranges.at(-1).setEnd(node, at + word.length);
+      }
+    }
+  }
+  CSS.highlights?.set("match", new Highlight(...ranges));
+  for (let box = ranges[0]?.startContainer.parentElement; panel.contains(box); box = box.parentElement) {
+    const below = ranges[0].getBoundingClientRect().bottom - box.getBoundingClientRect().top;
+    if (below > box.clientHeight) box.scrollTop += below - box.clientHeight / 2;
+  }
 }
 
 document.addEventListener("click", ({ target }) => {

@@ -14,7 +14,8 @@ class TracePage {
   arrive(address) {
     const typed = parameter("span", address)?.trim().toLowerCase();
     const rows = typed ? this.waterfall.rows.filter((row) => row.id.startsWith(typed)) : [this.waterfall.rows[0]];
-    this.panel.classList.toggle("raised", Boolean(typed));
+    this.match = parameter("match", address) ?? "";
+    this.panel.classList.toggle("raised", Boolean(typed || this.match));
     if (rows.length === 1) return this.waterfall.reveal(rows[0], "address");
     this.waterfall.unchoose();
     this.say(rows.length ? `${rows.length} steps have an id that starts with ${typed}.` : `This turn has no step ${typed}.`);
@@ -73,6 +74,7 @@ class TracePage {
     if (this.panel.contains(document.activeElement)) this.panel.focus({ preventScroll: true });
     this.panel.replaceChildren(content);
     this.panel.scrollTop = 0;
+    showMatches(this.panel, this.waterfall.search.value || this.match);
   }
 
   lowerPanel() {
