@@ -10,6 +10,7 @@ from agent import model_metadata
 from hermes_observability.host import hooks
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Usage
+from hermes_observability.pricing.pricer import route_of
 
 ANTHROPIC = {"provider": "anthropic", "base_url": "https://api.anthropic.com", "api_mode": "anthropic_messages"}
 BEDROCK = ANTHROPIC | {"provider": "bedrock", "base_url": "https://bedrock-runtime.eu-west-1.amazonaws.com"}
@@ -152,3 +153,11 @@ def test_a_stream_that_broke_is_a_lower_bound_or_unknown(bench):
     bench.exit()
     broke, refused = bench.spans(Kind.MODEL)[-2:]
     assert (broke.text(attr.COST_STATUS), refused.text(attr.COST_STATUS)) == ("unknown", None)
+
+
+@pytest.mark.parametrize(
+    ("origin", "port"), [("https://api.openai.com", 443), ("http://llm.lan", 80), ("http://[::1]:8000", 8000)]
+)
+def test_a_call_has_its_servers_port_even_where_the_address_leaves_it_out(bench, origin, port):
+    span = call(bench, LOCAL | {"base_url": f"{origin}/v1"}, "any", chat(10, 1))
+    assert (span.count(attr.SERVER_PORT), route_of(span).base_url) == (port, origin)

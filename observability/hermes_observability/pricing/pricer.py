@@ -23,6 +23,7 @@ from hermes_observability.pricing import names
 from hermes_observability.pricing.catalogue import NotReady, catalogue
 from hermes_observability.pricing.side_calls import side_billing
 
+_USUAL_PORTS = {"http": 80, "https": 443}
 _STANDARD_TIERS = ("", "auto", "default", "standard", "standard_only", "on_demand")
 _HIGHEST_RATE = 2000  # dollars for a million tokens, well above any published price
 _US_ONLY_FACTOR = 1.1  # Anthropic's, on every kind of token, for `inference_geo: us`
@@ -187,6 +188,7 @@ def is_plausible(usd: float, usage: Usage | None) -> bool:
 def route_attributes(route: Route, label: Callable[[str], str]) -> dict[str, AttributeValue]:
     """What a span keeps of the address that its call went to. `route_of` reads it back."""
     host, port, _ = address(route.base_url)
+    port = port or _USUAL_PORTS.get(route.base_url.partition(":")[0].strip().lower())
     return ({attr.SERVER_ADDRESS: label(host)} if host else {}) | ({attr.SERVER_PORT: port} if host and port else {})
 
 
@@ -194,7 +196,8 @@ def route_of(span: Span) -> Route:
     """Where a recorded model call went, as far as its span says."""
     host, port = span.text(attr.SERVER_ADDRESS) or "", span.count(attr.SERVER_PORT)
     host = f"[{host}]" if ":" in host else host
-    url = f"http://{host}:{port}" if port not in (0, 443) else f"https://{host}" if host else ""
+    usual = {number: f"{scheme}://{host}" for scheme, number in _USUAL_PORTS.items()}
+    url = usual.get(port or _USUAL_PORTS["https"], f"http://{host}:{port}") if host else ""
     return Route(span.text(attr.REQUEST_MODEL) or "", span.text(attr.PROVIDER) or "", url)
 
 
