@@ -8,10 +8,12 @@ from unittest import mock
 import httpx
 import pytest
 
-from hermes_observability.journal.database import Journal
+from hermes_observability.config.profile import load_profile
+from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import ProcessLock
+from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.writer import Writer
 from hermes_observability.metrics import snapshot
 from hermes_observability.metrics.encoding import encode
@@ -19,8 +21,10 @@ from hermes_observability.metrics.text import prometheus_text
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.spans import Kind, Origin, Outcome, Usage
+from hermes_observability.pricing.repricing import reprice
 from support.environments import program
 from support.panels import METRIC_PANELS, shown
+from support.replay import configure
 from support.servers import Prometheus, VictoriaMetrics
 from support.spans import make_span, model_span
 
@@ -200,6 +204,7 @@ EXPECTED = {
     ("cost", "Models without a price"): [{"gamma": 1}],
     ("cost", "Models"): [
         BY_MODEL,
+        {},
         {"alpha": 2, "beta": 2, "gamma": 3},
         {"gamma": 1},
         {"alpha": 450, "beta": 250, "gamma": 400},
@@ -277,6 +282,19 @@ def test_what_an_old_journal_brings_is_not_counted_as_new(kind, veteran):
             assert shown(store, ("cost", title), NOW) == approx([{"alpha": 0.5, "beta": 0.7}])
         assert shown(store, ("cost", "Month, projected"), NOW) == approx(one(36))
         assert shown(store, ("cost", "Cost"), NOW, seconds=21 * DAY) == approx(one(301.2))
+
+
+def test_what_repricing_takes_off_is_subtracted(kind, tmp_path):
+    configure(tmp_path, {"prices": {"alpha": {"input": 2, "output": 0}}})
+    runs = [*short_run("a", 900, "alpha", 60.0, Usage(10**6)), *short_run("b", 900, "beta", 0.5, Usage(9), "billed")]
+    with Journal(data_directory(tmp_path)) as journal:
+        began(journal, 1000)
+        reports = [report(journal, "desk", "default", 800, runs)]
+        assert list(reprice(load_profile(tmp_path), journal, TurnFilter()))
+        reports.append(report(journal, "desk", "default", 400, []))
+    with holding(kind, reports) as store:
+        assert shown(store, ("overview", "Cost"), NOW) == shown(store, ("cost", "Cost"), NOW) == approx(one(2.5))
+        assert shown(store, ("cost", "Models"), NOW)[:2] == approx([{"alpha": 2, "beta": 0.5}, {"alpha": 58}])
 
 
 def test_an_error_recurs_when_a_tool_fails_again_on_any_host(kind, tmp_path):

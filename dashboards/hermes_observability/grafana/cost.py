@@ -34,7 +34,7 @@ def build() -> Dashboard:
                 "Cost by subagent",
                 "By the subagent's role, beside the rest.",
                 DOLLARS,
-                filled(RANGE.total(m.COST, m.SUBAGENT), m.SUBAGENT, "main agent"),
+                filled(RANGE.cost(m.SUBAGENT), m.SUBAGENT, "main agent"),
                 m.SUBAGENT,
             ),
             _cost_by("side call", "Hermes's own calls, such as titles and compression.", m.SIDE_TASK, 'side_task!=""'),
@@ -54,16 +54,16 @@ def _figures() -> list[Panel]:
     return [
         figure(
             "Cost",
-            "Calls without a price add nothing, and a lower price later takes nothing off.",
+            "Calls without a price add nothing, and a repricing counts when it is made.",
             DOLLARS,
-            RANGE.total(m.COST),
+            RANGE.cost(),
         ),
-        figure("Last 24 hours", "Up to the end of the time range.", DOLLARS, day.total(m.COST)),
+        figure("Last 24 hours", "Up to the end of the time range.", DOLLARS, day.cost()),
         figure(
             "Month, projected",
             "30 days at the daily mean of the last 7, or of as many as have data.",
             DOLLARS,
-            f"30 * {week.total(m.COST)} / {days}",
+            f"30 * {week.cost()} / {days}",
         ),
         figure(
             "Cache savings",
@@ -84,7 +84,7 @@ def _figures() -> list[Panel]:
 def _trends() -> list[Panel]:
     tokens = STEP.total(m.TOKENS, m.TOKEN_TYPE)
     return [
-        bars("Cost over time", "The cost in each interval, by model.", DOLLARS, STEP.total(m.COST, m.MODEL), m.MODEL),
+        bars("Cost over time", "The cost in each interval, by model.", DOLLARS, STEP.cost(m.MODEL), m.MODEL),
         bars("Tokens by type", "The types do not overlap: `output` is without reasoning.", COUNT, tokens, m.TOKEN_TYPE),
     ]
 
@@ -117,7 +117,7 @@ def _levers() -> list[Panel]:
 
 
 def _cost_by(name: str, description: str, label: Label, where: str = "") -> Panel:
-    return ranking(f"Cost by {name}", description, DOLLARS, RANGE.total(m.COST, label, where=where), label)
+    return ranking(f"Cost by {name}", description, DOLLARS, RANGE.cost(label, where=where), label)
 
 
 def _net_savings(*by: Label) -> str:
@@ -129,7 +129,8 @@ def _models() -> Panel:
     return grid(
         "Models",
         "Every model, also those without a price.",
-        Column("Cost", DOLLARS, RANGE.total(m.COST, m.MODEL)),
+        Column("Cost", DOLLARS, RANGE.cost(m.MODEL)),
+        Column("Taken off by repricing", DOLLARS, RANGE.total(m.COST_LOWERED, m.MODEL)),
         Column("Calls", COUNT, RANGE.total(m.MODEL_CALLS, m.MODEL)),
         Column("Without a price", COUNT, RANGE.total(m.UNPRICED_CALLS, m.MODEL)),
         Column("Tokens", COUNT, RANGE.total(m.TOKENS, m.MODEL)),
@@ -138,7 +139,8 @@ def _models() -> Panel:
 
 
 def _hosts() -> Panel:
-    cost, turns = (f"sum by (host, profile) ({RANGE.named(RANGE.total(of, m.JOURNAL))})" for of in (m.COST, m.TURNS))
+    by_journal = RANGE.cost(m.JOURNAL), RANGE.total(m.TURNS, m.JOURNAL)
+    cost, turns = (f"sum by (host, profile) ({RANGE.named(query)})" for query in by_journal)
     return grid(
         "Hosts and profiles",
         "A host that was renamed is under its latest name.",

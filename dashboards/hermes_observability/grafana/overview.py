@@ -29,7 +29,7 @@ def build() -> Dashboard:
 
 def _figures() -> list[Panel]:
     return [
-        figure("Cost", "Billed and estimated. Calls without a price add nothing.", DOLLARS, RANGE.total(m.COST)),
+        figure("Cost", "Billed and estimated. Calls without a price add nothing.", DOLLARS, RANGE.cost()),
         unpriced_calls(),
         figure("Turns", "Turns that ended, whatever their outcome.", COUNT, RANGE.count(m.TURNS)),
         figure(
@@ -49,7 +49,7 @@ def _trends() -> list[Panel]:
         bars(
             "Turns by outcome", "Turns that ended in each interval.", COUNT, STEP.total(m.TURNS, m.OUTCOME), m.OUTCOME
         ),
-        bars("Cost over time", "The cost in each interval, by model.", DOLLARS, STEP.total(m.COST, m.MODEL), m.MODEL),
+        bars("Cost over time", "The cost in each interval, by model.", DOLLARS, STEP.cost(m.MODEL), m.MODEL),
         ranking("Turns by platform", "Where turns came from.", COUNT, RANGE.total(m.TURNS, m.PLATFORM), m.PLATFORM),
     ]
 
@@ -106,5 +106,5 @@ def _cron() -> Panel:
         Column("Runs", COUNT, EVER.named(runs)),
         Column("Failed", COUNT, EVER.named(f"{RANGE.total(m.TURNS, *job, where=f'{is_job}, {FAILED}')} or 0 * {runs}")),
         Column("Mean time", SECONDS, EVER.named(f"{RANGE.total(m.PHASE_TIME, *job, where=is_job)} / ({runs} > 0)")),
-        Column("Cost", DOLLARS, EVER.named(RANGE.total(m.COST, *job, where=is_job))),
+        Column("Cost", DOLLARS, EVER.named(RANGE.cost(*job, where=is_job))),
     )

@@ -41,6 +41,12 @@ class Window:
         groups = ", ".join(filter(None, [_names(*by), "le" if part == "_bucket" else ""]))
         return f"sum{f' by ({groups})' if groups else ''} (clamp_min({now} - ({before} or {history}), 0) or {now})"
 
+    def cost(self, *by: Label, where: str = "") -> str:
+        """Dollars, less what repricing took off within the window. Like a credit on a bill, that can be negative."""
+        spent, lowered = (self.total(metric, *by, where=where) for metric in (m.COST, m.COST_LOWERED))
+        both = f'{spent} or label_replace(-{lowered}, "credit", "1", "", "")'
+        return f"sum{f' by ({_names(*by)})' if by else ''} ({both})"
+
     def _newcomers(self) -> str:
         """How often each journal reported that is older than the window, yet had not reported before it."""
         start = m.JOURNAL_START.prometheus
