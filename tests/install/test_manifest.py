@@ -70,3 +70,27 @@ def test_no_file_has_a_key_shaped_string_or_a_destructive_command():
     assert pattern.search("AKIA" + "A" * 16)
     texts = {name: (ROOT / name).read_text(errors="ignore") for name in project_files()}
     assert {str(name): found[0] for name, text in texts.items() if (found := pattern.search(text))} == {}
+
+
+def test_the_product_has_no_new_text_for_which_newer_hermes_may_refuse_the_install():
+    """One grave finding is enough. Add to this list only what `hermes plugins install` on 0.22 has let pass."""
+    passed = {
+        "dump_all_env": {"catalogue.py", "secret_names.py"},
+        "ruby_env_secret": {"hermes_webhook.py"},
+        "sudo_usage": {"tools.py"},
+    }
+    too_broad = ("python_os_environ", "dns_exfil")  # the scan of plugins exempts or narrows these
+    rules = [rule for rule in THREAT_PATTERNS if rule[2] in ("high", "critical") and rule[1] not in too_broad]
+    names = [name for name in project_files() if name.parts[0] not in ("tests", "docs") and name.suffix != ".md"]
+    texts = {name: (ROOT / name).read_text(errors="ignore") for name in names}
+    found = {
+        rule: files
+        for pattern, rule, *_ in rules
+        if (files := {name.name for name, text in texts.items() if _on_a_line(pattern, text)} - passed.get(rule, set()))
+    }
+    assert found == {}
+
+
+def _on_a_line(pattern, text):
+    search = re.compile(pattern, re.IGNORECASE).search
+    return bool(search(text)) and any(map(search, text.split("\n")))
