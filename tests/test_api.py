@@ -1,9 +1,11 @@
 """The Python API, and the examples in its docs."""
 
 import re
+import shutil
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -166,6 +168,23 @@ def test_costs_by_profile_and_paging_across_profiles(home, profiles):
     assert [(row["profile"], row["cost_usd"]) for row in rows] == [("work", 2), ("default", 1)]
     with open_journal(profiles.path, all_profiles=True) as journal:
         assert [turn.profile for turn in journal.turns(limit=1, offset=1)] == ["default"]
+
+
+def test_a_cloned_profile_adds_only_its_own_turns(home, profiles, monkeypatch):
+    profiles.record([replace(span, attributes={**span.attributes, attr.PROFILE: "work"}) for span in sample_turn()])
+    before = home.run("costs", "--by", "profile", "--json").json["rows"]
+    monkeypatch.setenv("HERMES_HOME", str(shutil.copytree(profiles.path, profiles.path.with_name("a-clone"))))
+    clone = Home()
+    assert clone.run("costs", "--by", "profile", "--json").json["rows"] == before
+
+    clone.record(priced_turn("in the clone", 4.0, 10, 1, 30))
+    profiles.record(priced_turn("later at work", 8.0, 10, 1, 20))
+    with open_journal(home.path, all_profiles=True) as journal:
+        for by in ("day", "session"):
+            assert journal.costs(by).total.cost_usd == pytest.approx(15 + TURN_COST)
+        assert [turn.prompt for turn in journal.turns() if turn.profile == "a-clone"] == ["in the clone"]
+        assert [hit.profile for hit in journal.search("deploy")] == ["work"]
+    assert len(clone.run("list", "--json").json) == 3
 
 
 def test_status_judges_each_profile_by_its_own_variables(home, profiles, sink, monkeypatch):

@@ -47,6 +47,7 @@ from hermes_observability.journal.queries import (
     list_turns,
     only_turn,
 )
+from hermes_observability.journal.shared_turns import hide_shared_turns
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
@@ -144,6 +145,7 @@ class JournalReader:
         for each in self.homes.values():
             record_failed_runs_of(each)
             apply_new_prices(each)
+        hide_shared_turns(self._journals)
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,8 @@
 """What an imported turn holds."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from agent.tool_dispatch_helpers import make_tool_result_message
@@ -44,6 +46,9 @@ def test_every_report_says_that_the_figures_are_approximate(home, history):
     for command in (["list"], ["show", "last"], ["explain", "last"]):
         ran = home.run(*command)
         assert "approximate" in ran.out + ran.err, command
+    home.run("export", "--format", "sqlite", "-o", str(home.path / "out.db"))
+    with closing(sqlite3.connect(home.path / "out.db")) as exported:
+        assert exported.execute("SELECT imported FROM turns").fetchall() == [(1,)]
 
 
 def test_a_switch_of_model_gives_each_turn_its_own(home, history):

@@ -30,7 +30,10 @@ CREATE TABLE turns ( -- One prompt and all that the agent did for it. NULL is un
   tokens INTEGER,                  -- with subagents and side calls, as is the cost
   cost_usd REAL,                   -- of the calls that have a price
   unpriced_calls INTEGER NOT NULL, -- above 0, cost_usd is a lower bound
+  lower_bound_calls INTEGER NOT NULL, -- calls for which the provider may have charged more
+  upper_bound_calls INTEGER NOT NULL, -- or less
   included_calls INTEGER NOT NULL, -- covered by a subscription
+  imported INTEGER NOT NULL,       -- 1: from Hermes's history, so its and its spans' figures are approximate
   score TEXT,              -- the latest: good or bad
   prompt TEXT,
   answer TEXT,
