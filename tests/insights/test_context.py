@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hermes_observability.api import open_journal
-from hermes_observability.insights.context import survey
+from hermes_observability.insights.context import survey, text
 from hermes_observability.insights.context.pieces import system_pieces
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
@@ -80,6 +80,16 @@ def test_the_system_prompt_is_split_by_section():
     for piece, tokens in system_pieces("\n\n".join([SYSTEM, skills, files, memory, "Conversation started: today"])):
         sizes[piece.name] = sizes.get(piece.name, 0) + tokens
     assert sorted(sizes, key=sizes.get) == ["skills", "memory", "instructions", "context files"]
+
+
+def test_a_side_task_does_not_thin_out_the_tokens_a_call(record, context):
+    def tokens_a_call():
+        return {line[:20]: line.split()[-3] for line, heading in text.table(context(), 0) if heading}
+
+    record(conversation("turn", [LS]))
+    before = tokens_a_call()
+    record([model_span("title", Usage(200), start_ns=days_ago(1), attributes={attr.SIDE_TASK: "title_generation"})])
+    assert sorted(tokens_a_call().values()) == sorted([*before.values(), "–"])
 
 
 def test_a_result_counts_each_time_that_it_is_sent(record, context):

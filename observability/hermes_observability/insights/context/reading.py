@@ -59,6 +59,7 @@ def _report(found: Survey) -> Context:
         turns=sum(map(len, found.rows.values())),
         turns_read=sum(tally.turns for tally in found.tallies.values()),
         calls=sum(spend.calls for spend in found.spends),
+        side_calls=sum(spend.calls for spend in found.spends if spend.side_task),
         prompt_tokens=prompt_tokens,
         cost_usd=round(sum(costs), 9) if costs else None,
         unpriced_calls=sum(spend.unpriced_calls for spend in found.spends),

@@ -97,6 +97,7 @@ class Context:
     turns: int = 0
     turns_read: int = 0  # fewer than `turns` where the split comes from a sample
     calls: int = 0
+    side_calls: int = 0  # of `calls`
     prompt_tokens: int = 0
     cost_usd: float | None = None  # of the prompts alone
     unpriced_calls: int = 0  # not in `cost_usd`
@@ -109,6 +110,16 @@ class Context:
     def fixed_tokens(self) -> int:
         """The system prompt and the tools' definitions."""
         return sum(part.tokens for part in self.parts if part.kind in FIXED_KINDS)
+
+    @property
+    def average_prompt(self) -> int | None:
+        """The tokens of an agent's call."""
+        return self.per_call(sum(part.tokens for part in self.parts if part.kind != "side_task"))
+
+    def per_call(self, tokens: int, kind: str = "") -> int | None:
+        """What a part of that kind adds to an agent's average call. Side tasks have prompts of their own."""
+        calls = self.calls - self.side_calls
+        return round(tokens / calls) if calls and kind != "side_task" else None
 
     @property
     def summary(self) -> str:
@@ -149,7 +160,7 @@ def merged(reports: Sequence[Context]) -> Context:
         tools = dict(Counter(known.tools) + Counter(part.tools))
         cost = _known_sum([known.cost_usd, part.cost_usd])
         parts[part.kind, part.name] = Part(part.kind, part.name, known.tokens + part.tokens, cost, tools)
-    counts = ("turns", "turns_read", "calls", "prompt_tokens", "unpriced_calls")
+    counts = ("turns", "turns_read", "calls", "side_calls", "prompt_tokens", "unpriced_calls")
     sums: dict[str, Json] = {name: sum(getattr(report, name) for report in reports) for name in counts}
     return Context(
         **sums,
