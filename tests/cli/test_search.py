@@ -55,6 +55,12 @@ def test_a_hit_leads_to_its_step_and_the_api_gives_the_same(filled):
     assert (hit["field"], "cannot open" in hit["snippet"]) == ("result", True)
 
 
+def test_a_hit_shows_its_turns_score(filled):
+    filled.run("score", TRIP, "bad")
+    assert [hit["score"] for hit in filled.run("search", "--json", "red").json] == [None, "bad"]
+    assert filled.run("search", "red").out.count("scored bad") == 1
+
+
 def test_a_snippet_stays_text(filled):
     out = filled.run("search", "open").out
     assert BUILD[:8] in out and "cannot open" in out and "\x1b" not in out

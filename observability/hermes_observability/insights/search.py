@@ -15,10 +15,10 @@ from hermes_observability.host.timezone import home_calendar
 from hermes_observability.insights.filters import BadFilter, home_of
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.journal.queries import TurnFilter, find_turn
 from hermes_observability.journal.search_index import SMALL_BACKLOG, backlog, candidates, update_index
 from hermes_observability.journal.searched_text import SearchedText
-from hermes_observability.model.spans import Kind
+from hermes_observability.model.spans import Kind, score_word
 from hermes_observability.model.words import Term, fold, parse_query, unfolded
 
 LONGEST_QUERY = 1000
@@ -43,6 +43,7 @@ class Hit:
     snippet: str  # one line around the match
     start: datetime  # of the turn
     profile: str
+    score: str | None  # the turn's latest: "good" or "bad"
 
     def json(self) -> dict[str, object]:
         """As `hermes trace search --json` prints it."""
@@ -81,7 +82,7 @@ def search(journal: Journal, query: str, where: TurnFilter | None = None) -> Gen
     terms, home = checked_terms(query), home_of(journal)
     calendar, profile = home_calendar(home), profile_name(home)
     return (
-        Hit(turn, *match, calendar.at(start_ns), profile)
+        Hit(turn, *match, calendar.at(start_ns), profile, score_word(find_turn(journal, turn).score))
         for turn, start_ns, texts in (candidates(journal, terms, where or TurnFilter()) if terms else ())
         if (match := _best_match(texts, terms))
     )

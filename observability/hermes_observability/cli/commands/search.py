@@ -48,6 +48,7 @@ def _as_typed(word: str) -> str:
 
 def _lines(hits: Sequence[Hit], query: str, *, profiles: bool) -> Iterator[Line]:
     for hit in hits:
-        place = f"{hit.profile}  " * profiles + f"{clipped(hit.step, 50)}, {hit.field}"
+        marks = f"{hit.profile}  " * profiles + f"scored {hit.score}  " * bool(hit.score)
+        place = f"{marks}{clipped(hit.step, 50)}, {hit.field}"
         yield [(hit.turn[:8], "bold"), (f"  {hit.start:%Y-%m-%d %H:%M}  {place}  (step {hit.span[:8]})", "dim")]
         yield ["  ", *((text, "bold yellow" if matches else "") for text, matches in hit.marked(query))]
