@@ -72,12 +72,13 @@ def test_the_parts_of_real_turns_add_up_to_what_was_reported(home, context):
     assert all(sum(part.tools.values()) == part.tokens for part in report.parts if part.tools)
 
 
-def test_the_system_prompt_is_split_by_section():
+@pytest.mark.parametrize("skills_first", [True, False])  # as up to Hermes 0.19, and from 0.20
+def test_the_system_prompt_is_split_by_section(skills_first):
     skills = "## Skills (mandatory)\nRead them.\n<available_skills>\n- deploy\n</available_skills>"
     files = "# Project Context\n\n## AGENTS.md\n" + "Run the tests first. " * 100
     memory = f"{'═' * 46}\nMEMORY (your personal notes)\n{'═' * 46}\n" + "The user likes tea. " * 50
-    sizes = {}
-    for piece, tokens in system_pieces("\n\n".join([SYSTEM, skills, files, memory, "Conversation started: today"])):
+    sizes, both = {}, (skills, files) if skills_first else (files, skills)
+    for piece, tokens in system_pieces("\n\n".join([SYSTEM, *both, memory, "Conversation started: today"])):
         sizes[piece.name] = sizes.get(piece.name, 0) + tokens
     assert sorted(sizes, key=sizes.get) == ["skills", "memory", "instructions", "context files"]
 
@@ -211,6 +212,27 @@ def test_an_mcp_server_that_another_platform_uses_stays_on_there(home, record, c
     (server,), (listed,) = advice(context(), "unused_mcp_server"), advice(context(), "unused_toolsets")
     assert yaml.safe_load(server.config_yaml) == {"mcp_servers": {"no": {"enabled": False}}}
     assert (listed.command, listed.config) == (None, {"platform_toolsets": {"cli": ["terminal", "maps", "no"]}})
+
+
+def test_tools_that_are_only_listed_for_tool_search_count_for_their_source(home, record, context):
+    configure(home, {"mcp_servers": {"my-wiki": {}, "maps": {}, "huge": {}}})
+    listing = [
+        "Deferred tool catalog:",
+        "huge (900 tools — names not listed; discover via `tool_search`)",
+        "maps tools (2):\nmcp__maps__route, mcp__maps__find",
+        "my-wiki tools (2):\n- mcp__my_wiki__read: Read a page.\n- mcp__my_wiki__edit: Change a page.",
+        "session_search tools (1):\n- session_search: Recall past conversations.",
+        "todo tools (1):\n- todo: Track a task list.",
+        "weather tools (1):\n- forecast: A plugin's tool, whose toolset is not known here.",
+    ]
+    search = {"type": "function", "function": {"name": "tool_search", "description": "\n".join(listing)}}
+    record(conversation("a", [LS, ("todo", {}, "ok"), ("mcp__maps__route", {}, "ok")], tools=[TOOLS[0], search]))
+    report = context()
+    servers = [name for each in advice(report, "unused_mcp_server") for name in each.config["mcp_servers"]]
+    assert servers == ["my-wiki", "huge"]
+    (unused,) = advice(report, "unused_toolsets")
+    assert unused.command.endswith("cli session_search")
+    assert unused.config == {"platform_toolsets": {"cli": ["terminal", "todo"]}}
 
 
 @pytest.mark.parametrize(("last", "advised"), [(LS, True), ((*LS[:2], "other.txt"), False)])

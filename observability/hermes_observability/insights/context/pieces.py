@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hermes_observability._util.json_text import parse
-from hermes_observability.host.tool_bridge import bridged_call
+from hermes_observability.host.home import dig
+from hermes_observability.host.tool_bridge import bridged_call, listed_groups
 from hermes_observability.host.toolsets import Toolsets
 from hermes_observability.model.spans import Json, Message
 from hermes_observability.model.tokens import estimate, estimate_definition
@@ -40,16 +42,17 @@ INSTRUCTIONS = Piece("system", "instructions")
 _CONTEXT_FILES = Piece("system", "context files")
 _MEMORY = Piece("system", "memory")
 # How Hermes's sections begin, and how they end. The last ones run until one of those after them begins.
-_AFTER_FILES = r"(?=^═{10,}\n(?:MEMORY|USER PROFILE)|^Conversation started: |\Z)"
+_SKILLS_START = r"^## Skills\b(?=(?:(?!^#).){0,4000}?<available_skills>)"
+_MEMORY_START = r"^═{10,}\n(?:MEMORY|USER PROFILE)"
+_LAST_LINES = r"^Active Hermes profile: |^Conversation started: |\Z"
 _SECTIONS = {
-    Piece("system", "skills", "skills"): r"^## Skills\b(?=(?:(?!^#).){0,4000}?<available_skills>).*?"
-    r"</available_skills>(?:\s*Only proceed[^\n]*)?",
-    _CONTEXT_FILES: rf"^# Project Context$.*?{_AFTER_FILES}",
-    _MEMORY: r"^═{10,}\n(?:MEMORY|USER PROFILE).*?(?=^Conversation started: |\Z)",
+    Piece("system", "skills", "skills"): rf"{_SKILLS_START}.*?</available_skills>(?:\s*Only proceed[^\n]*)?",
+    _CONTEXT_FILES: rf"^# Project Context$.*?(?=^Workspace \(snapshot|{_SKILLS_START}|{_MEMORY_START}|{_LAST_LINES})",
+    _MEMORY: rf"{_MEMORY_START}.*?(?={_LAST_LINES})",
     INSTRUCTIONS._replace(detail="memory"): r"You have persistent memory.*?(?=When the user references some|"
     r"After completing a complex task|\n\n)",
     INSTRUCTIONS._replace(detail="session_search"): r"When the user references something from a past[^.]*\.",
-    INSTRUCTIONS._replace(detail="skills"): r"After completing a complex task.*?(?=\n\n)",
+    INSTRUCTIONS._replace(detail="skills"): r"(?:After completing a complex task|^## Skill Safety Rule$).*?(?=\n\n)",
     INSTRUCTIONS._replace(detail="computer_use"): r"^# Computer Use\b.*?(?=^Host: |^# |^## Skills\b)",
 }
 _SECTION = re.compile("|".join(f"({pattern})" for pattern in _SECTIONS.values()), re.M | re.S)
@@ -76,13 +79,22 @@ def system_pieces(prompt: str) -> list[Sized]:
 
 
 def tool_pieces(definitions: Sequence[Json], toolsets: Toolsets) -> dict[Piece, float]:
-    pieces = {}
+    """Where Hermes only lists tools in the description of `tool_search`, those lines count for their own source."""
+
+    def source(tool: str) -> Piece:
+        server = toolsets.server_of(tool)
+        return Piece("mcp_server", server) if server else Piece("toolset", toolsets.toolset_of(tool))
+
+    pieces = defaultdict[Piece, float](float)
     for definition in definitions:
         name = definition_name(definition)
-        server = toolsets.server_of(name)
-        piece = Piece("mcp_server", server, name) if server else Piece("toolset", toolsets.toolset_of(name), name)
-        pieces[piece] = estimate_definition(definition)
-    return pieces
+        own = source(name)._replace(detail=name)
+        pieces[own] += estimate_definition(definition)
+        for label, tool, text in listed_groups(name, str(dig(definition, "function", "description"))):
+            piece = Piece("mcp_server", label) if label in toolsets.servers else source(tool)
+            pieces[piece._replace(detail=name)] += (tokens := estimate_definition(text))
+            pieces[own] -= tokens
+    return dict(pieces)
 
 
 def definition_name(definition: Json) -> str:
