@@ -8,13 +8,17 @@ import stat
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 import httpx
 import pytest
 
+from hermes_observability.journal.queries import SpanReader
+from support.big_journal import add_long_turn
 from support.commands import COMMAND, Home
+from support.replay import recorded
 from support.sandbox import TIMEOUT, wait_until
 from support.spans import sample_turn
 
@@ -98,6 +102,16 @@ def test_an_export_over_an_older_file_is_private_too(home, tmp_path):
     file.chmod(0o644)
     assert home.run("view", "last", "--out", str(file)).code == 0
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
+
+
+def test_an_export_does_not_go_back_for_the_call_before_a_failed_one(home, tmp_path):
+    """Going back unpacks the whole history again, so a long turn's export would be quadratic."""
+    turn = add_long_turn(home.data, 200)
+    spans = [span for span in recorded(home.path) if span.root_id == turn]
+    assert any(span.kind == "model" and span.outcome == "error" for span in spans)
+    with mock.patch.object(SpanReader, "one", autospec=True, side_effect=SpanReader.one) as read:
+        assert home.run("view", turn, "--out", str(tmp_path / "turn.html")).code == 0
+    assert read.call_count == len(spans)
 
 
 def test_a_session_can_be_named_by_its_id(home, tmp_path):

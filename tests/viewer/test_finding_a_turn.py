@@ -92,6 +92,15 @@ def test_a_killed_turn_is_filed_as_abandoned(page, home, visit):
     expect(page.get_by_text("No turn matches")).to_be_visible()
     page.get_by_label("Outcome").select_option("Abandoned")
     expect(page.locator("tbody .badge")).to_have_text("Abandoned")
+    page.locator("[data-row]").click()
+    expect(page.locator(".detail .badge")).to_have_text("Abandoned")
+
+
+def test_a_search_says_when_no_text_is_kept(page, home, visit):
+    home.configure(capture="metadata")
+    home.record(conversation("bare", content=False))
+    visit("/turns?q=disk")
+    expect(page.locator(".empty")).to_contain_text("capture: metadata keeps no prompts")
 
 
 @pytest.mark.parametrize(

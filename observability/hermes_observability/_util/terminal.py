@@ -1,14 +1,20 @@
 """Text from traces, made harmless for a terminal."""
 
 import re
+from functools import cache
 
 # Control characters, and those that reorder or break a line.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def printable(text: str, *, keep: str = "") -> str:
     """Shows them as escapes, but for those in `keep`."""
-    return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
+    return _unsafe(keep).sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@cache
+def _unsafe(keep: str) -> re.Pattern[str]:
+    return re.compile(f"{_UNSAFE}(?<![{re.escape(keep)}])" if keep else _UNSAFE)
 
 
 def one_line(text: str, width: int) -> str:

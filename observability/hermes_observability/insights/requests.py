@@ -8,6 +8,7 @@ from hermes_observability._util.prefix import common_prefix
 from hermes_observability.journal.calls import Call, calls_of_session, calls_of_turn, calls_of_turn_before
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Message, Outcome, Span
 
 
@@ -36,7 +37,8 @@ class RequestReader:
     def of(self, call: Span) -> Request:
         messages = call.content.get("messages", ())
         previous = self._before(call) if messages else None
-        self._latest[call.parent_id] = call
+        if call.outcome is not Outcome.ERROR and attr.SIDE_TASK not in call.attributes:  # or it is no call's previous
+            self._latest[call.parent_id] = call
         if not previous or "messages" not in previous.content:
             return Request(messages, None, 0, 0, False)
         before = previous.content["messages"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from hermes_observability._util.units import duration
 from hermes_observability.insights.cost_text import price
 from hermes_observability.insights.costs import spend_of
 from hermes_observability.insights.requests import Request as Request
@@ -45,8 +46,29 @@ def detail(
     requests = requests or RequestReader(journal, reader, among)
     return {
         "span": span,
+        "facts": _facts(span),
         "request": requests.of(span) if span.kind is Kind.MODEL else None,
         "prices": [(name, getattr(usage, part), span.number(cost)) for name, part, cost in _PRICES] if usage else [],
-        "price": price(spend_of([span])),
+        "price": price(spend_of([span])) if usage else "",
         "dropped": dropped and _DROPPED.get(dropped, f"Its content was left out: {dropped}."),
     }
+
+
+def _facts(span: Span) -> list[str]:
+    """The line under a step's name."""
+    attempt, first_chunk = span.count(attr.ATTEMPT), span.number(attr.FIRST_CHUNK)
+    status, choice = span.count(attr.STATUS_CODE), span.text(attr.APPROVAL_CHOICE)
+    facts = [
+        "time approximate" if attr.APPROXIMATE in span.attributes else span.end_ns and duration(span.seconds),
+        span.kind is Kind.MODEL and span.text(attr.REQUEST_MODEL),
+        span.text(attr.PROVIDER),
+        (span.text(attr.SIDE_TASK) or "").replace("_", " "),
+        attempt > 1 and f"attempt {attempt}",
+        first_chunk and f"first token after {duration(first_chunk)}",
+        status and f"HTTP {status}",
+        attr.EXIT_CODE in span.attributes and f"exit code {span.count(attr.EXIT_CODE)}",
+        choice and f"answer: {choice}",
+        span.text(attr.APPROVAL_RULE),
+        span.text(attr.FAILURE_REASON) or span.text(attr.ERROR_TYPE) or span.text(attr.END_REASON),
+    ]
+    return [str(fact) for fact in facts if fact]

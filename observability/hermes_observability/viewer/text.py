@@ -51,7 +51,7 @@ def code(text: str, language: str = "") -> Markup:
 
 
 def is_diff(text: str) -> bool:
-    return bool(_DIFF.search(text))
+    return ("@@ -" in text or "*** " in text) and bool(_DIFF.search(text))  # the pattern alone is slow on long text
 
 
 def raw(value: Json) -> Markup:

@@ -6,6 +6,7 @@ from typing import Any
 
 from hermes_observability._moved import serve_moved_names
 from hermes_observability.api import Hit, JournalReader, Turn
+from hermes_observability.config.profile import load_profile
 from hermes_observability.host.timezone import home_calendar
 from hermes_observability.insights.filters import FILTERS
 from hermes_observability.insights.search import catch_up
@@ -51,6 +52,7 @@ def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
         "turns": turns[:PAGE],
         "hits": {hit.turn: hit for hit in hits},
         "sorted_among": _SORTED_HITS if sort != "newest" and len(hits) == _SORTED_HITS else None,
+        "without_text": bool(words and not hits) and load_profile(journals.home).settings.capture == "metadata",
         "page": page,
         "more": len(turns) > PAGE,
         "bounds": bounds,

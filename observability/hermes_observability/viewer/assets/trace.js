@@ -59,6 +59,8 @@ class TracePage {
     if (this.waterfall.chosen?.id !== row.id) return this.open();
     if (!page) return this.say("This step could not be loaded.");
     if (page.ok) page.content.querySelector("h2").textContent = row.name; // its number depends on the other steps
+    const unfinished = row.state === "abandoned" && page.content.querySelector(".badge.open");
+    if (unfinished) unfinished.replaceWith(element("span", "badge abandoned", "Abandoned"));
     if (this.shown?.id === row.id) morphChildren(this.panel, page.content);
     else this.put(page.content);
     this.shown = row;
