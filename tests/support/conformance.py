@@ -24,6 +24,8 @@ UNEXPOSED = {
     "sigint_in_llm": "Hermes hung up before the reply",
     "subagent_interrupted": "Hermes hung up before the reply",
 }
+#: Where Hermes races with its own exit, the scenario whose tree is right when the exit wins.
+_RACES = {"subagent_interrupted": "subagent_abandoned"}
 _SIDE_CALLS = (": title_generation ", ": compression ", ": approval ")
 
 
@@ -38,7 +40,8 @@ def faults(name):
         box.hermes_trace("ship")  # closes the turns of a process that was killed
         spans, logs = recorded(box.home), "".join(path.read_text() for path in box.home.glob("logs/errors.log"))
         replies = [each.reply for each in box.model.exchanges if not each.route.startswith("aux:")]
-    right = [_lines(tree) for recording, tree in TREES.items() if recording.rpartition("/")[2] == name]
+    names = name, _RACES.get(name)
+    right = [_lines(tree) for recording, tree in TREES.items() if recording.rpartition("/")[2] in names]
     if _lines(outline(spans)) not in right:
         yield f"its tree is\n{outline(spans)}"
     served = [reply.usage.prompt + reply.usage.completion for reply in replies if reply.usage and reply.status == 200]
