@@ -11,6 +11,7 @@ import yaml
 
 from hermes_observability.api import import_history, open_journal
 from hermes_observability.demo.script import MODEL_NAME, call, say
+from support.drivers import repl
 from support.metered_model import MeteredModel, word_pieces
 from support.sandbox import PLUGINS, Sandbox
 
@@ -78,11 +79,13 @@ def prompt_proofs(tokenize=word_pieces, by="config"):
         server = {"command": str(box.venv / "bin" / "python"), "args": [str(PLUGINS / "mcp_tracker.py")]}
         del box.config["platform_toolsets"]
         box.configure({"mcp_servers": {"issue-tracker": server}, "mcp_discovery_timeout": 120})
+        box.configure({"mcp_single_query_discovery_timeout": 120})
         box.configure({"tools": {"tool_search": {"enabled": "off"}}})
         before = Work(box)
         for kind, words in (
-            ("unused_mcp_server", ""),
+            # First, since under `-z` Hermes 0.22 offers skill_manage only while there is an MCP server.
             ("unused_toolsets", ""),
+            ("unused_mcp_server", ""),
             ("large_results", "terminal"),
             ("large_results", "read_file"),
         ):
@@ -121,18 +124,18 @@ def side_task_proofs(tokenize=word_pieces, by="config"):
     script = {TASK: [call("terminal", command="rm -rf ./scratch"), say("Done.")] * 2, "aux:approval": [say("APPROVE")]}
     with (
         MeteredModel(script, tokenize=tokenize) as model,
-        Sandbox(model, listener=None, settings={"prices": PRICES}, config={"approvals": {"mode": "smart"}}) as box,
+        Sandbox(model, settings={"prices": PRICES}, config={"approvals": {"mode": "smart"}}) as box,
     ):
 
-        def reviewed():
+        def reviewed(turn):
             first = len(model.exchanges)
-            box.query(TASK)
+            repl(TASK, ("on_session_end", turn))(box)  # in `chat -q`, newer Hermes refuses without a review
             return sum(dollars(exchange) for exchange in model.exchanges[first:] if exchange.route == "aux:approval")
 
-        before = reviewed()
+        before = reviewed(1)
         followed = advice(box, "expensive_side_task", "approval")
         follow(box, followed, by=by)
-        yield "expensive_side_task, dollars", followed.saves_usd_per_month / MONTH, before - reviewed()
+        yield "expensive_side_task, dollars", followed.saves_usd_per_month / MONTH, before - reviewed(2)
 
 
 class _PausingModel(MeteredModel):
@@ -162,6 +165,7 @@ def cache_proofs(tokenize=word_pieces, by="config"):
 
 _TICKS = """
 import sys
+from datetime import UTC, datetime
 from cron import jobs, scheduler
 from hermes_cli.plugins import discover_plugins
 discover_plugins()
@@ -169,7 +173,7 @@ for name in sys.argv[2:]:
     jobs.create_job(f"Do {name}.", "every 1h", name=name)
 for _ in range(int(sys.argv[1])):
     for job in jobs.list_jobs():
-        jobs.update_job(job["id"], {"next_run_at": job["created_at"]})
+        jobs.update_job(job["id"], {"next_run_at": datetime.now(UTC).isoformat()})
     scheduler.tick(verbose=False)
 """
 
