@@ -92,8 +92,9 @@ def tool_pieces(definitions: Sequence[Json], toolsets: Toolsets) -> dict[Piece, 
         pieces[own] += estimate_definition(definition)
         for label, tool, text in listed_groups(name, str(dig(definition, "function", "description"))):
             piece = Piece("mcp_server", label) if label in toolsets.servers else source(tool)
-            pieces[piece._replace(detail=name)] += (tokens := estimate_definition(text))
-            pieces[own] -= tokens
+            pieces[own] -= (tokens := estimate_definition(text))
+            # The estimate makes little of a run of signs, but each `__` in an MCP tool's name is a token.
+            pieces[piece._replace(detail=name)] += tokens + text.count("__")
     return dict(pieces)
 
 
