@@ -7,7 +7,9 @@ from contextlib import closing
 import httpx
 import pytest
 
+from hermes_observability.api import open_journal
 from hermes_observability.demo import turn as demo
+from hermes_observability.demo.script import MODEL_NAME
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import Verdict
 from hermes_observability.model.spans import Usage
@@ -103,9 +105,12 @@ def test_a_real_one_shot_run_reaches_phoenix_and_langfuse_before_it_ends(phoenix
     endpoint, project = phoenix.grpc_url if protocol == "grpc" else phoenix.url, f"real-{protocol}"
     entry = {"type": "otlp", "endpoint": endpoint, "protocol": protocol, "project": project, "timeout": 120}
     settings = {"destinations": {"phoenix": entry}, "exit_wait_seconds": 120}
+    settings["prices"] = {MODEL_NAME: {"input": 3, "output": 15, "cache_read": 0.3}}
     with LangfuseStandIn() as langfuse, SCENARIOS["demo"].played(env=langfuse.env(), settings=settings) as box:
         parents = {span.span_id: span.parent_id for span in recorded(box.home)}
         usages = [exchange.reply.usage for exchange in box.model.exchanges if exchange.reply.status == 200]
+        with open_journal(box.home) as journal:
+            dollars, trace_id = journal.costs().total.cost_usd, journal.turn().trace_id
     served = sum(usage.prompt + usage.completion for usage in usages)
     assert (len(parents), langfuse.ids(), langfuse.total_tokens()) == (15, set(parents), served)
     spans = phoenix.wait_for_spans(len(parents), project=project)
@@ -114,6 +119,9 @@ def test_a_real_one_shot_run_reaches_phoenix_and_langfuse_before_it_ends(phoenix
     calls = [span["attributes"] for span in spans if span["span_kind"] == "LLM"]
     assert {call["llm.input_messages.0.message.role"] for call in calls} == {"system"}
     assert sum(demo.PROMPT in json.dumps(call) for call in calls) == 5
+    bill = sum((usage.prompt - usage.cached) * 3 + usage.cached * 0.3 + usage.completion * 15 for usage in usages) / 1e6
+    wait_until(lambda: cost_of(summary(phoenix, trace_id)) > bill * 0.99, "Phoenix's costs")
+    assert [dollars, langfuse.total_cost(), cost_of(summary(phoenix, trace_id))] == pytest.approx([bill] * 3)
 
 
 def test_costs_status_latency_and_link_as_phoenix_has_them(phoenix):
@@ -129,17 +137,22 @@ def test_costs_status_latency_and_link_as_phoenix_has_them(phoenix):
     assert home.run("score", "last", "bad").code == home.run("ship").code == 0
     spans = phoenix.wait_for_spans(4, project="priced")
     assert {span["status_code"] for span in spans} == {"OK"}
-
-    def trace():
-        query = "query ($id: String!) { getTraceByOtelId(traceId: $id) { latencyMs costSummary { total { cost } } } }"
-        body = {"query": query, "variables": {"id": turn[0].trace_id}}
-        reply = httpx.post(f"{phoenix.url}/graphql", json=body, timeout=60, trust_env=False)
-        return reply.json()["data"]["getTraceByOtelId"]
-
-    wait_until(lambda: (trace()["costSummary"]["total"]["cost"] or 0) > 0.95, "Phoenix's costs")
-    assert trace() == {"latencyMs": 7000, "costSummary": {"total": {"cost": pytest.approx(0.952, rel=1e-4)}}}
+    wait_until(lambda: cost_of(summary(phoenix, turn[0].trace_id)) > 0.95, "Phoenix's costs")
+    trace = summary(phoenix, turn[0].trace_id)
+    assert (trace["latencyMs"], cost_of(trace)) == (7000, pytest.approx(0.952, rel=1e-4))
     link = home.run("show", "--json").json["links"]["phoenix"]
     assert link == f"{phoenix.url}/redirects/traces/{turn[0].trace_id}"
+
+
+def summary(phoenix, trace_id):
+    query = "query ($id: String!) { getTraceByOtelId(traceId: $id) { latencyMs costSummary { total { cost } } } }"
+    body = {"query": query, "variables": {"id": trace_id}}
+    reply = httpx.post(f"{phoenix.url}/graphql", json=body, timeout=60, trust_env=False)
+    return reply.json()["data"]["getTraceByOtelId"]
+
+
+def cost_of(trace):
+    return trace["costSummary"]["total"]["cost"] or 0
 
 
 def in_turn(turn, at):
