@@ -39,7 +39,7 @@ lint: $(VENV)/.dev  ## Check style, types and layers
 
 bench: $(VENV)/.dev  ## Measure what the plugin costs the agent. HERMES=<venv> adds that Hermes as a second host
 	"$(BIN)/python" scripts/install_tools.py peers
-	$(WITH_HERMES) PYTHONPATH=tests "$(BIN)/python" -m benchmarks $${venv:+--hermes "$$venv"} $(ARGS)
+	$(WITH_HERMES) $(ISOLATE) env PYTHONPATH=tests "$(BIN)/python" -m benchmarks $${venv:+--hermes "$$venv"} $(ARGS)
 
 chaos: $(VENV)/.dev  ## Kill processes and break destinations, then count what arrived
 	cd tests && "$(BIN)/python" -m support.chaos $(ARGS)

@@ -6,7 +6,7 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from benchmarks import backlog, oneshot, reading, recording, redaction, summary, turns
+from benchmarks import backlog, importing, oneshot, reading, recording, redaction, summary, turns
 from benchmarks.contenders import OURS, PEERS, VARIABLES, from_folder
 from support.environments import TOOLS
 
@@ -14,7 +14,7 @@ _PARTS = (
     summary.summary,
     *(turns.turn, turns.history, turns.hung, turns.slow, turns.lateness, oneshot.oneshot),
     *(recording.window, recording.burst, backlog.backlog, recording.disk, recording.memory),
-    *(reading.reading, redaction.redaction),
+    *(reading.reading, importing.importing, redaction.redaction),
 )
 PARTS = {part.__name__: part for part in _PARTS}
 

@@ -3,7 +3,7 @@
 import time
 from urllib.parse import quote
 
-from benchmarks.report import require, spread, table
+from benchmarks.report import number, require, spread, table
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import find_turn
@@ -15,7 +15,7 @@ _COMMANDS = (
     *("--version", "list", "list --outcome failed", "list --tool patch", "list --text nowhere", "show last"),
     *("explain last", "costs", "costs --by model", "costs --by session", "metrics", "status"),
     *("context last", "context --since 31d", "errors --since 31d", "diff last last", "watch --digest weekly"),
-    "costs --compare",
+    *("costs --compare", "search nowhere", "search backup nightly", "search backup --outcome failed"),
 )
 
 
@@ -40,6 +40,9 @@ def reading(options):
             "turns": "/turns",
             "turns, the costliest first": "/turns?sort=cost",
             "turns, a search that finds nothing": "/turns?q=nowhere",
+            "overview, its comparison": "/change",
+            "errors": "/errors",
+            "context": "/context",
             "session": f"/session?id={quote(last.session_id)}",
             "trace": f"/trace/{last.root_id}",
             "trace of 5,000 spans": f"/trace/{long_turn}",
@@ -54,6 +57,9 @@ def reading(options):
             return page_at(box.home, address)[0] == 200, f"{address} is not a page"
 
         times = options.rounds * 3
-        rows = [[f"`hermes-trace {words}`", _timed(lambda w=words: command(w), times)] for words in _COMMANDS]
+        began = time.perf_counter()
+        require(*command("search nowhere"))
+        rows = [["building the search index, once", number((time.perf_counter() - began) * 1000)]]
+        rows += [[f"`hermes-trace {words}`", _timed(lambda w=words: command(w), times)] for words in _COMMANDS]
         rows += [[f"viewer: {title}", _timed(lambda a=address: page(a), times)] for title, address in pages.items()]
     table("Reading a million spans", ["", "ms"], rows)
