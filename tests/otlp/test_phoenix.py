@@ -104,6 +104,8 @@ def test_tokens_are_counted_once(stored):
 def test_a_real_one_shot_run_reaches_phoenix_and_langfuse_before_it_ends(phoenix, protocol):
     endpoint, project = phoenix.grpc_url if protocol == "grpc" else phoenix.url, f"real-{protocol}"
     entry = {"type": "otlp", "endpoint": endpoint, "protocol": protocol, "project": project, "timeout": 120}
+    if protocol == "grpc":
+        entry["phoenix_url"] = phoenix.url
     settings = {"destinations": {"phoenix": entry}, "exit_wait_seconds": 120}
     settings["prices"] = {MODEL_NAME: {"input": 3, "output": 15, "cache_read": 0.3}}
     with LangfuseStandIn() as langfuse, SCENARIOS["demo"].played(env=langfuse.env(), settings=settings) as box:

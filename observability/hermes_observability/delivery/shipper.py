@@ -76,6 +76,11 @@ class Shipper:
         return self.settled + self._last_row_read + (destination.progress if destination else 0)
 
     @property
+    def paused_until(self) -> float:
+        """See `Destination.paused_until`."""
+        return (self._destination or Destination).paused_until
+
+    @property
     def due_in(self) -> float:
         """Seconds until the back-off ends."""
         return max(0.0, max(self._not_before, self._held_until) - time.monotonic())

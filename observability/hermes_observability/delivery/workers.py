@@ -121,7 +121,8 @@ class ExportWorker(Worker):
         if state.attempt_ns is None:
             return not state.failing
         patience = _JUST_SENT_SECONDS if state.failing else UNANSWERED_SECONDS
-        return abs(time.time_ns() - state.attempt_ns) < patience * 1e9
+        since_attempt = abs(time.time_ns() - state.attempt_ns) / 1e9
+        return min(since_attempt, time.monotonic() - self._shipper.paused_until) < patience
 
     def work(self, *, last: bool) -> float | None:
         if self._opening is None:

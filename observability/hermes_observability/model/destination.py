@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -51,6 +52,8 @@ class Destination:
     batch_bytes = 2_500_000
     #: Raised as a long `send` or `flush` gets on, so that `ship` keeps waiting for it.
     progress = 0
+    #: Until when, by `time.monotonic`, a `send` pauses on purpose. The backend's answer is not overdue before that.
+    paused_until = -math.inf
 
     def send(self, spans: Sequence[Span]) -> Result:
         """Make one attempt, with no retry. The spans are finished and already cut to this destination's view."""

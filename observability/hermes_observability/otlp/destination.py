@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 
 from hermes_observability.model.destination import Destination, Result
@@ -29,8 +30,9 @@ class OtlpDestination(Destination):
             payload = encode(spans, self._mapping, self._resource)
         except UNENCODABLE as error:
             return unencodable(error)
-        if self._phoenix and self._teach_prices:
-            self._phoenix.add_prices(spans)
+        if self._phoenix and self._teach_prices and (pause := self._phoenix.add_prices(spans)):
+            self.paused_until = time.monotonic() + pause
+            time.sleep(pause)
         return self._transport.send("traces", payload)
 
     def trace_link(self) -> str | None:

@@ -86,11 +86,11 @@ class Phoenix:
         is_phoenix = reply.status == 200 and re.fullmatch(rb"\d+\.\d+\S*", reply.body)
         return f"{self._url}/redirects/traces/{{trace_id}}" if is_phoenix else ""
 
-    def add_prices(self, spans: Sequence[Span]) -> None:
-        """Returns once Phoenix would work out these calls' costs as we did, or has refused."""
+    def add_prices(self, spans: Sequence[Span]) -> float:
+        """The seconds until Phoenix would work out these calls' costs as we did, unless it has refused the prices."""
         calls = sorted((span for span in spans if _prices(span)), key=lambda span: span.start_ns)
         if not calls or time.monotonic() - self._refused_at < _ASK_AGAIN_SECONDS:
-            return
+            return 0
         try:
             if time.monotonic() - self._listed_at > _ASK_AGAIN_SECONDS:
                 self._entries = [_Entry.of(edge["node"]) for edge in self._ask(_LIST)["generativeModels"]["edges"]]
@@ -103,8 +103,8 @@ class Phoenix:
             self._refused_at = time.monotonic()
             log.warning("%s took no prices, so Phoenix may show wrong costs. Its key must allow writing.", self._url)
         newest = max((entry.created for entry in self._entries if entry.ours), default=0)
-        if 0 < (left := newest + RELOAD_SECONDS - time.time()) <= 2 * RELOAD_SECONDS:
-            time.sleep(min(left, RELOAD_SECONDS))
+        left = newest + RELOAD_SECONDS - time.time()
+        return min(left, RELOAD_SECONDS) if 0 < left <= 2 * RELOAD_SECONDS else 0
 
     def close(self) -> None:
         self._client.close()
