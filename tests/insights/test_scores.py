@@ -22,7 +22,8 @@ def test_a_score_hangs_under_its_turn_and_changes_nothing_in_it(journal, trace):
     first, second = scores(journal)
     assert (first.parent_id, first.trace_id, first.session_id) == (turn.root_id, turn.trace_id, turn.session_id)
     assert [(s.number(attr.SCORE_VALUE), s.content) for s in (first, second)] == [(0, {"input": "wrong file"}), (1, {})]
-    assert (find_turn(journal, "last"), trace("explain")) == (replace(turn, score=1), explained)
+    assert find_turn(journal, "last") == replace(turn, score=1)
+    assert trace("explain") == explained.replace("(ok)", "(ok, scored good)")
 
 
 def test_a_secret_in_a_comment_is_masked(home, journal, trace):

@@ -83,7 +83,7 @@ def use_the_tab(page, url):
     tab.get_by_label("Search").fill("the task")
     tab.get_by_label("Search").press("Enter")
     expect(page).to_have_url(f"{url}/traces#/turns?q=the+task")
-    tab.get_by_text("Please do the task.").click()
+    tab.get_by_role("link", name="Please do the task.").click()
     tab.get_by_role("treeitem").filter(has_text="terminal").click()
     expect(tab.locator(".detail")).to_contain_text("echo hello")
     page.reload()
