@@ -50,11 +50,11 @@ def dollars(exchange, hour=False):
 
 
 class Work:
-    """One `hermes -z` turn with the toolsets of config.yaml, and what the model counted for it."""
+    """One `hermes chat -q` turn with the toolsets of config.yaml, and what the model counted for it."""
 
     def __init__(self, box):
         first = len(box.model.exchanges)
-        done = box.run("-z", TASK)
+        done = box.run("chat", "--query", TASK, "--quiet")  # under `-z`, Hermes 0.19 does not wait for MCP servers
         assert done.returncode == 0, done.stderr
         self.exchanges = box.model.exchanges[first:]
         self.calls = [exchange for exchange in self.exchanges if exchange.route == TASK]
@@ -83,7 +83,7 @@ def prompt_proofs(tokenize=word_pieces, by="config"):
         box.configure({"tools": {"tool_search": {"enabled": "off"}}})
         before = Work(box)
         for kind, words in (
-            # First, since under `-z` Hermes 0.22 offers skill_manage only while there is an MCP server.
+            # First, since a one-shot run of Hermes 0.22 offers skill_manage only while there is an MCP server.
             ("unused_toolsets", ""),
             ("unused_mcp_server", ""),
             ("large_results", "terminal"),

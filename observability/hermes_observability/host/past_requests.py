@@ -20,7 +20,8 @@ from hermes_cli.config import load_config
 from hermes_cli.tools_config import _get_platform_tools
 from model_tools import get_tool_definitions
 config = load_config()
-lists = {name: sorted(_get_platform_tools(config, name)) for name in sys.argv[1:]}
+never = {"cron": {"cronjob", "messaging", "clarify"}}  # the scheduler takes these from every job
+lists = {name: sorted(set(_get_platform_tools(config, name)) - never.get(name, set())) for name in sys.argv[1:]}
 print("\\n" + json.dumps({name: get_tool_definitions(toolsets, quiet_mode=True) for name, toolsets in lists.items()}))
 """
 _SYSTEM_PROMPTS = (
@@ -48,5 +49,7 @@ def offered_tools(home: Path, platforms: tuple[str, ...]) -> dict[str, list[Json
 
 @lru_cache(maxsize=8)
 def _ask(home: Path, platforms: tuple[str, ...], _config: bytes) -> dict[str, list[Json]]:
-    done = run_python(home, {**os.environ, "HERMES_DISABLE_LAZY_INSTALLS": "1"}, "-c", _ASK, *platforms)
+    # As in a chat or a gateway: only there does Hermes offer `cronjob`, its largest definition.
+    env = {**os.environ, "HERMES_DISABLE_LAZY_INSTALLS": "1", "HERMES_INTERACTIVE": "1"}
+    done = run_python(home, env, "-c", _ASK, *platforms)
     return dict(json.loads(done.stdout.splitlines()[-1]))
