@@ -15,7 +15,8 @@ from pathlib import Path
 from install_tools import ROOT, TOOLS, UV, run
 from packaging.requirements import Requirement
 
-EXTRAS = ("acp", "anthropic", "mcp", "telegram")
+EXTRAS = ("acp", "anthropic", "mcp")
+TELEGRAM = "python-telegram-bot"  # the name of its extra differs between versions
 # Runs in VENV. Hermes's distribution is found by what it provides, so that a fork under another name works too.
 DESCRIBE = """
 import json, sysconfig
@@ -38,7 +39,8 @@ def prepare(python: Path, hermes: dict) -> Path:
     versions = {name: version for name, version in hermes["versions"].items() if name != "hermes-observability"}
     needs = [need for need in map(Requirement, hermes["requires"]) if need.name not in versions]
     optional = [need for need in needs if "extra" in str(need.marker)]
-    extras = [f"{n.name}{n.specifier}" for n in optional if any(n.marker.evaluate({"extra": e}) for e in EXTRAS)]
+    wanted = [n for n in optional if n.name == TELEGRAM or any(n.marker.evaluate({"extra": e}) for e in EXTRAS)]
+    extras = [f"{need.name}{need.specifier}" for need in wanted]
     # A package that both environments hold has the version that Hermes came with.
     pins = folder / "constraints.txt"
     pins.write_text("".join(f"{name}=={version}\n" for name, version in versions.items()), encoding="utf-8")
