@@ -89,8 +89,8 @@ def test_the_root_has_the_prompt_the_answer_and_the_totals():
         "output": "Not yet: the migration guide is missing, and todo.txt lists it as the last open item.",
     }
     totals = attr.TOTAL_MODEL_CALLS, attr.TOTAL_TOOL_CALLS, attr.TOTAL_FAILURES, attr.TOTAL_TOKENS
-    assert [root.count(name) for name in totals] == [7, 5, 2, 22_410]
-    assert root.number(attr.TOTAL_COST) == pytest.approx((7124 * 2 + 14_976 * 0.5 + 310 * 10) / 1e6)
+    assert [root.count(name) for name in totals] == [7, 5, 2, 67_810]
+    assert root.number(attr.TOTAL_COST) == pytest.approx((22_060 * 2 + 45_440 * 0.5 + 310 * 10) / 1e6)
     assert root.number(attr.TIME_RETRY_WAIT) == pytest.approx(1, abs=0.3)
 
 

@@ -98,7 +98,7 @@ def test_a_model_call_shows_what_is_new_and_the_rest_on_request(page, real):
     page.get_by_role("treeitem").last.click()
     detail = page.locator(".detail")
     expect(detail).to_contain_text("2 of 9 messages")
-    expect(detail.locator(".usage")).to_contain_text("5,040")
+    expect(detail.locator(".usage")).to_contain_text("12,840")
     expect(detail).not_to_contain_text(PROMPT)
     detail.get_by_text("Show 7 earlier messages").click()
     expect(detail.locator("[data-role=user]")).to_contain_text(PROMPT)
