@@ -125,7 +125,6 @@ def with_skill(box, *extra):
 def with_mcp_server(box):
     server = {"command": str(box.venv / "bin" / "python"), "args": [str(PLUGINS / "mcp_server.py")]}
     box.configure({"mcp_servers": {"city-weather": server}, "mcp_discovery_timeout": 120})
-    box.configure({"mcp_single_query_discovery_timeout": 120})
     return drivers.query(box)
 
 
