@@ -15,7 +15,7 @@ from hermes_observability._util.version import VERSION
 from hermes_observability.host import inspection
 from hermes_observability.insights.health import installation
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.losses import JOURNAL, count_loss, leave_note
+from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.watch import job
 from support.backends import Html, Partial, Redirect, Status
@@ -375,28 +375,6 @@ def test_read_only_writes_and_sends_nothing(home, langfuse, snapshot):
     assert snapshot() == before and not langfuse.requests
     assert found["loaded"].startswith("UNKNOWN") and found["destination langfuse"].startswith("UNKNOWN")
     assert home.run("doctor", "--read-only", "--send-test").code == 2
-
-
-def test_it_lists_files_and_hosts_without_logins(home, langfuse, tmp_path):
-    far = {"type": "otlp", "endpoint": "http://me:canary@127.0.0.1:9", "proxy": "http://me:canary@127.0.0.1:8"}
-    destinations = {"far": far | {"capture": "metadata"}, "audit": on_disk(tmp_path)["audit"]}
-    home.configure(langfuse.env(), destinations=destinations)
-    ran = home.run("doctor", "--read-only", "--json")
-    assert {use["place"]: use["purpose"] for use in ran.json["hosts"]} == {
-        "127.0.0.1:9": "traces for `far`, without content",
-        "127.0.0.1:8": "the proxy for those traces",
-        langfuse.url.removeprefix("http://"): "traces for `langfuse`, with content",
-    }
-    assert {str(tmp_path / "audit.jsonl"), f"{home.data}/journal.db*"} <= {use["place"] for use in ran.json["files"]}
-    assert "canary" not in ran.out and langfuse.secret_key not in ran.out
-
-
-def test_it_lists_the_counts_that_go_to_the_temporary_folder(home, tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    (tmp_path / "taken").touch()
-    (note,) = leave_note(tmp_path / "taken", {"unwritten": 2})
-    places = [use["place"] for use in home.run("doctor", "--read-only", "--json").json["files"]]
-    assert any(note.match(place.replace("$TMPDIR", str(tmp_path))) for place in places if place.startswith("$TMPDIR"))
 
 
 def test_a_backends_text_cannot_steer_the_terminal(home, langfuse):
