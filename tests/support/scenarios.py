@@ -241,8 +241,8 @@ SCENARIOS = {
     "mcp_tool": Scenario(
         {TASK: [call("mcp__city_weather__get_forecast", city="Oslo"), DONE]},
         with_mcp_server,
-        config=toolsets("file", "city-weather"),
-        unless=TOOL_BRIDGE,
+        # From Hermes 0.20, an MCP tool can be called by its own name only with the search for tools off.
+        config=toolsets("file", "city-weather") | {"tools": {"tool_search": {"enabled": "off"}}},
     ),
     "mcp_bridged": Scenario(
         {TASK: [call("tool_call", calls=FORECASTS[:1]), call("tool_call", calls=FORECASTS), DONE]},
