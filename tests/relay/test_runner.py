@@ -60,6 +60,28 @@ def test_a_broken_relay_is_reported_and_prints_nothing(install, capfd, source, v
     assert (error.value.result.verdict, tuple(capfd.readouterr())) == (verdict, ("", ""))
 
 
+LATE_EVENT = """
+import os, threading, types
+
+class subscribers:
+    def register(name, take):
+        def rewind_then_deliver(*arguments, rewind=os.lseek):
+            rewind(*arguments)
+            late = threading.Thread(target=take, args=[types.SimpleNamespace(name="late", to_json=lambda: "{}")])
+            late.start()
+            late.join(0.2)
+
+        os.lseek = rewind_then_deliver
+        raise RuntimeError("the reason")
+"""
+
+
+def test_an_event_that_relay_delivers_after_a_failure_does_not_replace_the_reason(install):
+    install("0.12.0", LATE_EVENT)
+    with pytest.raises(Failed, match="RuntimeError: the reason"):
+        Relay().replay({"format": "atof"}, [])
+
+
 def test_a_relay_that_hangs_is_stopped(install):
     install("0.12.0", "import time; time.sleep(600)")
     before = psutil.Process().children()

@@ -156,11 +156,14 @@ def _follow(parent: int) -> None:
 
 
 def main(site: str, parent: str, seconds: str) -> None:
+    writing = threading.RLock()  # Relay delivers events on a thread of its own
+
     def write(line: str = "") -> None:
         faulthandler.dump_traceback_later(float(seconds), exit=True)  # fires even while Relay holds the GIL
         rest = memoryview(f"{line}\n".encode())
-        while rest:
-            rest = rest[os.write(answer, rest) :]
+        with writing:
+            while rest:
+                rest = rest[os.write(answer, rest) :]
 
     if os.name == "posix":
         threading.Thread(target=_follow, args=(int(parent),), daemon=True).start()
@@ -181,6 +184,7 @@ def main(site: str, parent: str, seconds: str) -> None:
         status = ["disk", str(error.strerror)]
     except Exception as error:
         status = ["relay", f"{type(error).__name__}: {error}"]
+    writing.acquire()  # for good, as Relay may still have events to deliver
     os.ftruncate(answer, 0)
     os.lseek(answer, 0, os.SEEK_SET)
     write(json.dumps(status))
