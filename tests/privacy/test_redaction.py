@@ -182,6 +182,8 @@ def test_only_the_secret_goes(text, expected, times):
         "pip install sk-learn-extra-for-python3 task-management-dashboard-2024",
         "http://localhost:8080/users/@ann and ssh://git@host:22/x",
         "PWD=/home/ann/work",
+        "run vault login first, or vault login -method=userpass username=ann1; net user ann * /add",
+        'gh secret set KEY --body "$KEY"; gh pr create --body hello123; gh variable set A -b hello123',
         "PASSWORD_MIN_LENGTH=12 TOKEN_URL=https://a.test/v2/token SECRET_NAME=prod/db-2024a API_KEY_ID=a1b2c3d4e5f6",
         'fields = ("password", "username"); get("api_key", "base_url"); first("A_API_KEY", "B_API_KEY")',
         'token or "none given"; key_pat = r"[a-z0-9]{8}"; ${DB_PASSWORD:?missing} ${API_KEY:-}',

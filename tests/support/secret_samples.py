@@ -92,6 +92,13 @@ SAMPLES = {
         "az keyvault secret set --vault-name shop --name db-password --value §",
         "az login --service-principal -u app -p § --tenant t",
         "gh secret set DEPLOY_TOKEN --body §",
+        "gh secret set PROD_DB --repo shop/app --body '§'",
+        "gh secret set PROD_DB -b §",
+        "vault login §",
+        "vault login -no-print token=§",
+        "net user ann § /add",
+        "rabbitmqctl add_user app §",
+        "snmp-server community § RO",
         "npm config set //registry.example.test/:_authToken §",
         "set -gx API_TOKEN §",
         'dsn := "app:§@tcp(db:3306)/shop"',
@@ -174,14 +181,8 @@ SAMPLES = {
         "ARG NPM_TOKEN=§",
     ],
 }
-#: Only their position in a rare command tells these from ordinary words.
-MISSED = [
-    "snmp-server community § RO",
-    "enable secret §",
-    "vault login §",
-    "net user ann § /add",
-    "rabbitmqctl add_user app §",
-]
+#: Nothing tells it from ordinary words, such as `enable secret scanning`.
+MISSED = ["enable secret §"]
 
 
 def forms(text):

@@ -29,7 +29,8 @@ _FLAGS = {
     "a": [(r"https?|xh", rf" {QUOTE}?{_USER}:"), (r"(?:redis|valkey)-cli", " ")],
     "u": [(r"lftp", rf" {QUOTE}?{_USER},")],
     "U": [(r"smbclient|rpcclient", rf" {QUOTE}?{_USER}%")],
-    "b": [(r"curl", " "), (r"htpasswd", rf"[a-zA-Z]{{0,3}} (?:\S{{1,200}} )?{_USER} (?=[^\s|>&])")],
+    "b": [(r"curl", " "), (r"htpasswd", rf"[a-zA-Z]{{0,3}} (?:\S{{1,200}} )?{_USER} (?=[^\s|>&])"), ("gh secret", " ")],
+    "-body": [("gh secret", "[ =]")],
     "-cookie": [(r"curl", "[ =]")],
 }
 _FLAG = re.compile(rf"-(?<= -)(?:[cBn]{{1,2}}(?=b)|k(?=S))?(S|{'|'.join(_FLAGS)})".encode())
@@ -48,6 +49,10 @@ _LEADS = {
     b"mysqli": rf"mysqli(?:_connect)?\([^,()]{{1,80}}+, ?{_USER_AND_COMMA}",
     b"getconnection(": rf"getConnection\([^,()]{{1,200}}+, ?{_USER_AND_COMMA}",
     b"sqlplus ": r"sqlplus (?:-\w )?\w{1,60}+/",
+    b"vault login ": r"vault login (?:-\S{1,60}+ ){0,4}+(?:token=)?+(?![^\s=]{0,40}+=)(?=\S{0,40}?[\d.]\w)",
+    b"rabbitmqctl ": rf"rabbitmqctl (?:add_user|change_password) {_USER} ",
+    b"net user ": rf"net user {_USER} (?=[^\s/*]\S{{0,120}}+ /)",
+    b"snmp-server ": r"snmp-server community ",
     b":5432:": r":5432:[\w*-]{1,63}+:[\w*-]{1,63}+:",  # .pgpass
 }
 # Addresses with no `://`: a word to search for, and a pattern for the text before it, with the password as its group.
