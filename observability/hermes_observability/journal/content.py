@@ -27,7 +27,7 @@ _SESSIONS_KEPT = 5000
 _RUNNING_KEPT = 48
 _KEYS_KEPT = 10_000
 _READ_CACHE_BYTES = 6_000_000
-_SMALL_READ_CACHE_BYTES = 1_500_000
+_SMALL_READ_CACHE_BYTES = 500_000
 _REQUESTS_CACHED = 16  # between those two sizes, the cache has room for so many of the largest request
 
 #: What reading raises where the stored content is damaged.

@@ -28,7 +28,7 @@ class JsonCache(Generic[T]):
     An entry keeps its object alive, so that its id cannot pass to another.
     """
 
-    def __init__(self, shape: Callable[[T], Json], max_chars: int = 1_000_000) -> None:
+    def __init__(self, shape: Callable[[T], Json], max_chars: int = 500_000) -> None:
         self._shape = shape
         self._max_chars = max_chars
         self._entries: dict[int, tuple[T, str]] = {}
