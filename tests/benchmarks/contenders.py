@@ -81,6 +81,7 @@ IDLE = Contender("do-nothing plugin", "idle", folder=Path(__file__).parent / "id
 OURS = Contender(PLUGIN_NAME, PLUGIN_NAME, langfuse_variables, 21)
 OURS_BY_HOOK = replace(OURS, title="the same, with `requests: hook`", requests="hook")
 OURS_NEW = replace(OURS, title="the same, with `history: new`", history="new")
+OURS_LOCAL = replace(OURS, title="the same, with no destination", variables=None, spans=0)
 OURS_UNTHREADED = replace(OURS, title="the same, with `hook_callback_timeout: 0`", hook_threads=False)
 PEERS = (
     Contender("bundled langfuse", _BUNDLED_LANGFUSE, langfuse_variables, 21),

@@ -5,7 +5,7 @@ from argparse import Namespace
 from statistics import median
 
 from benchmarks import recording, turns
-from benchmarks.contenders import IDLE, NONE, OURS, OURS_NEW, OURS_UNTHREADED, running
+from benchmarks.contenders import IDLE, NONE, OURS, OURS_LOCAL, OURS_NEW, OURS_UNTHREADED, running
 from benchmarks.report import number, percentile, table
 
 _IDLE_SECONDS = 60
@@ -19,10 +19,11 @@ def summary(options):
         for agent in bare, ours:
             agent.run()
         resting = time.monotonic()
-        fast = turns.race([NONE, IDLE, OURS, OURS_NEW, *options.others], options, options.turns)
+        contenders = [NONE, IDLE, OURS, OURS_NEW, OURS_LOCAL, *options.others]
+        fast = turns.race(contenders, options, options.turns)
         time.sleep(max(0, resting + _LATE_WORK_SECONDS - time.monotonic()))
         before, began = _added_cpu(ours, bare), time.monotonic()
-        slow = turns.race([NONE, IDLE, OURS, *options.others], once, max(1, options.turns // 7), call_seconds=1.2)
+        slow = turns.race(contenders, once, max(1, options.turns // 7), call_seconds=1.2)
         time.sleep(max(0, began + _IDLE_SECONDS - time.monotonic()))
         idle = (_added_cpu(ours, bare) - before) / (time.monotonic() - began) * 60
     _plugins(fast, slow)

@@ -16,9 +16,9 @@ from hermes_observability.insights.findings import Evidence, Field, Finding, fin
 from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.fields import Recorded
+from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.prompt_use import previous_call
 from hermes_observability.journal.queries import SpanReader, Turn
-from hermes_observability.journal.recovery import abandoned_turns
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Span
 

@@ -14,8 +14,8 @@ from hermes_observability.host.home import command_home
 from hermes_observability.host.state import first_session
 from hermes_observability.host.timezone import home_calendar
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.queries import TurnFilter, session_of
-from hermes_observability.journal.recovery import abandoned_turns
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.model.spans import SCORES, Outcome
 

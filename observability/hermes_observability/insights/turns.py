@@ -14,8 +14,8 @@ from hermes_observability.insights.cost_text import price
 from hermes_observability.insights.costs import Spend, spend_by_turn
 from hermes_observability.insights.filters import home_of
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.queries import TurnRow
-from hermes_observability.journal.recovery import abandoned_turns
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.model.cron_prompt import job_prompt
 from hermes_observability.model.spans import score_word

@@ -69,6 +69,15 @@ def alive(directory: Path, process: str) -> bool:
         lock.close()
 
 
+def abandoned_turns(journal: Journal) -> list[tuple[str, str]]:
+    """The root id and the dead owner of each turn that has spans to close."""
+    query = "SELECT DISTINCT root_id, owner FROM spans CROSS JOIN turns ON turns.id = turn WHERE owner IS NOT NULL"
+    with journal.read() as connection:
+        rows: list[tuple[str, str]] = connection.execute(query).fetchall()
+        dead = {owner for owner in {owner for _, owner in rows} if not alive(journal.directory, owner)}
+    return [(root_id, owner) for root_id, owner in rows if owner in dead]
+
+
 def recent_processes(journal: Journal, limit: int = 20) -> list[Process]:
     query = "SELECT id, host, pid, started_ns, seen_ns, details FROM processes ORDER BY seen_ns DESC LIMIT ?"
     with journal.read() as connection:

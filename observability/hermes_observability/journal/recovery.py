@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import JOURNAL, count_loss
-from hermes_observability.journal.processes import alive
+from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
@@ -13,15 +13,6 @@ from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import Kind, Outcome, Span
 
 _REASON = "process_died"
-
-
-def abandoned_turns(journal: Journal) -> list[tuple[str, str]]:
-    """The root id and the dead owner of each turn that has spans to close."""
-    query = "SELECT DISTINCT root_id, owner FROM spans CROSS JOIN turns ON turns.id = turn WHERE owner IS NOT NULL"
-    with journal.read() as connection:
-        rows: list[tuple[str, str]] = connection.execute(query).fetchall()
-        dead = {owner for owner in {owner for _, owner in rows} if not alive(journal.directory, owner)}
-    return [(root_id, owner) for root_id, owner in rows if owner in dead]
 
 
 def recover(journal: Journal) -> int:

@@ -28,8 +28,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import turn_count
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.losses import noted_losses, recording_losses
-from hermes_observability.journal.processes import recent_processes
-from hermes_observability.journal.recovery import abandoned_turns
+from hermes_observability.journal.processes import abandoned_turns, recent_processes
 from hermes_observability.model.problems import Problem
 
 #: A backend gets five minutes to come back, and what a short run left behind gets an hour to go with the next.
