@@ -25,6 +25,7 @@ _OWN = {
     "locks/*": "empty lock files",
     "lost.*": "counts of what was dropped while the journal could not be written",
     "destinations/*": "what a destination keeps between runs",
+    "prices/*": "the price list, in a form that is quick to read",
     KEY_FILE: "the key under which user ids are hashed",
     STATE_FILE: "what the watch has reported",
 }

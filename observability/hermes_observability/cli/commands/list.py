@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if not turns:
         remark(hint)
     elif len(found) > len(turns):
-        remark(f"These are the {_FIRST.get(args.sort, args.sort)} {len(turns):,}. For more, raise --limit.")
+        remark(f"The {_FIRST.get(args.sort, args.sort)} come first. For more than {len(turns):,}, raise --limit.")
     return 0
 
 
