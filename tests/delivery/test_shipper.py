@@ -8,8 +8,11 @@ from dataclasses import replace
 
 import pytest
 
+from hermes_observability._util.guard import log
 from hermes_observability.delivery.shipper import Step, Timing
+from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
+from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
@@ -159,6 +162,19 @@ def test_a_destination_whose_flush_fails_is_failing_until_one_works(tmp_path, ca
         line.new_shipper().flush()
         line.shipper.flush()  # nothing is owed, or it would find no result
         assert (line.books.failing_since_ns, len(caplog.records)) == (None, 2)
+
+
+def test_a_failure_is_logged_before_exit_can_see_it_and_stop_waiting(tmp_path, monkeypatch):
+    class Down(Memory):
+        def send(self, spans):
+            return DOWN
+
+    with closing(Line(tmp_path, Down().spec())) as line, Journal(line.journal.directory, read_only=True) as other:
+        seen = []
+        monkeypatch.setattr(log, "warning", lambda *_: seen.append(Outbox(other, line.id).state().failing))
+        line.record(many_spans(1))
+        line.shipper.step()
+        assert (seen, Outbox(other, line.id).state().failing) == ([False], True)
 
 
 def test_a_shipper_never_takes_another_destinations_outbox_in_a_new_journal(line, memory):

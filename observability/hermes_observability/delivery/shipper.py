@@ -277,10 +277,10 @@ class Shipper:
         return Step.FAILING
 
     def _note_failing(self, result: Result, hold: float | None = None) -> None:
-        if self.outbox.note_failing(result, hold):
-            log.warning(
-                "Traces do not reach %s, and are kept until they do. %s %s", self.spec.name, result.cause, result.fix
-            )
+        with self.outbox.journal.write():  # exit stops waiting for us as soon as this is committed
+            if self.outbox.note_failing(result, hold):
+                words = "Traces do not reach %s, and are kept until they do. %s %s"
+                log.warning(words, self.spec.name, result.cause, result.fix)
 
 
 def _safely(attempt: Callable[[], Result]) -> Result:

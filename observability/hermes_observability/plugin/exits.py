@@ -11,6 +11,9 @@ import sys
 from collections.abc import Callable
 from types import FrameType
 
+from hermes_observability._util.guard import warning_directly
+from hermes_observability.host.logs import queued_file_handlers
+
 
 class ExitWatch:
     def __init__(self, on_exit: Callable[[], None]) -> None:
@@ -26,10 +29,14 @@ class ExitWatch:
     def _closed(self, exiting: bool) -> None:
         self.armed = False
         if exiting:
-            self._on_exit()
+            self._exit()
 
     def _at_exit(self) -> None:
         if not self.armed:
+            self._exit()
+
+    def _exit(self) -> None:
+        with warning_directly(queued_file_handlers()):  # Hermes's log thread has stopped, or will not be waited for
             self._on_exit()
 
 
