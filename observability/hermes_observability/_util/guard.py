@@ -6,22 +6,32 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_direct: list[logging.Handler] = []
+_chosen_handlers: list[logging.Handler] = []
 
 
 class _Log(logging.LoggerAdapter[logging.Logger]):
-    """`hermes -z` turns all logging off to keep its output clean. Our warnings still go to its log files."""
+    """A logger whose warnings reach Hermes's log files even where ordinary logging would lose them."""
 
     def log(self, level: int, msg: object, *args: object, **options: Any) -> None:
-        if level < logging.WARNING or not (_direct or level <= logging.root.manager.disable):
+        if not (handlers := _direct_handlers(level)):
             super().log(level, msg, *args, **options)
             return
         failure = sys.exc_info() if options.get("exc_info") else None
         record = logging.LogRecord(self.logger.name, level, "", 0, msg, args, failure)
         record.session_tag = ""  # Hermes's format has it
-        for handler in tuple(_direct or logging.root.handlers):
-            if _direct or isinstance(handler, logging.FileHandler) or hasattr(handler, "queue"):
-                handler.handle(record)
+        for handler in handlers:
+            handler.handle(record)
+
+
+def _direct_handlers(level: int) -> list[logging.Handler]:
+    """The handlers that get a record of that level past the loggers, if any."""
+    if level < logging.WARNING:
+        return []
+    if chosen := _chosen_handlers.copy():
+        return chosen
+    if level <= logging.root.manager.disable:  # `hermes -z` turns all logging off to keep its output clean
+        return [h for h in logging.root.handlers if isinstance(h, logging.FileHandler) or hasattr(h, "queue")]
+    return []
 
 
 log = _Log(logging.getLogger("hermes_observability"))
@@ -29,13 +39,13 @@ _internal = _Log(logging.getLogger("hermes_observability.internal"))
 
 
 @contextmanager
-def warning_directly(handlers: Iterable[logging.Handler]) -> Iterator[None]:
+def log_warnings_to(handlers: Iterable[logging.Handler]) -> Iterator[None]:
     """Meanwhile our warnings go straight to these handlers, if there are any, and not through a queue."""
-    _direct[:] = handlers
+    _chosen_handlers[:] = handlers
     try:
         yield
     finally:
-        _direct.clear()
+        _chosen_handlers.clear()
 
 
 def report(doing: str) -> None:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from types import FrameType
 
-from hermes_observability._util.guard import warning_directly
+from hermes_observability._util.guard import log_warnings_to
 from hermes_observability.host.logs import queued_file_handlers
 
 
@@ -36,7 +36,7 @@ class ExitWatch:
             self._exit()
 
     def _exit(self) -> None:
-        with warning_directly(queued_file_handlers()):  # Hermes's log thread has stopped, or will not be waited for
+        with log_warnings_to(queued_file_handlers()):  # Hermes's log thread has stopped, or will not be waited for
             self._on_exit()
 
 
