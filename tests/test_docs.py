@@ -10,7 +10,7 @@ import yaml
 
 from hermes_observability.cli import main as cli
 from hermes_observability.config.profile import load_profile
-from hermes_observability.host.home import plugin_entry
+from hermes_observability.hermes.home import plugin_entry
 from support.environments import ROOT
 from support.replay import configure
 

@@ -7,7 +7,7 @@ import shlex
 import pytest
 import yaml
 
-from hermes_observability.host.home import plugin_entry
+from hermes_observability.hermes.home import plugin_entry
 from hermes_observability.model.spans import Outcome, Usage
 from support.conversations import TOOLS, conversation, cron, definition
 from support.environments import ROOT

@@ -23,17 +23,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
-from hermes_observability.host.home import command_home
-from hermes_observability.host.profiles import profile_homes
-from hermes_observability.host.timezone import home_calendar
-from hermes_observability.insights.compare import Comparison, compare
-from hermes_observability.insights.costs import Costs, Spend, costs, merged, parse_group
-from hermes_observability.insights.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
-from hermes_observability.insights.period import with_default_period
-from hermes_observability.insights.search import Hit, checked_terms, search
-from hermes_observability.insights.sessions import Session, read_session
-from hermes_observability.insights.traces import Trace, read_trace
-from hermes_observability.insights.turns import Turn, read_turns
+from hermes_observability.hermes.home import command_home
+from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import (
@@ -51,19 +43,27 @@ from hermes_observability.journal.shared_turns import hide_shared_turns
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
-from hermes_observability.recording.failed_runs import record_failed_runs_of
+from hermes_observability.reports.compare import Comparison, compare
+from hermes_observability.reports.costs import Costs, Spend, costs, merged, parse_group
+from hermes_observability.reports.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
+from hermes_observability.reports.period import with_default_period
+from hermes_observability.reports.search import Hit, checked_terms, search
+from hermes_observability.reports.sessions import Session, read_session
+from hermes_observability.reports.traces import Trace, read_trace
+from hermes_observability.reports.turns import Turn, read_turns
+from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
 
 if TYPE_CHECKING:
     from hermes_observability.config.custom_types import CustomDestination
     from hermes_observability.config.settings import DestinationOptions
-    from hermes_observability.host.span_processor import HermesSpanProcessor
+    from hermes_observability.health.summary import Health
+    from hermes_observability.hermes.span_processor import HermesSpanProcessor
     from hermes_observability.importing.importer import Imported
-    from hermes_observability.insights.context.report import Context
-    from hermes_observability.insights.diff import Diff
-    from hermes_observability.insights.errors import ErrorGroup
-    from hermes_observability.insights.explain import Explanation
-    from hermes_observability.insights.health.summary import Health
-    from hermes_observability.insights.tail import Step
+    from hermes_observability.reports.context.report import Context
+    from hermes_observability.reports.diff import Diff
+    from hermes_observability.reports.errors import ErrorGroup
+    from hermes_observability.reports.explain import Explanation
+    from hermes_observability.reports.tail import Step
 
 __all__ = [
     "DELIVERED",
@@ -95,7 +95,7 @@ _T = TypeVar("_T")
 _LAZY = {
     "CustomDestination": "config.custom_types",
     "DestinationOptions": "config.settings",
-    "HermesSpanProcessor": "host.span_processor",
+    "HermesSpanProcessor": "hermes.span_processor",
 }
 
 if not TYPE_CHECKING:
@@ -187,7 +187,7 @@ class JournalReader:
 
     def tail(self, **filters: Unpack[Filters]) -> Iterator[Step]:
         """The steps of the turns that pass the filters, as they happen from now on, or from `since`. It never ends."""
-        from hermes_observability.insights.tail import Tail, follow
+        from hermes_observability.reports.tail import Tail, follow
 
         where = parse_filters(filters, self.home)
         return follow([Tail(journal, where) for journal in self._journals.values()])
@@ -234,7 +234,7 @@ class JournalReader:
 
     def explain(self, id: str = "last") -> Explanation:
         """Why a turn was slow, costly or wrong."""
-        from hermes_observability.insights.explain import explain_turn
+        from hermes_observability.reports.explain import explain_turn
 
         with self.locate(id) as (journal, row):
             return explain_turn(journal, row)
@@ -252,7 +252,7 @@ class JournalReader:
         Without a time or a session it covers the last 7 days. Of many turns it reads a sample, unless `read_all`.
         `progress` is called with the turns read so far and the number to read.
         """
-        from hermes_observability.insights.context import reading, report
+        from hermes_observability.reports.context import reading, report
 
         if turn is not None:
             if any(value is not None for value in filters.values()):
@@ -267,7 +267,7 @@ class JournalReader:
 
     def errors(self, **filters: Unpack[Filters]) -> list[ErrorGroup]:
         """Failures grouped by kind, the most frequent first. Without a time or a session it covers the last 7 days."""
-        from hermes_observability.insights.errors import error_groups, read_failures
+        from hermes_observability.reports.errors import error_groups, read_failures
 
         period = with_default_period(filters, self.home)
         found = self.each(read_failures, period).values()
@@ -275,7 +275,7 @@ class JournalReader:
 
     def diff(self, a: str, b: str | None = None) -> Diff:
         """How turn `b` differs from turn `a`. With one id, how that cron run differs from its job's last good run."""
-        from hermes_observability.insights.diff import Side, compare, last_good_run
+        from hermes_observability.reports.diff import Side, compare, last_good_run
 
         with self.locate(a) as (journal, row):
             first = Side(journal, row)
@@ -287,7 +287,7 @@ class JournalReader:
     def health(self) -> Health:
         """Whether recording and delivery work in this home, as `hermes trace status` says."""
         from hermes_observability.config.profile import load_profile
-        from hermes_observability.insights.health.summary import read_health
+        from hermes_observability.health.summary import read_health
 
         return read_health(load_profile(self.home))
 

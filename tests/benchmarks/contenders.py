@@ -12,7 +12,7 @@ import yaml
 from hermes_observability.demo.home import PLUGIN_NAME
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.demo.turn import PRICES
-from hermes_observability.host.hooks import HOOKS
+from hermes_observability.hermes.hooks import HOOKS
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import delivery_stats

@@ -12,7 +12,7 @@ from functools import partial
 from benchmarks.report import require, table
 from hermes_observability.api import open_journal
 from hermes_observability.demo.script import call, say
-from hermes_observability.host.toolsets import Toolsets
+from hermes_observability.hermes.toolsets import Toolsets
 from support.advice_proofs import LOG, PROOFS
 from support.environments import ROOT
 from support.metered_model import MeteredModel

@@ -54,15 +54,15 @@ def sandbox(langfuse, *, settings=None, config=None, **options):
 
 class FileChat:
     def __init__(self, box):
-        self.box, self.inbox, self.replies = box, box.root / "inbox.jsonl", box.root / "replies.jsonl"
-        self.inbox.touch()
+        self.box, self.queue, self.replies = box, box.root / "inbox.jsonl", box.root / "replies.jsonl"
+        self.queue.touch()
         self.replies.touch()
 
     def at_once(self, **texts):
         """Each keyword is a sender, as in DOLLARS with underscores. Gives the replies by the same names."""
         ids = {who: uuid4().hex for who in texts}
         lines = [json.dumps({"id": ids[who], "text": text, **self._sender(who)}) + "\n" for who, text in texts.items()]
-        with self.inbox.open("a") as file:
+        with self.queue.open("a") as file:
             file.write("".join(lines))
         replies = {who: self.box.wait_for(lambda who=who: self._reply(ids[who]), f"a reply to {who}") for who in ids}
         time.sleep(1)  # the gateway frees a session just after its reply

@@ -8,11 +8,11 @@ import pytest
 
 from hermes_observability.cli.delivery import deliver
 from hermes_observability.config.profile import load_profile
-from hermes_observability.delivery.drain import Limits
-from hermes_observability.delivery.shipper import Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.model.spans import Kind
+from hermes_observability.worker.delivery.drain import Limits
+from hermes_observability.worker.delivery.shipper import Timing
 from support.backends import Hang, LoseReply, Reset, Status
 from support.commands import COMMAND, ago
 from support.otlp_sink import OtlpSink
@@ -84,7 +84,7 @@ def test_only_the_settling_of_earlier_doubts_is_waited_out(home, langfuse):
     home.record(sample_turn())
     langfuse.script(Reset())
     first = delivered(home, patience=3, timing=Timing(settle=600))
-    assert (first.ok, first.account.books.in_doubt) == (False, 9)
+    assert (first.ok, first.account.stats.in_doubt) == (False, 9)
     second = delivered(home, patience=3, timing=Timing(settle=8, between_questions=0.2))
     assert (second.ok, second.sent, langfuse.duplicates()) == (True, 9, {})
 
@@ -98,7 +98,7 @@ def test_gives_up_without_progress_and_says_why(home, sink):
         lock.close()
     sink.refuse()
     refused = delivered(home, patience=3)
-    assert (refused.ok, refused.account.books.waiting) == (False, 9)
+    assert (refused.ok, refused.account.stats.waiting) == (False, 9)
     assert str(sink.port) in refused.trouble
 
 

@@ -27,16 +27,16 @@ def test_the_books_balance(home, sink):
     home.record(spans)
     home.run("ship")
     home.record(many_spans(100, prefix="later", start_ns=ago(301)))
-    (books,) = home.run("status", "--json").json["destinations"]
+    (stats,) = home.run("status", "--json").json["destinations"]
     sent, waiting, left_out, lost = (
-        books["delivered"],
-        books["waiting"],
-        books["sampled_out"],
-        books["lost"]["rejected"],
+        stats["delivered"],
+        stats["waiting"],
+        stats["sampled_out"],
+        stats["lost"]["rejected"],
     )
     assert (sent, lost * 9, sent + waiting + left_out + lost) == (len(sink.spans), sent, 300)
     assert min(sent, waiting, left_out) > 0
-    assert books["lag_seconds"] >= 300
+    assert stats["lag_seconds"] >= 300
     ran = home.run("status")
     assert ran.code == 1  # for a day after the loss
     assert f"300 = {sent} delivered + {waiting} waiting + {left_out} sampled out + {lost} lost" in ran.out

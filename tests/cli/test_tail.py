@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_observability.insights.filters import parse_filters
-from hermes_observability.insights.tail import Tail
 from hermes_observability.journal.database import Journal
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Usage
+from hermes_observability.reports.filters import parse_filters
+from hermes_observability.reports.tail import Tail
 from support import drivers
 from support.commands import COMMAND, ago
 from support.delivery import opened

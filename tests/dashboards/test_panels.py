@@ -84,10 +84,10 @@ def began(journal, ago):
 
 
 def report(journal, host, profile, ago, spans, outboxes=None):
-    presence = ProcessLock(journal)
-    presence.announce(Origin(resource={"host.name": host}), {})
+    process_lock = ProcessLock(journal)
+    process_lock.announce(Origin(resource={"host.name": host}), {})
     Writer(journal).record(spans, outboxes)
-    presence.leave()
+    process_lock.leave()
     with mock.patch.object(snapshot, "time", time_ns=lambda: (NOW - ago) * 10**9):
         return snapshot.take_snapshot(journal, profile)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_observability.delivery.shipper import Step
+from hermes_observability.worker.delivery.shipper import Step
 from support.backends import Html, LoseReply, Reset, Status
 from support.delivery import FAST
 from support.langfuse_standin import OBSERVATIONS, TRACES
@@ -28,7 +28,7 @@ def test_slow_ingestion_is_waited_for_without_holding_later_spans(place, backend
     line, backend.ingestion_delay = open_line(place.spec(), PATIENT), 3600
     spans = lose_reply(backend, line) + line.record(turns(prefix="later"))
     line.run_until(lambda: asked(backend) >= 3)
-    assert (line.books.delivered, line.books.in_doubt) == (6, 6)
+    assert (line.stats.delivered, line.stats.in_doubt) == (6, 6)
     assert [request.path for request in backend.requests[:3]] == [TRACES, TRACES, OBSERVATIONS]
     backend.ingestion_delay = 0
     line.drain()
@@ -47,10 +47,10 @@ def test_while_the_look_up_fails_nothing_is_sent_twice(place, backend, open_line
     line = open_line(place.spec(), replace(FAST, settle=0))
     spans, backend.fault = lose_reply(backend, line), fault
     line.run_until(lambda: asked(backend) >= 3)
-    assert line.books.in_doubt == 6 and OBSERVATIONS in line.books.error_cause
+    assert line.stats.in_doubt == 6 and OBSERVATIONS in line.stats.error_cause
     backend.script(None)
     spans += line.record(turns(prefix="later"))
-    assert line.shipper.step(at_once=True) is Step.SENT and line.books.in_doubt == 6
+    assert line.shipper.step(at_once=True) is Step.SENT and line.stats.in_doubt == 6
     backend.fault = None
     line.drain()
     assert place.copies() == expected(place, spans)
@@ -70,9 +70,9 @@ def test_where_only_the_look_up_is_forbidden_doubt_does_not_last_for_ever(place,
     backend.script(Reset(), Status(403), None, Status(403))
     for _ in range(2):
         line.shipper.step(at_once=True)
-    assert line.books.in_doubt == 6  # so far it may be the keys
+    assert line.stats.in_doubt == 6  # so far it may be the keys
     spans += line.record(turns(prefix="later"))
     line.shipper.step(at_once=True)
-    assert line.books.in_doubt == 0
+    assert line.stats.in_doubt == 0
     line.drain()
     assert place.copies() == expected(place, spans)

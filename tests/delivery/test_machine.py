@@ -1,4 +1,4 @@
-"""Any order of recording, sending, failing, dying and pruning keeps the books true and sends nothing twice."""
+"""Any order of recording, sending, failing, dying and pruning keeps the stats true and sends nothing twice."""
 
 import shutil
 import tempfile
@@ -11,7 +11,6 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from hermes_observability.delivery.shipper import Shipper, Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind
@@ -23,6 +22,7 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Kind, Origin
+from hermes_observability.worker.delivery.shipper import Shipper, Timing
 from support.delivery import Killed, Memory, balanced, ids, noise, opened, stored
 from support.spans import make_span, model_span
 
@@ -62,13 +62,13 @@ class Backend(Memory):
 class Process:
     def __init__(self, folder, specs):
         self.journal, self.running = Journal(folder), []
-        self.presence = ProcessLock(self.journal)
-        self.presence.announce(Origin(), {})
-        self.writer, self.outboxes = Writer(self.journal, self.presence.id), bind(self.journal, specs)
+        self.process_lock = ProcessLock(self.journal)
+        self.process_lock.announce(Origin(), {})
+        self.writer, self.outboxes = Writer(self.journal, self.process_lock.id), bind(self.journal, specs)
         self.shippers = [Shipper(Outbox(self.journal, id), s, Timing(settle=0)) for id, s in self.outboxes.items()]
 
     def die(self):
-        self.presence.leave()
+        self.process_lock.leave()
         for shipper in self.shippers:
             shipper.close()
         self.journal.close()
@@ -157,10 +157,10 @@ class Delivery(RuleBasedStateMachine):
 
     @invariant()
     def the_books_are_true(self):
-        for books, backend in zip(balanced(self.observer), self.backends, strict=True):
+        for stats, backend in zip(balanced(self.observer), self.backends, strict=True):
             got, unanswered = ids(backend.spans), set(backend.unanswered)
-            assert books.recorded == len(self.finished)
-            assert len(got - unanswered) <= books.delivered <= len(got)
+            assert stats.recorded == len(self.finished)
+            assert len(got - unanswered) <= stats.delivered <= len(got)
 
     @invariant()
     def nothing_is_sent_twice_but_after_an_unanswered_attempt_where_nobody_can_be_asked(self):
@@ -184,9 +184,9 @@ class Delivery(RuleBasedStateMachine):
         for place, backend in enumerate(self.backends):
             for _ in range(balanced(self.observer)[place].waiting + 1):
                 self.send(0, place, None, 0)
-            books, missing = balanced(self.observer)[place], set(self.committed) - ids(backend.spans)
-            assert not books.waiting and missing <= self.removed | backend.refused
-            assert len(missing) <= sum(books.lost.values())
+            stats, missing = balanced(self.observer)[place], set(self.committed) - ids(backend.spans)
+            assert not stats.waiting and missing <= self.removed | backend.refused
+            assert len(missing) <= sum(stats.lost.values())
         assert not any(span.content for span in self.backends[1].spans)
         self.nothing_is_sent_twice_but_after_an_unanswered_attempt_where_nobody_can_be_asked()
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from hermes_observability.delivery.shipper import Step
+from hermes_observability.worker.delivery.shipper import Step
 from support.backends import Drip, Hang, Html, LoseReply, Partial, Redirect, Reset, Status
 from support.certificates import Certificates
 from support.delivery import ids
@@ -27,8 +27,8 @@ def test_a_backend_that_fails_every_request_gets_all_once_it_is_fixed(place, bac
     spans, backend.fault = line.record(turns(3)), fault
     for _ in range(2):
         line.shipper.step(at_once=True)
-    books = line.books
-    assert (books.waiting, books.lost) == (9, {}) and books.failing_since_ns and backend.url in books.error_cause
+    stats = line.stats
+    assert (stats.waiting, stats.lost) == (9, {}) and stats.failing_since_ns and backend.url in stats.error_cause
     backend.fault = None
     assert line.drain(line.new_shipper(place.spec())).failing_since_ns is None
     # On a loaded machine, a request that timed out may be read only after the fixing.
@@ -40,7 +40,7 @@ def test_a_backend_that_fails_every_request_gets_all_once_it_is_fixed(place, bac
 def test_a_backend_that_takes_only_empty_requests_keeps_the_data_and_is_not_flooded(backend, line):
     backend.rejected = ids(line.record(many_spans(500)))
     assert line.shipper.step() is Step.FAILING
-    assert (line.books.waiting, line.books.lost, line.books.error_verdict) == (500, {}, "blocked")
+    assert (line.stats.waiting, line.stats.lost, line.stats.error_verdict) == (500, {}, "blocked")
     assert len(backend.requests) < 25
 
 
@@ -51,7 +51,7 @@ def test_a_bad_certificate_keeps_the_data_until_its_authority_is_named(kind, sta
     line = open_line(place.spec())
     spans = line.record(turns())
     assert line.shipper.step() is Step.FAILING
-    assert "certificate" in (line.books.error_cause + line.books.error_fix).lower() and not place.backend.requests
+    assert "certificate" in (line.stats.error_cause + line.stats.error_fix).lower() and not place.backend.requests
     line.drain(line.new_shipper(place.spec(certificate=str(certificates.authority))))
     assert place.copies() == expected(place, spans)
 
@@ -63,7 +63,7 @@ def test_wrong_keys_keep_the_data_until_they_are_fixed(place, backend, open_line
     line = open_line(place.spec(wrong, headers_env="HEADERS"))
     spans = line.record(turns())
     assert line.shipper.step() is Step.FAILING
-    assert (line.books.error_verdict, line.books.waiting) == ("blocked", 6)
+    assert (line.stats.error_verdict, line.stats.waiting) == ("blocked", 6)
     assert open_line(place.spec({"HEADERS": "x-key=right"}, headers_env="HEADERS")).drain().delivered == 6
     assert place.copies() == expected(place, spans)
 
@@ -75,18 +75,18 @@ def test_poison_spans_are_isolated_and_counted(place, backend, line, bad):
     backend.rejected = {spans[number].span_id for number in bad}
     line.shipper.step()
     spans += line.record(many_spans(1, prefix="later"))
-    books = line.drain()
+    stats = line.drain()
     assert place.copies() == expected(place, [span for span in spans if span.span_id not in backend.rejected])
-    assert (books.lost, books.failing_since_ns, line.shipper.settled) == ({"rejected": len(bad)}, None, 41)
+    assert (stats.lost, stats.failing_since_ns, line.shipper.settled) == ({"rejected": len(bad)}, None, 41)
 
 
 @servers
 def test_a_lone_refused_span_waits_until_another_is_taken(backend, line):
     backend.rejected = ids(line.record(many_spans(1)))
-    assert line.shipper.step() is Step.FAILING and line.books.waiting == 1
+    assert line.shipper.step() is Step.FAILING and line.stats.waiting == 1
     line.record(many_spans(1, prefix="later"))
-    books = line.drain()
-    assert (books.delivered, books.lost, books.failing_since_ns) == (1, {"rejected": 1}, None)
+    stats = line.drain()
+    assert (stats.delivered, stats.lost, stats.failing_since_ns) == (1, {"rejected": 1}, None)
 
 
 @servers
@@ -122,9 +122,9 @@ def test_a_span_too_large_even_without_content_is_counted(place, backend, line):
 def test_a_partial_rejection_is_counted_and_not_sent_again(backend, line):
     line.record(turns())
     backend.script(Partial(2))
-    books = line.drain()
-    assert (books.delivered, books.lost, len(backend.spans), len(backend.requests)) == (4, {"rejected": 2}, 4, 1)
-    assert "dropped 2" in books.error_cause
+    stats = line.drain()
+    assert (stats.delivered, stats.lost, len(backend.spans), len(backend.requests)) == (4, {"rejected": 2}, 4, 1)
+    assert "dropped 2" in stats.error_cause
 
 
 @servers
@@ -166,8 +166,8 @@ def test_the_pace_is_kept_across_processes(backend, line):
 def test_a_lost_reply_doubles_only_where_nobody_can_be_asked(place, backend, open_line, fault):
     line = open_line(place.spec(timeout=60 if fault == LoseReply() else 0.3), PATIENT)
     spans, backend.fault = line.record(turns()), fault
-    line.run_until(lambda: line.books.in_doubt and backend.spans)
+    line.run_until(lambda: line.stats.in_doubt and backend.spans)
     backend.fault = None
-    books = line.drain(line.new_shipper(place.spec()))
-    assert (books.delivered, books.failing_since_ns) == (6, None)
+    stats = line.drain(line.new_shipper(place.spec()))
+    assert (stats.delivered, stats.failing_since_ns) == (6, None)
     assert place.copies() == expected(place, spans) if place.confirms else place.copies() >= expected(place, spans, 2)

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from hermes_observability.delivery.shipper import Step
 from hermes_observability.langfuse import api
 from hermes_observability.model.destination import Verdict
+from hermes_observability.worker.delivery.shipper import Step
 from support.backends import Response
 from support.places import Langfuse, OtlpHttp, expected, turns
 
@@ -44,7 +44,7 @@ def test_success_from_something_else_keeps_the_spans(place, backend, line):
         backend.fault = stranger
         line.shipper.outbox.send_again()
         assert line.shipper.step(at_once=True) is Step.FAILING, stranger
-        assert (line.books.waiting, line.books.delivered, backend.url in line.books.error_cause) == (6, 0, True)
+        assert (line.stats.waiting, line.stats.delivered, backend.url in line.stats.error_cause) == (6, 0, True)
     backend.fault = None
     line.drain()
     assert place.copies() == expected(place, spans)
@@ -71,7 +71,7 @@ def test_what_backends_answer_is_understood(backend, line, answer, delivered):
     line.record(turns())
     backend.script(answer)
     line.shipper.step()
-    assert line.books.delivered == delivered
+    assert line.stats.delivered == delivered
 
 
 @pytest.mark.parametrize("kind", [Langfuse])

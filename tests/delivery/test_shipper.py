@@ -9,7 +9,6 @@ from dataclasses import replace
 import pytest
 
 from hermes_observability._util.guard import log
-from hermes_observability.delivery.shipper import Step, Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Outbox
@@ -19,6 +18,7 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Kind
+from hermes_observability.worker.delivery.shipper import Step, Timing
 from support.delivery import Line, Memory, balanced, ids, opened
 from support.spans import make_span, many_spans
 
@@ -81,7 +81,7 @@ def test_a_backend_that_starts_refusing_everything_in_mid_search_loses_nothing(l
     line.record(many_spans(64))
     memory.answer = lambda spans: None if len(memory.batches) == 2 else Result(Verdict.REJECTED)
     assert line.shipper.step() is Step.FAILING
-    assert (line.books.delivered, line.books.waiting, line.books.lost) == (32, 32, {})
+    assert (line.stats.delivered, line.stats.waiting, line.stats.lost) == (32, 32, {})
 
 
 def test_whole_turns_wait_for_their_open_spans_and_are_never_split(line, memory):
@@ -115,7 +115,7 @@ def test_a_missing_package_keeps_the_spans_and_names_the_fix(line, memory):
 
     line.record(many_spans(1))
     assert line.new_shipper(replace(line.spec, connect=connect)).step() is Step.FAILING
-    assert (line.books.error_fix, line.drain().delivered) == ("Install it.", 1)
+    assert (line.stats.error_fix, line.drain().delivered) == ("Install it.", 1)
 
 
 @pytest.mark.parametrize("method", ["send", "arrived", "close"])
@@ -145,7 +145,7 @@ def test_a_flush_does_not_make_a_failing_destination_look_well(line, memory):
     memory.answer = lambda spans: DOWN
     line.shipper.step()
     line.shipper.flush()
-    assert line.books.failing_since_ns
+    assert line.stats.failing_since_ns
 
 
 def test_a_destination_whose_flush_fails_is_failing_until_one_works(tmp_path, caplog):
@@ -161,7 +161,7 @@ def test_a_destination_whose_flush_fails_is_failing_until_one_works(tmp_path, ca
             assert line.drain().failing_since_ns
         line.new_shipper().flush()
         line.shipper.flush()  # nothing is owed, or it would find no result
-        assert (line.books.failing_since_ns, len(caplog.records)) == (None, 2)
+        assert (line.stats.failing_since_ns, len(caplog.records)) == (None, 2)
 
 
 def test_a_failure_is_logged_before_exit_can_see_it_and_stop_waiting(tmp_path, monkeypatch):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_observability.delivery.shipper import Step
 from hermes_observability.model.destination import Result, Verdict
+from hermes_observability.worker.delivery.shipper import Step
 from support.backends import Status
 from support.delivery import FAST, Memory, ids
 from support.places import SERVERS, Langfuse, OtlpHttp, expected
@@ -21,11 +21,11 @@ HASTY = replace(FAST, longest_suspicion=0)
 def test_the_others_get_past_and_the_suspects_arrive_once_the_backend_is_fixed(place, backend, line, bad):
     spans = line.record(many_spans(40))
     backend.fatal = {spans[number].span_id for number in bad}
-    line.run_until(lambda: line.books.waiting == line.books.suspects)
+    line.run_until(lambda: line.stats.waiting == line.stats.suspects)
     spans += line.record(many_spans(3, prefix="later"))
     assert line.new_shipper().step() is Step.SENT
     assert backend.ids() == ids(spans) - backend.fatal
-    assert (line.books.suspects, line.books.lost, line.books.failing_since_ns) == (len(bad), {}, None)
+    assert (line.stats.suspects, line.stats.lost, line.stats.failing_since_ns) == (len(bad), {}, None)
     backend.fatal = set()
     assert line.drain().lost == {}
     assert place.copies() == expected(place, spans)
@@ -35,20 +35,20 @@ def test_the_others_get_past_and_the_suspects_arrive_once_the_backend_is_fixed(p
 @pytest.mark.parametrize(("timing", "lost"), [(HASTY, {"rejected": 1}), (FAST, {})], ids=["after an hour", "before"])
 def test_a_suspect_is_dropped_only_after_an_hour_of_failing_beside_spans_that_pass(place, backend, line, timing, lost):
     backend.fatal = ids(line.record(many_spans(2))[:1])
-    line.run_until(lambda: line.books.suspects)
+    line.run_until(lambda: line.stats.suspects)
     for number in range(5):  # each in a process of its own
-        assert line.books.waiting == 1
+        assert line.stats.waiting == 1
         line.record(many_spans(1, prefix=f"later-{number}"))
         line.new_shipper(timing=timing).step()
-    assert (line.books.delivered, line.books.lost) == (6, lost)
-    assert "HTTP 500" in line.books.error_cause
+    assert (line.stats.delivered, line.stats.lost) == (6, lost)
+    assert "HTTP 500" in line.stats.error_cause
 
 
 @pytest.mark.parametrize("kind", [OtlpHttp])
 def test_an_outage_drops_nothing_not_even_a_suspect_and_is_not_flooded(place, backend, open_line):
     line = open_line(place.spec(), HASTY)
     backend.fatal = ids(line.record(many_spans(2))[:1])
-    line.run_until(lambda: line.books.suspects)
+    line.run_until(lambda: line.stats.suspects)
     backend.fault = Status(500)
     for count in (0, 100):
         line.record(many_spans(count, prefix="later"))
@@ -56,7 +56,7 @@ def test_an_outage_drops_nothing_not_even_a_suspect_and_is_not_flooded(place, ba
         for _ in range(20):
             line.shipper.step(at_once=True)
         assert len(backend.requests) <= 3 * 20
-    assert (line.books.waiting, line.books.suspects, line.books.lost) == (101, 1, {})
+    assert (line.stats.waiting, line.stats.suspects, line.stats.lost) == (101, 1, {})
 
 
 def test_a_backend_that_fails_half_of_all_requests_gets_every_span_once(open_line):

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import pytest
 
 from hermes_observability._util.version import VERSION
-from hermes_observability.host import inspection
-from hermes_observability.insights.health import installation
+from hermes_observability.health import installation
+from hermes_observability.health.watch import job
+from hermes_observability.hermes import inspection
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.processes import ProcessLock
-from hermes_observability.watch import job
 from support.backends import Html, Partial, Redirect, Status
 from support.certificates import Certificates
 from support.commands import ago
@@ -340,10 +340,10 @@ def test_a_surface_without_turns_is_named_while_another_is_traced(home):
 def test_a_running_process_that_is_out_of_date_fails(home, sink, details, cause):
     home.configure(sink.env())
     with Journal(home.data) as journal:
-        presence = ProcessLock(journal)
-        presence.announce(sample_turn()[0].origin, details)
+        process_lock = ProcessLock(journal)
+        process_lock.announce(sample_turn()[0].origin, details)
     assert_says(verdicts(home)["running"], "FAILED", cause, str(os.getpid()))
-    presence.leave()
+    process_lock.leave()
     assert "running" not in verdicts(home)
 
 

@@ -120,7 +120,7 @@ def _replay(runtime, name, late):
     shift = time.time_ns() - late * 10**9 - calls[-1][1]
     for hook, at_ns, arguments in calls:
         renamed = {key: _STAMP.sub(stamp, value) for key, value in arguments.items() if isinstance(value, str)}
-        runtime.inbox.put(hook, at_ns + shift, arguments | renamed)
+        runtime.queue.put(hook, at_ns + shift, arguments | renamed)
         time.sleep(0 if late else 0.1)  # so that a kill finds a turn half done
     return stamp
 

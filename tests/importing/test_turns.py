@@ -8,9 +8,9 @@ import pytest
 from agent.tool_dispatch_helpers import make_tool_result_message
 
 from hermes_observability.api import open_journal
-from hermes_observability.insights.context.pieces import tools_asked
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
+from hermes_observability.reports.context.pieces import tools_asked
 from support.hermes_history import MODEL, PRICES
 
 KEY = "sk-ant-api03-" + "Zq8w" * 12

@@ -15,7 +15,7 @@ SOURCES = [*ROOT.glob("*/hermes_observability/**/*.py"), *ROOT.glob("dashboard/*
 # The host is never our dependency, and the dashboards are built before they are shipped.
 UNDECLARED = {"hermes-agent", "grafana-foundation-sdk"}
 # Modules of newer Hermes, which the installed one lacks, are imported only here.
-HOST = ROOT / "observability" / "hermes_observability" / "host"
+HOST = ROOT / "observability" / "hermes_observability" / "hermes"
 
 
 def imports(path):

@@ -9,8 +9,8 @@ import pytest
 from hermes_observability._util.install import RELAY_PACKAGES, install_command
 from hermes_observability.cli.commands.demo import view_command
 from hermes_observability.config.profile import load_profile
-from hermes_observability.host import inspection
-from hermes_observability.insights.health.installation import check_hermes, check_profiles
+from hermes_observability.health.installation import check_hermes, check_profiles
+from hermes_observability.hermes import inspection
 
 
 @pytest.fixture

@@ -32,15 +32,15 @@ def test_a_new_destination_gets_no_earlier_turn_and_late_spans_go_where_their_tu
     first.record([make_span(kind=Kind.TURN)])
     second = line("second")
     second.record([score_span()])
-    assert (first.books.waiting, second.books.recorded) == (2, 0)
+    assert (first.stats.waiting, second.stats.recorded) == (2, 0)
 
 
 def test_sampling_takes_whole_turns_and_counts_the_rest(line):
     half = line(sample_rate=0.5)
     half.record(many_spans(200, per_turn=5))
-    books = half.drain()
-    assert books.delivered == 5 * len({span.trace_id for span in half.got.spans}) == 200 - books.sampled_out
-    assert 50 < books.delivered < 150
+    stats = half.drain()
+    assert stats.delivered == 5 * len({span.trace_id for span in half.got.spans}) == 200 - stats.sampled_out
+    assert 50 < stats.delivered < 150
 
 
 def test_an_outbox_that_never_delivered_follows_its_name_with_its_running_turns(line, writer):
@@ -48,7 +48,7 @@ def test_an_outbox_that_never_delivered_follows_its_name_with_its_running_turns(
     writer.record([opened(root), *many_spans(3)], mistyped.outboxes)
     right = line(address="right")
     writer.record([root], mistyped.outboxes)
-    assert (right.drain().delivered, mistyped.books.recorded) == (4, 0)
+    assert (right.drain().delivered, mistyped.stats.recorded) == (4, 0)
 
 
 def test_it_stays_while_another_process_uses_it(journal):
@@ -68,10 +68,10 @@ def test_one_that_has_delivered_is_stranded_until_it_is_moved(line, journal):
     old.drain()
     waiting = old.record(many_spans(3))
     new = line(address="new")
-    assert (old.books.waiting, old.books.belongs_to(new.spec), new.books.recorded) == (3, False, 0)
+    assert (old.stats.waiting, old.stats.belongs_to(new.spec), new.stats.recorded) == (3, False, 0)
     assert (move(journal, old.id, old.id), move(journal, old.id, new.id)) == (0, 3)
     new.drain()
-    assert ids(new.got.spans) == ids(waiting) and old.books.recorded == 1
+    assert ids(new.got.spans) == ids(waiting) and old.stats.recorded == 1
 
 
 def test_a_move_skips_the_turns_that_the_target_has_had_and_gives_them_no_more_content(line, journal, writer):
@@ -108,7 +108,7 @@ def test_a_moved_span_in_doubt_is_looked_up_at_its_new_address(line):
     old.shipper.step()
     new = line(address="another name of it")
     new.got.can_confirm, new.got.spans = True, spans[:2]
-    assert new.books.in_doubt == 3 and new.drain().delivered == 3
+    assert new.stats.in_doubt == 3 and new.drain().delivered == 3
     assert [ids(batch) for batch in new.got.batches] == [ids(spans[2:])]
 
 

@@ -6,18 +6,21 @@ import shutil
 
 import pytest
 
-from hermes_observability.delivery.shipper import Shipper, Step
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.otlp import config
+from hermes_observability.worker.delivery.shipper import Shipper, Step
 from support.journal_fixture import FOLDER, readable
 from support.otlp_sink import OtlpSink
 from support.replay import recorded, replay_into
 
-#: The SHA-256 of each released migration. Format 1 is that of 9d4ca27, which also made formats/1.db and its backlog.
-RELEASED = {1: "63850dc396431d357aa36ed74964481feb6224a093d247185c0d55592287e1e7"}
+#: The SHA-256 of each released migration. 9d4ca27 made formats/1.db and its backlog, and dfff348 formats/2.db.
+RELEASED = {
+    1: "63850dc396431d357aa36ed74964481feb6224a093d247185c0d55592287e1e7",
+    2: "8fca1ccc844ed01b36a81d4184e9a27b4f2918de092d5a5fb1e6c25cf27c9f61",
+}
 
 
 @pytest.mark.parametrize("number", RELEASED)
@@ -58,5 +61,5 @@ def test_it_takes_new_turns_closes_its_open_one_and_sends_its_backlog(tmp_path, 
         while shipper.step() is Step.SENT:
             pass
         shipper.close()
-        assert sum(book.waiting for book in delivery_stats(journal)) == 0
+        assert sum(each.waiting for each in delivery_stats(journal)) == 0
     assert sink.ids() == {span["span_id"] for span in expected["spans"]}

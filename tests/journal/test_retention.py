@@ -72,18 +72,18 @@ def test_at_the_size_cap_sent_turns_go_then_unsent_content_then_unsent_structure
         assert used_bytes(journal) <= size
         return stored(journal), balanced(journal)[0]
 
-    spans, books = shrink_to(with_unsent * 1.3)
-    assert spans[:300] == same(unsent) and 300 < len(spans) < 600 and not books.lost
+    spans, stats = shrink_to(with_unsent * 1.3)
+    assert spans[:300] == same(unsent) and 300 < len(spans) < 600 and not stats.lost
 
-    spans, books = shrink_to(with_unsent * 0.6)
+    spans, stats = shrink_to(with_unsent * 0.6)
     stripped = [span for span in spans if span.text(attr.DROPPED) == "retention" and not span.content]
-    assert (len(spans), books.waiting, books.lost) == (300, 300, {})
+    assert (len(spans), stats.waiting, stats.lost) == (300, 300, {})
     assert spans == stripped + same(unsent[len(stripped) :]) and 0 < len(stripped) < 300
     assert recording_losses(journal) == {"content_size_cap": len(stripped)}
 
-    spans, books = shrink_to(empty + 120_000)
+    spans, stats = shrink_to(empty + 120_000)
     assert 0 < len(spans) < 300 and len(spans) % 2 == 0 and spans[-1].span_id == unsent[-1].span_id
-    assert books.lost == {"size_cap": 300 - len(spans)}
+    assert stats.lost == {"size_cap": 300 - len(spans)}
 
 
 def test_the_size_cap_never_touches_a_running_turn(journal, writer):

@@ -7,7 +7,6 @@ from contextlib import closing
 
 import pytest
 
-from hermes_observability.delivery.shipper import Step
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.queries import SpanReader, find_turn, list_turns
@@ -16,6 +15,7 @@ from hermes_observability.journal.retention import prune
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Kind, Origin
+from hermes_observability.worker.delivery.shipper import Step
 from support.delivery import Line, Memory, conversation, opened
 from support.spans import make_span, many_spans, sample_turn
 

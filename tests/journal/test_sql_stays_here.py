@@ -7,7 +7,7 @@ from support.environments import ROOT
 
 SOURCES = sorted(ROOT.glob("*/hermes_observability/**/*.py"))
 #: These read Hermes's state.db, which is not our file.
-STATE_DB = ("host",)
+STATE_DB = ("hermes",)
 SQL = re.compile(
     r"\b(SELECT\b.+\bFROM|INSERT( OR \w+)? INTO|REPLACE INTO|DELETE FROM|UPDATE \w+ SET|PRAGMA|(ORDER|GROUP) BY)\b"
     r"|^\s*(SELECT|WHERE|JOIN) ",

@@ -11,14 +11,14 @@ from agent import secret_scope
 from hermes_constants import reset_hermes_home_override, set_hermes_home_override
 
 from hermes_observability._util import gil_yield
-from hermes_observability.delivery.workers import ExportWorker
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import noted_losses, recording_losses
 from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
-from hermes_observability.recording.event_queue import EventQueue
-from hermes_observability.recording.open_spans import Agent
+from hermes_observability.worker.delivery.workers import ExportWorker
+from hermes_observability.worker.recording.event_queue import EventQueue
+from hermes_observability.worker.recording.open_spans import Agent
 from support.backends import Hang, Status
 from support.hook_calls import Bench, Turn
 from support.langfuse_standin import LangfuseStandIn
@@ -100,7 +100,7 @@ def test_each_destination_has_its_own_sampling_and_content(plugin):
         plugin.live.shut_down()
     assert len(everything.spans) == 80 > len(some.spans) == 2 * len({span.trace_id for span in some.spans}) > 0
     assert "canary" in repr(everything.spans) and "canary" not in repr(some.spans)
-    assert [book.delivered + book.sampled_out for book in plugin.read(delivery_stats)] == [80, 80]
+    assert [each.delivered + each.sampled_out for each in plugin.read(delivery_stats)] == [80, 80]
 
 
 def test_profiles_in_one_process_keep_their_own_journals_keys_and_subagents(plugin, tmp_path, monkeypatch):
@@ -176,20 +176,20 @@ def test_a_corrupt_journal_is_set_aside_and_the_turn_goes_into_a_new_one(plugin,
 
 
 def test_a_full_queue_drops_content_first_and_counts_all_that_it_drops(tmp_path):
-    bench, inbox = Bench(tmp_path), EventQueue(content_bytes=10_000, most_bytes=24_000)
-    turn = Turn(lambda hook, arguments: inbox.put(hook, time.time_ns(), arguments)).start("x" * 8000)
+    bench, queue = Bench(tmp_path), EventQueue(content_bytes=10_000, most_bytes=24_000)
+    turn = Turn(lambda hook, arguments: queue.put(hook, time.time_ns(), arguments)).start("x" * 8000)
     turn.use(result='{"output": "canary", "exit_code": 1}').answer("canary")
-    bench.recorder.handle(inbox.take(1000))
+    bench.recorder.handle(queue.take(1000))
     assert outline(bench.spans()).splitlines()[1:3] == [
         "  chat a-model: ok 110 tokens",
         "  execute_tool terminal: error (nonzero_exit)",
     ]
     assert {span.text(attr.DROPPED) for span in bench.spans()} == {"pressure"}
     assert b"canary" not in bench.stored_bytes()
-    assert inbox.take_losses() == {"content_pressure": 9}
+    assert queue.take_losses() == {"content_pressure": 9}
     for _ in range(100):
         turn.tool("a")
-    assert len(inbox) + inbox.take_losses()["events_dropped"] == 100 > len(inbox)
+    assert len(queue) + queue.take_losses()["events_dropped"] == 100 > len(queue)
 
 
 def test_10_000_turns_that_never_end_leave_no_more_behind_than_2_000(plugin):

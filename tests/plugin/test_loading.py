@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from hermes_observability.host.home import current_home
+from hermes_observability.hermes.home import current_home
 from support.environments import ROOT
 from support.langfuse_standin import LangfuseStandIn
 from support.replay import recorded

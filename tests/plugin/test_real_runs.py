@@ -113,14 +113,14 @@ def test_a_gateway_with_32_conversations_shares_its_journal_with_cron_and_one_sh
         assert box.hermes_trace("ship").returncode == 0
         spans = recorded(box.home)
         with Journal(box.data, read_only=True) as journal:
-            (book,) = delivery_stats(journal)
+            (each,) = delivery_stats(journal)
     turns = [span for span in spans if span.kind == "turn"]
     assert sorted(turn.text(attr.PLATFORM) for turn in turns) == ["api_server"] * 32 + ["cli", "cron"]
     for turn in turns:
         if turn.text(attr.PLATFORM) == "api_server":
             assert turn.content["input"] == questions[int(turn.session_id.removeprefix("session-"))]
             assert (turn.outcome, turn.count(attr.TOTAL_TOKENS), turn.count(attr.TOTAL_TOOL_CALLS)) == ("ok", 2100, 1)
-    assert (book.recorded, book.delivered, len(langfuse.spans), langfuse.duplicates()) == (*[len(spans)] * 3, {})
+    assert (each.recorded, each.delivered, len(langfuse.spans), langfuse.duplicates()) == (*[len(spans)] * 3, {})
 
 
 def test_a_gateway_for_several_profiles_gives_each_its_own_journal_and_project():

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from hermes_observability.host import hooks
+from hermes_observability.hermes import hooks
 from hermes_observability.journal.content import ContentWriter
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import collect_notes, noted_losses, recording_losses
@@ -20,8 +20,8 @@ from hermes_observability.journal.retention import purge
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from hermes_observability.privacy.values import Cleaner
-from hermes_observability.recording.event_queue import EventQueue
-from hermes_observability.recording.recorder import Recorder
+from hermes_observability.worker.recording.event_queue import EventQueue
+from hermes_observability.worker.recording.recorder import Recorder
 from support.hook_calls import Bench, Turn
 from support.live_plugin import our_threads
 from support.replay import configure, outline, recorded
@@ -180,9 +180,9 @@ def test_the_queue_holds_a_burst_of_20_000_spans_with_their_content_though_nothi
         if hook == hooks.MIDDLEWARE:  # as Hermes does
             arguments["request"]["messages"] = sent = list(map(dict, arguments["request"]["messages"]))
             lengths.append(len(sent))
-        inbox.put(hook, time.time_ns(), arguments)
+        queue.put(hook, time.time_ns(), arguments)
 
-    inbox, earlier, lengths = EventQueue(), history(60), []
+    queue, earlier, lengths = EventQueue(), history(60), []
     for number in range(20_000 // 22 + 1):
         turn = Turn(fire)
         turn.messages += earlier
@@ -190,7 +190,7 @@ def test_the_queue_holds_a_burst_of_20_000_spans_with_their_content_though_nothi
         for _ in range(10):
             turn.use(result="x" * 2000)
         turn.answer()
-    assert not inbox.take_losses()
-    requests = [given["request"]["messages"] for hook, _, given in inbox.take(10**6) if hook == hooks.MIDDLEWARE]
+    assert not queue.take_losses()
+    requests = [given["request"]["messages"] for hook, _, given in queue.take(10**6) if hook == hooks.MIDDLEWARE]
     assert list(map(len, requests)) == lengths
     assert requests[-1] == turn.messages[:-1]

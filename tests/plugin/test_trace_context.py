@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from hermes_observability.config.settings import load_settings
-from hermes_observability.host import hooks
-from hermes_observability.host.trace_context import TraceContext
+from hermes_observability.hermes import hooks
+from hermes_observability.hermes.trace_context import TraceContext
 from hermes_observability.model.spans import Kind, Outcome
 from support import drivers
 from support.drivers import TASK

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from agent import model_metadata
 
-from hermes_observability.host import hooks
+from hermes_observability.hermes import hooks
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Usage
 from hermes_observability.pricing.pricer import route_of

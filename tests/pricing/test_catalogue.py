@@ -11,7 +11,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from hermes_observability._util import exit_deadline
 from hermes_observability.config.profile import load_profile
-from hermes_observability.insights.health.prices import check_prices
+from hermes_observability.health.prices import check_prices
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Route
 from hermes_observability.model.pricing import estimate

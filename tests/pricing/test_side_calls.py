@@ -2,13 +2,13 @@
 
 import pytest
 
-from hermes_observability.insights.cost_text import price
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.pricing import STANDARD, Billing, Rates, cost_attributes
 from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Usage
 from hermes_observability.model.spend import spend_of
 from hermes_observability.pricing.side_calls import side_billing
+from hermes_observability.reports.cost_text import price
 from support.spans import model_span
 
 LONG, RATES = Usage(5000, 200), Rates(1, 5, 0.1)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hermes_observability.host.hooks import REQUEST_HOOK
+from hermes_observability.hermes.hooks import REQUEST_HOOK
 from hermes_observability.journal.losses import recording_losses
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind

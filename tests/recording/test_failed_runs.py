@@ -12,8 +12,8 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.metrics.snapshot import take_snapshot
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
-from hermes_observability.recording.failed_runs import record_failed_runs_of
 from hermes_observability.viewer.pages import page_at
+from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
 from support.drivers import TASK
 from support.otlp_sink import OtlpSink
 from support.replay import outline, recorded

@@ -8,11 +8,11 @@ from functools import cache
 import pytest
 
 from hermes_observability.audit.entries import line
-from hermes_observability.host import hooks
+from hermes_observability.hermes import hooks
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.measurements import measure
 from hermes_observability.model.spans import Kind
-from hermes_observability.recording.endings import GRACE_SECONDS, OUTAGE_SECONDS
+from hermes_observability.worker.recording.endings import GRACE_SECONDS, OUTAGE_SECONDS
 from support import replay as playing
 from support.replay import TREES, calls_of, outline, play, recorded
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from hermes_observability.host import hooks
+from hermes_observability.hermes import hooks
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
-from hermes_observability.recording.open_turns import MOST_OPEN
+from hermes_observability.worker.recording.open_turns import MOST_OPEN
 from support.replay import outline
 
 

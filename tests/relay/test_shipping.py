@@ -8,13 +8,13 @@ import pytest
 
 from hermes_observability.cli.main import main
 from hermes_observability.config.profile import load_profile
-from hermes_observability.delivery.shipper import Shipper, Step
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.spans import Origin
+from hermes_observability.worker.delivery.shipper import Shipper, Step
 from support.replay import configure
 from support.spans import TURN_TOKENS, sample_turn, score_span
 from support.trajectories import FILE, HEAD, atif_tokens, atof_tokens, read_atif, read_atof
@@ -62,10 +62,10 @@ def test_purge_removes_a_turn_that_is_not_yet_in_its_file(file, home):
 def record(home, spans, directory=""):
     profile = load_profile(home)
     with Journal(profile.directory) as journal:
-        presence = ProcessLock(journal)
-        presence.announce(Origin(str(directory)), {})
-        Writer(journal, presence.id).record(spans, bind(journal, profile.destinations))
-        presence.leave()
+        process_lock = ProcessLock(journal)
+        process_lock.announce(Origin(str(directory)), {})
+        Writer(journal, process_lock.id).record(spans, bind(journal, profile.destinations))
+        process_lock.leave()
 
 
 def shipped(home):

@@ -9,7 +9,7 @@ import yaml
 from dotenv import dotenv_values
 
 from hermes_observability.config.profile import load_profile
-from hermes_observability.setup.presets import PRESETS
+from hermes_observability.health.setup.presets import PRESETS
 
 TOKEN = "canary," + "7%$ #" * 4 + "x"
 

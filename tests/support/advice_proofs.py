@@ -155,7 +155,7 @@ def cache_proofs(tokenize=word_pieces, by="config"):
         (box.project / "access.log").write_text(LOG)
         box.configure({"model": {"default": CLAUDE}})
         before = Work(box)
-        with patch("hermes_observability.insights.cache.CACHE_LIFE_SECONDS", 0):  # the pauses took no real time
+        with patch("hermes_observability.reports.cache.CACHE_LIFE_SECONDS", 0):  # the pauses took no real time
             followed = advice(box, "cache_misses")
         follow(box, followed, by=by)
         model.pause_cache(3600)

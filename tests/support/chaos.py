@@ -19,22 +19,23 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from hermes_observability.config.profile import load_profile
-from hermes_observability.delivery.drain import Lane, Limits, wait_for
-from hermes_observability.delivery.shipper import Timing
-from hermes_observability.host import hooks
+from hermes_observability.hermes import hooks
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.plugin.runtime import Runtime
-from hermes_observability.recording.catch_up import catch_up
+from hermes_observability.worker.delivery.drain import Lane, Limits, wait_for
+from hermes_observability.worker.delivery.shipper import Timing
+from hermes_observability.worker.recording.catch_up import catch_up
 
 MODEL = "chaos-model"
 _CONVERSATIONS = 3  # at once, in each process
 _INGESTION_SECONDS = 0.5
 _PRELOADED = [
-    f"hermes_observability.{name}" for name in ("recording.recorder", "delivery.pool", "langfuse.destination")
+    f"hermes_observability.{name}"
+    for name in ("worker.recording.recorder", "worker.delivery.pool", "langfuse.destination")
 ]
 
 
@@ -68,7 +69,7 @@ def record(folder, name, deadline):
     runtime, parent = Runtime(folder / "home", None, {}), multiprocessing.parent_process()
 
     def put(hook, **arguments):
-        runtime.inbox.put(hook, time.time_ns(), arguments)
+        runtime.queue.put(hook, time.time_ns(), arguments)
 
     conversations = [conversation(put, f"{name}-{number}") for number in range(_CONVERSATIONS)]
     with (folder / f"{name}.committed").open("wb", buffering=0) as notes:

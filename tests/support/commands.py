@@ -58,12 +58,12 @@ class Home:
     def record(self, spans):
         """Queued for the destinations that are set now. Open spans belong to a process that lives until `leave()`."""
         with Journal(self.data) as journal:
-            presence = ProcessLock(journal)
-            presence.announce(spans[0].origin, {})
-            Writer(journal, presence.id).record(spans, bind(journal, load_profile(self.path).taking("traces")))
+            process_lock = ProcessLock(journal)
+            process_lock.announce(spans[0].origin, {})
+            Writer(journal, process_lock.id).record(spans, bind(journal, load_profile(self.path).taking("traces")))
         if all(span.end_ns is not None for span in spans):
-            presence.leave()
-        return presence
+            process_lock.leave()
+        return process_lock
 
     def run(self, *args):
         out, err = io.StringIO(), io.StringIO()

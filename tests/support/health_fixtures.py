@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hermes_observability.host import inspection
+from hermes_observability.hermes import inspection
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,8 @@ import json
 import time
 from types import SimpleNamespace
 
-from hermes_observability.host import hooks
-from hermes_observability.recording.recorder import Recorder
+from hermes_observability.hermes import hooks
+from hermes_observability.worker.recording.recorder import Recorder
 from support.replay import configure, recorded
 
 USAGE = {"input_tokens": 100, "output_tokens": 10}

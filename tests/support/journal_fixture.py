@@ -14,12 +14,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from hermes_observability.demo.turn import PRICES
-from hermes_observability.insights.costs import costs
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.journal.queries import list_turns
 from hermes_observability.journal.schema import MIGRATIONS
-from hermes_observability.recording.recorder import Recorder
+from hermes_observability.reports.costs import costs
+from hermes_observability.worker.recording.recorder import Recorder
 from support.environments import ROOT
 from support.replay import calls_of, configure, recorded, replay_into
 
@@ -32,7 +32,7 @@ def readable(home):
         found = {
             "turns": [asdict(turn) for turn in list_turns(journal)],
             "spans": [asdict(span) for span in recorded(home)],
-            "books": [asdict(book) for book in delivery_stats(journal)],
+            "books": [asdict(each) for each in delivery_stats(journal)],
             "costs": costs(journal, "model").total._asdict(),
         }
     return json.loads(json.dumps(found))

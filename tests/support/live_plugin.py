@@ -2,8 +2,8 @@
 
 import threading
 
-from hermes_observability.host import hooks
-from hermes_observability.host.home import current_home
+from hermes_observability.hermes import hooks
+from hermes_observability.hermes.home import current_home
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.plugin.live import Live
 from support.hook_calls import Turn

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from hermes_observability.demo.home import plugin_settings
 from hermes_observability.demo.turn import PRICES
-from hermes_observability.host import hooks
-from hermes_observability.host.extras import NEWER_HOOKS
+from hermes_observability.hermes import hooks
+from hermes_observability.hermes.extras import NEWER_HOOKS
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.queries import SpanReader, list_turns
 from hermes_observability.journal.recovery import recover
 from hermes_observability.model import attributes as attr
-from hermes_observability.recording.recorder import Recorder
+from hermes_observability.worker.recording.recorder import Recorder
 from support import recordings
 
 _parts = re.split(r"^== (.+)\n", (recordings.FOLDER / "trees.txt").read_text(), flags=re.MULTILINE)

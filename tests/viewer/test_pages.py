@@ -7,20 +7,19 @@ import re
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from urllib.parse import urlencode
 
 import pytest
 
 from hermes_observability.api import open_journal
-from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import leave_note
-from hermes_observability.journal.queries import TurnFilter, find_turn
+from hermes_observability.journal.queries import find_turn
 from hermes_observability.journal.search_index import backlog
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Usage
-from hermes_observability.viewer.asking import Query
+from hermes_observability.reports.turns import APPROXIMATE
 from hermes_observability.viewer.overview import overview_page
 from hermes_observability.viewer.pages import page_at
 from hermes_observability.viewer.waterfall import Row
@@ -308,19 +307,3 @@ def test_an_imported_turn_says_that_it_is_approximate():
         assert text_at(home.path, address).count(APPROXIMATE) == 1, address
     assert "2.0 s on the model and 1.0 s on terminal" in text_at(home.path, "/trace/last")
     assert [Row(*row).length for row in rows_of(home.path, "last")] == ["3.0 s", "~1.0 s", "1.0 s", "~1.0 s"]
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_the_released_functions_still_give_their_results(month):
-    from hermes_observability.viewer import overview, turns, waterfall
-
-    with open_journal(month) as journals, Journal(data_directory(month), read_only=True) as journal:
-        failed, trace = [turn.row for turn in journals.turns(outcome="error")], journals.trace("last")
-        assert turns.turn_list(journal, Query("outcome=error"))["turns"] == failed
-        assert turns.select_turns(journal, TurnFilter(), "newest", 50, also="outcome = 'error'") == failed
-        assert overview.overview(journal, "7d", datetime.now())["total"].spend > 0
-        assert turns.open_turns(journal) == {}
-        with journal.read() as connection:
-            inputs = waterfall.inputs_of(connection, trace.turn.row)
-    assert inputs == {span.id: span.content["input"] for span in trace.spans if span.kind is Kind.TOOL}
-    assert sum(share.seconds for share in waterfall.shares(trace.spans[0])) == pytest.approx(trace.turn.seconds, 0.01)

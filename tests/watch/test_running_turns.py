@@ -6,9 +6,9 @@ from hermes_observability.api import open_journal
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.demo.script import call, say
 from hermes_observability.demo.turn import PRICES
-from hermes_observability.insights.running import running_turns
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.writer import Writer
+from hermes_observability.reports.running import running_turns
 from support.conversations import conversation
 from support.sandbox import Sandbox
 

@@ -5,12 +5,12 @@ from datetime import date
 import pytest
 
 from hermes_observability.config.profile import load_profile
-from hermes_observability.insights.health.spending import check_budget
+from hermes_observability.health.spending import check_budget
+from hermes_observability.health.watch.job import SCRIPT
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Origin, Usage
-from hermes_observability.watch.job import SCRIPT
 from support.backends import Status
 from support.commands import ago
 from support.spans import make_span, model_span, sample_turn
@@ -98,9 +98,9 @@ def test_keys_are_judged_by_what_hermes_has_and_not_by_what_cron_passes_on(home,
     def hermes_runs_with(env):
         seen = load_profile(home.path, env)
         with Journal(home.data) as journal:
-            presence, names = ProcessLock(journal), [spec.name for spec in seen.destinations]
-            presence.announce(Origin(), {"problems": list(map(str, seen.problems)), "destinations": names})
-            presence.leave()
+            process_lock, names = ProcessLock(journal), [spec.name for spec in seen.destinations]
+            process_lock.announce(Origin(), {"problems": list(map(str, seen.problems)), "destinations": names})
+            process_lock.leave()
 
     home.configure({"HERMES_LANGFUSE_PUBLIC_KEY": langfuse.public_key})
     hermes_runs_with(langfuse.env())

@@ -56,16 +56,16 @@ def alone_in(directory: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     make_folder(path.parent)
-    draft = path.with_name(f".{path.name}.tmp")  # a fixed name, so that the next write clears up after a crash
-    draft.unlink(missing_ok=True)
+    span = path.with_name(f".{path.name}.tmp")  # a fixed name, so that the next write clears up after a crash
+    span.unlink(missing_ok=True)
     try:
-        with open(draft, "xb", opener=open_private) as file:
+        with open(span, "xb", opener=open_private) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        span.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        span.unlink(missing_ok=True)
     if os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
         try:

@@ -8,11 +8,11 @@ from typing import Any
 
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.config.user_ids import Identities
-from hermes_observability.host.context import asker_key
-from hermes_observability.host.home import current_home, scoped_environment, secret_scope
-from hermes_observability.insights.filters import recorded_session
+from hermes_observability.hermes.context import asker_key
+from hermes_observability.hermes.home import current_home, scoped_environment, secret_scope
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import Turn, TurnFilter, list_turns
+from hermes_observability.journal.queries import TurnFilter, TurnRow, list_turns
+from hermes_observability.reports.filters import recorded_session
 
 FLUSH_SECONDS = 3.0
 
@@ -29,7 +29,7 @@ class Conversation:
     profile: Profile
     where: TurnFilter
 
-    def turns(self, journal: Journal) -> list[Turn]:
+    def turns(self, journal: Journal) -> list[TurnRow]:
         """The newest first, without Hermes's hidden reviews."""
         return [turn for turn in list_turns(journal, self.where, limit=_RECENT) if turn.kind != "background_review"]
 

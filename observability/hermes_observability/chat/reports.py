@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from hermes_observability.chat.conversation import Conversation
-from hermes_observability.insights.context.report import Context
-from hermes_observability.insights.diff import Side, StepPair, compare
-from hermes_observability.insights.errors import WITHOUT_MESSAGES, error_groups, read_failures
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnRow
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.model.spans import Json
+from hermes_observability.reports.context.report import Context
+from hermes_observability.reports.diff import Side, StepPair, compare
+from hermes_observability.reports.errors import WITHOUT_MESSAGES, error_groups, read_failures
 
 _LISTED = 10
 _PART = ("kind", "name", "tokens", "cost_usd")

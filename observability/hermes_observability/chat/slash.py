@@ -11,15 +11,15 @@ from hermes_observability._util.units import duration, money
 from hermes_observability.chat import Live
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, of_message, of_terminal
 from hermes_observability.config.profile import Profile
-from hermes_observability.insights.cost_text import caveats, sentence
-from hermes_observability.insights.costs import costs, unpriced_models
-from hermes_observability.insights.explain import explain_turn
-from hermes_observability.insights.health.summary import read_health
-from hermes_observability.insights.scores import VALUES, record_score
-from hermes_observability.insights.turns import read_turns
+from hermes_observability.health.summary import read_health
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import Turn, trace_links
+from hermes_observability.journal.queries import TurnRow, trace_links
+from hermes_observability.reports.cost_text import caveats, sentence
+from hermes_observability.reports.costs import costs, unpriced_models
+from hermes_observability.reports.explain import explain_turn
+from hermes_observability.reports.scores import VALUES, record_score
+from hermes_observability.reports.turns import read_turns
 
 USAGE = (
     "/trace: the last turn of this conversation\n"
@@ -74,7 +74,7 @@ def _reply(conversation: Conversation, action: str, comment: str, *, in_terminal
         return str(record_score(journal, turns[0], action, comment, cleaner))
 
 
-def _last(journal: Journal, turn: Turn, *, in_terminal: bool) -> str:
+def _last(journal: Journal, turn: TurnRow, *, in_terminal: bool) -> str:
     age = duration(max(1, (time.time_ns() - (turn.end_ns or turn.start_ns)) / 1e9))
     # A gateway attaches the files that a reply names, and others in a group read it: so it quotes no content.
     lines = explain_turn(journal, turn, quoting=in_terminal).lines()
@@ -82,7 +82,7 @@ def _last(journal: Journal, turn: Turn, *, in_terminal: bool) -> str:
     more = links or [f"In full: hermes trace show {turn.root_id}"]
     (shown,) = read_turns(journal, [turn])
     score = f", scored {shown.score}" if shown.score else ""
-    return "\n".join([f"Turn {shown.id} ({shown.state}, {age} ago{score})", *lines, *more])
+    return "\n".join([f"TurnRow {shown.id} ({shown.state}, {age} ago{score})", *lines, *more])
 
 
 def _trouble(profile: Profile, in_terminal: bool) -> list[str]:
@@ -93,7 +93,7 @@ def _trouble(profile: Profile, in_terminal: bool) -> list[str]:
     return [f"Tracing has a problem.{cause} `hermes trace status` says how to fix it."]
 
 
-def _cost(journal: Journal, conversation: Conversation, last: Turn) -> str:
+def _cost(journal: Journal, conversation: Conversation, last: TurnRow) -> str:
     where = replace(conversation.where, session=last.session_id)
     session, whole = costs(journal, "model", where), costs(journal, "model", conversation.where).total
     lines = [f"This session: {sentence(session.total)}."]

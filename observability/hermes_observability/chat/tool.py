@@ -10,15 +10,15 @@ from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line
 from hermes_observability.chat import Live, reports
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_tool_call
-from hermes_observability.insights.context.reading import period_context, turn_context
-from hermes_observability.insights.costs import costs, spend_of
-from hermes_observability.insights.explain import explain_turn
-from hermes_observability.insights.turns import Turn, read_turns
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import SpanReader, TurnRow
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Span
+from hermes_observability.reports.context.reading import period_context, turn_context
+from hermes_observability.reports.costs import costs, spend_of
+from hermes_observability.reports.explain import explain_turn
+from hermes_observability.reports.turns import Turn, read_turns
 
 # What it returns goes into every later prompt.
 LISTED_TURNS = 20

@@ -6,8 +6,8 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from hermes_observability.host.profiles import profile_homes
-from hermes_observability.insights.filters import FILTERS, BadFilter, Filters, parse_text, parse_time
+from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.reports.filters import FILTERS, BadFilter, Filters, parse_text, parse_time
 
 if TYPE_CHECKING:
     from hermes_observability.api import JournalReader

@@ -10,7 +10,7 @@ from hermes_observability._util.units import counted, number
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import Profile
-from hermes_observability.insights.health.destinations import match_outboxes
+from hermes_observability.health.destinations import match_outboxes
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats, enqueue, history, move
@@ -50,7 +50,7 @@ def _enqueue(journal: Journal, outbox: int, wanted: Sequence[tuple[int, int]], d
 def move_backlog(journal: Journal, profile: Profile, old: str, spec: DestinationSpec) -> dict[str, int]:
     """`old` is the number that `status` gives, or the name that the destination had."""
     every = match_outboxes(profile.destinations, delivery_stats(journal))
-    stranded = [entry.books for entry in every if entry.state == "stranded"]
+    stranded = [entry.stats for entry in every if entry.state == "stranded"]
     fitting = [entry for entry in stranded if str(entry.id) == old] or [e for e in stranded if e.name == old]
     if len(fitting) != 1:
         there = "; ".join(f"{entry.id} was {entry.name} at {entry.address}" for entry in stranded)

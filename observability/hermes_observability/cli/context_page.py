@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Iterator
 
 from hermes_observability.cli.screen import Line
-from hermes_observability.insights.context import text
-from hermes_observability.insights.context.report import Context
+from hermes_observability.reports.context import text
+from hermes_observability.reports.context.report import Context
 
 
 def context_page(report: Context, width: int, limit: int) -> Iterator[Line]:

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from hermes_observability._util.guard import log
 from hermes_observability._util.units import counted, duration, number
 from hermes_observability.cli.screen import Line, local_time, remark
-from hermes_observability.delivery.drain import Lane, Limits, Push, wait_for
-from hermes_observability.delivery.shipper import Step
-from hermes_observability.insights.health.destinations import DestinationHealth, match_outboxes
+from hermes_observability.health.destinations import DestinationHealth, match_outboxes
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.model.destination import DestinationSpec, Verdict
+from hermes_observability.worker.delivery.drain import Lane, Limits, Push, wait_for
+from hermes_observability.worker.delivery.shipper import Step
 
 _PROGRESS_EVERY = 2.0
 
@@ -31,14 +31,14 @@ class Delivery:
 
     @property
     def ok(self) -> bool:
-        return not (self.account.books.waiting or self.dropped or self.trouble) and self.metrics in (None, "pushed")
+        return not (self.account.stats.waiting or self.dropped or self.trouble) and self.metrics in (None, "pushed")
 
     def json(self) -> dict[str, object]:
         own = {"sent": self.sent, "dropped": self.dropped, "trouble": self.trouble, "metrics": self.metrics}
         return self.account.json() | own
 
     def lines(self) -> Iterator[Line]:
-        entry = self.account.books
+        entry = self.account.stats
         said = [f"sent {counted(self.sent, 'span')}"] if self.sent else []
         if self.dropped:
             said.append(f"dropped {counted(self.dropped, 'span')}")
@@ -71,7 +71,7 @@ def deliver(
     with logged(logging.ERROR):  # the result says all that the warnings would
         wait_for(list(lanes.values()), _Progress(journal, before, chosen, limits))
     return [
-        _delivery(account, before.get(account.books.id), lane, started_ns, pushes=push is not None)
+        _delivery(account, before.get(account.stats.id), lane, started_ns, pushes=push is not None)
         if (lane := lanes.get(account.name) if account.spec else None)
         else Delivery(account)
         for account in match_outboxes(known, delivery_stats(journal))
@@ -82,7 +82,7 @@ def deliver(
 def _delivery(
     account: DestinationHealth, before: DeliveryStats | None, lane: Lane, started_ns: int, *, pushes: bool
 ) -> Delivery:
-    now = account.books
+    now = account.stats
     sent = now.delivered - (before.delivered if before else 0)
     dropped = sum(now.lost.values()) - (sum(before.lost.values()) if before else 0)
     metrics = None

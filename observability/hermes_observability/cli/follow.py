@@ -12,12 +12,12 @@ from pathlib import Path
 from hermes_observability.cli.delivery import logged
 from hermes_observability.cli.screen import local_time, remark
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.delivery.drain import Lane, Limits, Push, wind_up
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.retention import prune
-from hermes_observability.recording.catch_up import catch_up
+from hermes_observability.worker.delivery.drain import Lane, Limits, Push, wind_up
+from hermes_observability.worker.recording.catch_up import catch_up
 
 _READ_EVERY = 2.0  # the settings, and what dead processes left
 _PRUNE_EVERY = 300.0

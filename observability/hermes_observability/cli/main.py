@@ -107,10 +107,10 @@ def _grouped_help() -> str:
 def run(args: argparse.Namespace) -> int:
     """The exit code: 0 fine; 1 a check failed, or spans still wait; 2 wrong use. Commands get `args.home`."""
     from hermes_observability._util.terminal import printable
-    from hermes_observability.host.home import command_home
-    from hermes_observability.insights.filters import BadFilter
+    from hermes_observability.hermes.home import command_home
     from hermes_observability.journal.errors import JournalError
     from hermes_observability.journal.queries import NoSuchTurn
+    from hermes_observability.reports.filters import BadFilter
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows is cp1252, which has few symbols
         sys.stdout.reconfigure(errors="replace")

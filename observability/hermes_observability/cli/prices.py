@@ -12,14 +12,14 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import emit, emit_json, remark
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.host.profiles import profile_homes
-from hermes_observability.insights.cost_text import aligned, price
-from hermes_observability.insights.filters import parse_filters
-from hermes_observability.insights.health.prices import check_prices
+from hermes_observability.health.prices import check_prices
+from hermes_observability.hermes.profiles import profile_homes
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.pricing.catalogue import UpdateFailed, catalogue
 from hermes_observability.pricing.repricing import Repriced, reprice
+from hermes_observability.reports.cost_text import aligned, price
+from hermes_observability.reports.filters import parse_filters
 
 _KEPT = "Destinations keep the costs that they were sent. A charge that a provider stated never changes."
 

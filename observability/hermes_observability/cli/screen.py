@@ -14,8 +14,8 @@ from rich.cells import cell_len, set_cell_size
 from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.times import iso_time as iso_time
 from hermes_observability._util.units import duration
-from hermes_observability.host.home import command_home
-from hermes_observability.host.timezone import home_calendar
+from hermes_observability.hermes.home import command_home
+from hermes_observability.hermes.timezone import home_calendar
 
 Part = str | tuple[str, str]  # text, or text and a style of rich's
 Line = Sequence[Part]

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from hermes_observability._util.units import counted, duration, number
 from hermes_observability.cli.screen import Line, clipped, local_time, outcome_part
 from hermes_observability.cli.waterfall import id_digits, title, waterfall, why
-from hermes_observability.insights.cost_text import price
-from hermes_observability.insights.costs import spend_of
-from hermes_observability.insights.findings import grouped
-from hermes_observability.insights.traces import Trace
-from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span
+from hermes_observability.reports.cost_text import price
+from hermes_observability.reports.costs import spend_of
+from hermes_observability.reports.findings import grouped
+from hermes_observability.reports.traces import Trace
+from hermes_observability.reports.turns import APPROXIMATE
 
 _LABEL = 8
 _DROPPED = {

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from hermes_observability._util.units import UNKNOWN, duration, number
 from hermes_observability.cli.screen import Line, Part, clipped, outcome_part, padded
-from hermes_observability.insights.cost_text import price
-from hermes_observability.insights.traces import Trace
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Outcome, Span, score_word
+from hermes_observability.reports.cost_text import price
+from hermes_observability.reports.traces import Trace
 
 _BARS = {
     Kind.TURN: ("━", ""),

@@ -15,7 +15,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from hermes_observability._util import yaml_reader
 from hermes_observability.config.files import Refused
-from hermes_observability.host.home import PLUGIN_NAME
+from hermes_observability.hermes.home import PLUGIN_NAME
 
 _BOM = "\ufeff"
 Section = MutableMapping[str, Any]

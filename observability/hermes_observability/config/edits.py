@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from hermes_observability.host.home import written_variables
+from hermes_observability.hermes.home import written_variables
 
 Stamp = tuple[tuple[int, int] | None, ...]
 

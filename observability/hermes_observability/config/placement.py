@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from hermes_observability._util.yaml_reader import Node
 from hermes_observability.config.settings import Settings
 from hermes_observability.config.validation import shown
-from hermes_observability.host.home import PLUGIN_NAME, dig
+from hermes_observability.hermes.home import PLUGIN_NAME, dig
 from hermes_observability.model.problems import Problem
 
 _ENTRY = ("plugins", "entries", PLUGIN_NAME)

@@ -13,7 +13,7 @@ from hermes_observability.config import edits
 from hermes_observability.config.discovery import discover
 from hermes_observability.config.placement import misplaced, overwritten
 from hermes_observability.config.settings import Settings, load_settings
-from hermes_observability.host.home import (
+from hermes_observability.hermes.home import (
     command_environment,
     config_source,
     dig,

@@ -12,7 +12,7 @@ from hermes_observability._util.variables import truthy as truthy
 from hermes_observability._util.variables import variable as variable
 from hermes_observability.config.coercion import spelling
 from hermes_observability.config.validation import Options, shown, validate
-from hermes_observability.host.trace_context import propagated
+from hermes_observability.hermes.trace_context import propagated
 from hermes_observability.model.destination import View
 from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Capture

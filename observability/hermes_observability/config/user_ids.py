@@ -36,14 +36,14 @@ class Identities:
         try:
             if not path.exists():
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                draft = path.with_suffix(f".{os.urandom(4).hex()}")
+                span = path.with_suffix(f".{os.urandom(4).hex()}")
                 try:
-                    draft.touch(mode=0o600)
-                    draft.write_text(os.urandom(32).hex(), encoding="ascii")
+                    span.touch(mode=0o600)
+                    span.write_text(os.urandom(32).hex(), encoding="ascii")
                     with suppress(FileExistsError):  # of processes that start together, the first one's key holds
-                        os.link(draft, path)
+                        os.link(span, path)
                 finally:
-                    draft.unlink(missing_ok=True)
+                    span.unlink(missing_ok=True)
             return path.read_bytes().strip()
         except OSError as error:
             log.warning("User ids are left out of traces, because %s cannot be had: %s", path, error.strerror)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from hermes_observability.host.history import History, Snapshot, StoredSession
+from hermes_observability.hermes.history import History, Snapshot, StoredSession
 from hermes_observability.importing.outline import Run, ToolUse
 from hermes_observability.importing.transcript import read_runs
 

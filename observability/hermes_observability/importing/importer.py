@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import asdict, dataclass
 
 from hermes_observability.config.profile import Profile
-from hermes_observability.host.history import History, HistoryError
+from hermes_observability.hermes.history import History, HistoryError
 from hermes_observability.importing.conversations import Conversation, conversations, read_turns
 from hermes_observability.importing.outline import Run
 from hermes_observability.importing.spans import SpanMaker
@@ -22,7 +22,7 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import trace_id
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.pricing.pricer import Pricer
-from hermes_observability.recording.catch_up import catch_up
+from hermes_observability.worker.recording.catch_up import catch_up
 
 #: Given a task's name and size, it opens a progress bar and gives the function that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hermes_observability.host.history import StoredSession
+from hermes_observability.hermes.history import StoredSession
 from hermes_observability.model.events import Route
 from hermes_observability.model.spans import AttributeValue, Usage
 

@@ -8,10 +8,10 @@ from typing import cast
 
 from hermes_observability._util.guard import report
 from hermes_observability.config.profile import Profile
-from hermes_observability.host.history import FAILED, INTERRUPTED, History, StoredMessage, StoredSession
-from hermes_observability.host.tool_bridge import bridged_call
-from hermes_observability.host.tool_results import Verdict, judge_stored, stored_result
-from hermes_observability.host.translation import Translator
+from hermes_observability.hermes.history import FAILED, INTERRUPTED, History, StoredMessage, StoredSession
+from hermes_observability.hermes.tool_bridge import bridged_call
+from hermes_observability.hermes.tool_results import Verdict, judge_stored, stored_result
+from hermes_observability.hermes.translation import Translator
 from hermes_observability.importing.outline import Call, Run, Share, ToolUse
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Answered, Source, TurnStarted
@@ -19,8 +19,8 @@ from hermes_observability.model.ids import span_id
 from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Outcome, Span
 from hermes_observability.pricing.pricer import route_attributes
-from hermes_observability.recording.tools import parsed_arguments, tool_attributes
-from hermes_observability.recording.turn_context import HomeTurnContext
+from hermes_observability.worker.recording.tools import parsed_arguments, tool_attributes
+from hermes_observability.worker.recording.turn_context import HomeTurnContext
 
 Values = dict[str, AttributeValue]
 

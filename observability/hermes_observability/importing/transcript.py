@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, pairwise
 
-from hermes_observability.host.history import NOTES, NUDGES, OUT_OF_CALLS, SUMMARIES, StoredMessage, StoredSession
+from hermes_observability.hermes.history import NOTES, NUDGES, OUT_OF_CALLS, SUMMARIES, StoredMessage, StoredSession
 from hermes_observability.importing.outline import Call, Run, ToolUse
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import ToolCall

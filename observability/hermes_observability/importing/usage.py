@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from itertools import accumulate, pairwise
 
-from hermes_observability.host.state import LedgerRow
+from hermes_observability.hermes.state import LedgerRow
 from hermes_observability.importing.outline import Call, Run, Share
 from hermes_observability.journal.imports import Counted
 from hermes_observability.model import attributes as attr

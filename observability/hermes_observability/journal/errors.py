@@ -41,7 +41,7 @@ _MESSAGES = {
 
 
 class Damaged(sqlite3.DatabaseError):
-    """A released name that nothing raises: only SQLite may call the file corrupt."""
+    """Damage that we notice and SQLite does not, such as an emptied file."""
 
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from hermes_observability._moved import serve_moved_names
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.errors import JournalError, explained
 from hermes_observability.journal.locks import FileLock
@@ -207,8 +206,6 @@ class Outbox:
         with self._write() as connection:
             connection.execute("UPDATE outboxes SET link = ?1 WHERE id = ?2 AND link != ?1", (link, self.id))
 
-    standing, strike_off = state, acknowledge  # released names
-
     @contextmanager
     def _write(self) -> Iterator[sqlite3.Connection]:
         with self.journal.write() as connection:
@@ -225,6 +222,3 @@ class Outbox:
 
 def _rows(items: Sequence[Item]) -> str:
     return dumps([item.row for item in items])
-
-
-serve_moved_names(__name__)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hermes_observability._moved import serve_moved_names
 from hermes_observability.journal.copies import note_location
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import alive
@@ -43,7 +42,7 @@ class DeliveryStats:
         return (self.type, self.address, self.project) == identity(spec)
 
 
-_BOOKS = """SELECT id, name, type, address, project, recorded, delivered, sampled_out, delivered_ns, attempt_ns,
+_STATS = """SELECT id, name, type, address, project, recorded, delivered, sampled_out, delivered_ns, attempt_ns,
   failing_since_ns, error_ns, error_verdict, error_cause, error_fix, unflushed = 2,
   (SELECT count(*) FROM waiting WHERE outbox = outboxes.id),
   (SELECT count(*) FROM waiting WHERE outbox = outboxes.id AND sent_ns IS NOT NULL),
@@ -58,7 +57,7 @@ def delivery_stats(journal: Journal) -> list[DeliveryStats]:
         lost = "SELECT reason, count FROM losses WHERE outbox = ?"
         rows = [
             row[:-1] + (dict(connection.execute(lost, row[:1])), row[-1])
-            for row in connection.execute(_BOOKS).fetchall()
+            for row in connection.execute(_STATS).fetchall()
         ]
     return [DeliveryStats(*row) for row in rows]
 
@@ -147,6 +146,3 @@ def enqueue(journal: Journal, outbox: int, turns: Mapping[int, int]) -> int:
             connection.execute("UPDATE outboxes SET recorded = recorded + ? WHERE id = ?", (count, outbox))
         added += count
     return added
-
-
-serve_moved_names(__name__)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
-from hermes_observability.journal.queries import SpanReader, Turn
+from hermes_observability.journal.queries import SpanReader, TurnRow
 from hermes_observability.model.spans import Span
 
 _BRIEF = """SELECT spans.id, json_remove(content, '$.messages', '$.tools', '$.parameters', '$.reply',
@@ -14,7 +14,7 @@ _BRIEF = """SELECT spans.id, json_remove(content, '$.messages', '$.tools', '$.pa
   FROM spans WHERE {} AND json_valid(content)"""
 
 
-def outline(journal: Journal, turn: Turn, reader: SpanReader | None = None) -> list[Span]:
+def outline(journal: Journal, turn: TurnRow, reader: SpanReader | None = None) -> list[Span]:
     """In order of their start, with `input` and `error`; `output` only on the turn and on what is not ok."""
     return [span for _, span in _outlined(journal, reader or SpanReader(journal), "spans.turn = ?", turn.id)]
 

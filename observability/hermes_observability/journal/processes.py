@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from hermes_observability._moved import serve_moved_names
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.model.spans import Json, Origin
@@ -107,6 +106,3 @@ def remove_dead_locks(journal: Journal) -> None:
 
 def _lock_path(directory: Path, process: str) -> Path:
     return directory / "locks" / f"process-{process}"
-
-
-serve_moved_names(__name__)

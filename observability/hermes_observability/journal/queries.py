@@ -19,7 +19,7 @@ from hermes_observability.model.spans import SCORES, Attributes, Content, Origin
 
 @dataclass(frozen=True, slots=True)
 class TurnRow:
-    """A row of `turns`, with the sums of all its finished spans. Reports show it through `insights.turns.Turn`."""
+    """A row of `turns`, with the sums of all its finished spans. Reports show it through `reports.turns.Turn`."""
 
     id: int  # its row; users see `root_id`
     root_id: str
@@ -46,12 +46,9 @@ class TurnRow:
     imported: bool = False
 
 
-Turn = TurnRow
-
-
 @dataclass(frozen=True, slots=True)
 class TurnFilter:
-    """Conditions on turns. `insights.filters` makes one from what a user typed."""
+    """Conditions on turns. `reports.filters` makes one from what a user typed."""
 
     since_ns: int | None = None
     until_ns: int | None = None

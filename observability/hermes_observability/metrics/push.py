@@ -6,7 +6,6 @@ import time
 from contextlib import closing
 from dataclasses import asdict, replace
 
-from hermes_observability._moved import serve_moved_names
 from hermes_observability._util.forks import imports
 from hermes_observability._util.guard import report
 from hermes_observability.journal.database import Journal
@@ -107,6 +106,3 @@ def _acquire(journal: Journal, lock: FileLock, patience: float) -> bool:
 
 def _save(journal: Journal, spec: DestinationSpec, status: PushStatus) -> None:
     journal.set_state(push_key(spec), asdict(status))
-
-
-serve_moved_names(__name__)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hermes_observability.insights.health.destinations import DestinationHealth, outbox_health
+from hermes_observability.health.destinations import DestinationHealth, outbox_health
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import database_bytes, latest_resource, stored_losses
@@ -54,7 +54,7 @@ def _resource(journal: Journal) -> dict[str, str]:
 
 
 def _of_outbox(health: DestinationHealth, at_ns: int) -> Iterator[Total]:
-    outbox = health.books
+    outbox = health.stats
     labels = {m.DESTINATION.name: outbox.name, m.OUTBOX.name: str(outbox.id)}
     values = {
         m.DELIVERED: outbox.delivered,

@@ -1,4 +1,4 @@
-"""Days, weeks and months in one time zone. `host.timezone.home_calendar` gives the calendar of a Hermes home."""
+"""Days, weeks and months in one time zone. `hermes.timezone.home_calendar` gives the calendar of a Hermes home."""
 
 from __future__ import annotations
 

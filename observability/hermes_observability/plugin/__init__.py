@@ -7,10 +7,10 @@ from typing import Any
 from hermes_observability import chat
 from hermes_observability._util.guard import guarded
 from hermes_observability.cli import main as cli
-from hermes_observability.host import hooks
-from hermes_observability.host.extras import NEWER_HOOKS, with_extras
-from hermes_observability.host.loading import hermes_version, is_isolated, may_chat, raw_settings
-from hermes_observability.host.trace_context import TraceContext, propagated
+from hermes_observability.hermes import hooks
+from hermes_observability.hermes.extras import NEWER_HOOKS, with_extras
+from hermes_observability.hermes.loading import hermes_version, is_isolated, may_chat, raw_settings
+from hermes_observability.hermes.trace_context import TraceContext, propagated
 from hermes_observability.plugin.live import Live
 
 # One for the process, however often Hermes calls `register`: it loads plugins again, and once for each profile.

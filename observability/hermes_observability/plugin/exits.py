@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from hermes_observability._util.guard import log_warnings_to
-from hermes_observability.host.logs import queued_file_handlers
+from hermes_observability.hermes.logs import queued_file_handlers
 
 
 class ExitWatch:

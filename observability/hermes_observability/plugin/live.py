@@ -11,8 +11,8 @@ from typing import Any
 
 from hermes_observability._util import forks
 from hermes_observability._util.guard import guarded, log
-from hermes_observability.host.home import current_home, secret_scope
-from hermes_observability.host.hooks import Arguments
+from hermes_observability.hermes.home import current_home, secret_scope
+from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.plugin.exits import ExitWatch
 from hermes_observability.plugin.runtime import Runtime
 
@@ -35,7 +35,7 @@ class Live:
     def accept(self, hook: str, at: int, arguments: Arguments) -> None:
         runtime = self._by_id.get(arguments.get("turn_id") or "") or self._find(hook, arguments)
         if runtime is not None and not runtime.stopping:
-            runtime.inbox.put(hook, at, arguments)
+            runtime.queue.put(hook, at, arguments)
             if not runtime.started:
                 runtime.start()
         if not self._exits.armed and runtime is not None:
@@ -46,7 +46,7 @@ class Live:
 
     def local_session(self) -> str | None:
         """The session of the last turn in this process's REPL."""
-        from hermes_observability.host.state import first_session
+        from hermes_observability.hermes.state import first_session
 
         return self._local_session and first_session(current_home(), self._local_session)
 

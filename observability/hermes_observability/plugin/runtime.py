@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 from hermes_observability._util import exit_deadline, forks, gil_yield
 from hermes_observability._util.content_deadline import ContentDeadline
 from hermes_observability._util.guard import guarded, log, report
-from hermes_observability.recording.event_queue import Call, EventQueue
+from hermes_observability.worker.recording.event_queue import Call, EventQueue
 
 if TYPE_CHECKING:
-    from hermes_observability.delivery.pool import WorkerPool
-    from hermes_observability.recording.recorder import Recorder
+    from hermes_observability.worker.delivery.pool import WorkerPool
+    from hermes_observability.worker.recording.recorder import Recorder
 
 POLL_SECONDS = 0.05  # how long a call waits for others. With the commit, this is what a kill can lose.
 DISK_SECONDS = 2.0  # exit waits this long for the journal, even where `exit_wait_seconds` is lower
@@ -35,13 +35,13 @@ class Runtime:
     """Records and delivers the turns of one home. The first thing that it saves at exit is the spans themselves."""
 
     def __init__(self, home: Path, scope: Mapping[str, str] | None, details: Mapping[str, Any]) -> None:
-        self.inbox = EventQueue()
+        self.queue = EventQueue()
         self.started = self.stopping = False
         self._arguments = home, scope, details
         self._recorder: Recorder | None = None
-        self._crew: WorkerPool | None = None
+        self._pool: WorkerPool | None = None
         self._assigned: object = None
-        self._deadline = ContentDeadline(self.inbox)
+        self._deadline = ContentDeadline(self.queue)
         self._batch: deque[Call] = deque()  # taken from the queue, and not yet read
         self._handled = self._taken = self._committed = 0
         self._failures = 0  # of the thread, since its last commit
@@ -71,14 +71,14 @@ class Runtime:
 
     def flush(self, timeout: float) -> bool:
         """Wait until all that is queued now is in the journal."""
-        target = self.inbox.accepted
-        self.inbox.ring()
+        target = self.queue.accepted
+        self.queue.ring()
         with self._progress:
             return self._progress.wait_for(lambda: self._committed >= target, timeout)
 
     def ship_now(self) -> None:
-        if self._crew:
-            self._crew.wake()
+        if self._pool:
+            self._pool.wake()
 
     def begin_exit(self) -> None:
         began = time.monotonic()
@@ -86,7 +86,7 @@ class Runtime:
         self._deadline.start(lambda: began + self._disk_seconds())
         self.stopping = True
         self.start()
-        self.inbox.ring()
+        self.queue.ring()
 
     def await_disk(self, began: float) -> None:
         while self.started and (left := began + self._disk_seconds() - time.monotonic()) > 0:
@@ -95,8 +95,8 @@ class Runtime:
         self._note_losses()
 
     def await_delivery(self, began: float) -> None:
-        if self._crew and self._recorder:
-            self._crew.finish(began + self._recorder.profile.settings.exit_wait_seconds)
+        if self._pool and self._recorder:
+            self._pool.finish(began + self._recorder.profile.settings.exit_wait_seconds)
 
     def _disk_seconds(self) -> float:
         return max(DISK_SECONDS, self._recorder.profile.settings.exit_wait_seconds if self._recorder else 0)
@@ -108,7 +108,7 @@ class Runtime:
         try:
             while not self._work() and (tries_at_exit := tries_at_exit + self.stopping) <= _RESTARTS_AT_EXIT:
                 if not self.stopping:
-                    self.inbox.wait(
+                    self.queue.wait(
                         min(POLL_SECONDS * 2 ** min(self._failures, 20), _LONGEST_RESTART_SECONDS), for_calls=False
                     )
             self._note_losses()
@@ -120,7 +120,7 @@ class Runtime:
         try:
             if self._recorder is None:
                 with forks.imports.busy:
-                    from hermes_observability.recording.recorder import Recorder
+                    from hermes_observability.worker.recording.recorder import Recorder
 
                     self._recorder = Recorder(*self._arguments, self._deadline)
             gil_yield.give_way(urgent=True)
@@ -139,10 +139,10 @@ class Runtime:
     def _serve(self, recorder: Recorder) -> None:
         active = ticked = time.monotonic()
         while not self.stopping:
-            # While the journal cannot be written, calls stay in the inbox, which has a limit.
-            took = bool(self.inbox or self._batch) and not recorder.pending and self._take(recorder)
+            # While the journal cannot be written, calls stay in the queue, which has a limit.
+            took = bool(self.queue or self._batch) and not recorder.pending and self._take(recorder)
             now = time.monotonic()
-            if ticking := now - ticked >= _TICK_SECONDS and not self.inbox and not recorder.pending:
+            if ticking := now - ticked >= _TICK_SECONDS and not self.queue and not recorder.pending:
                 ticked = now
                 with guarded("closing quiet turns"):
                     recorder.tick(time.time_ns())
@@ -150,12 +150,12 @@ class Runtime:
                     recorder.let_go()
             active = now if took else active
             if (took or ticking or recorder.pending or self._trouble) and not self._commit(recorder):
-                self.inbox.wait(0.5, for_calls=False)
-            elif len(self.inbox) < _CALLS_A_COMMIT // 4 and not (self._batch or self.stopping):
-                self.inbox.wait(None if recorder.idle else _TICK_SECONDS, for_calls=True, gather=POLL_SECONDS)
+                self.queue.wait(0.5, for_calls=False)
+            elif len(self.queue) < _CALLS_A_COMMIT // 4 and not (self._batch or self.stopping):
+                self.queue.wait(None if recorder.idle else _TICK_SECONDS, for_calls=True, gather=POLL_SECONDS)
 
     def _wind_up(self, recorder: Recorder) -> None:
-        target = self.inbox.accepted  # daemon threads may go on firing hooks
+        target = self.queue.accepted  # daemon threads may go on firing hooks
         while self._handled < target and self._take(recorder):
             if self._handled < target and not self._trouble:
                 self._commit(recorder)
@@ -168,11 +168,11 @@ class Runtime:
 
     def _take(self, recorder: Recorder) -> bool:
         if not self._batch:
-            self._batch += self.inbox.take(_CALLS_A_COMMIT)
+            self._batch += self.queue.take(_CALLS_A_COMMIT)
             self._taken += len(self._batch)
         took = bool(self._batch)
         recorder.handle(self._calls())
-        recorder.losses.update(self.inbox.take_losses())
+        recorder.losses.update(self.queue.take_losses())
         return took
 
     def _calls(self) -> Iterator[Call]:
@@ -208,21 +208,21 @@ class Runtime:
 
     def _start_delivery(self, recorder: Recorder, turn_ended: bool) -> None:
         with guarded("starting delivery"):
-            self._tell_crew(recorder, turn_ended)
+            self._tell_pool(recorder, turn_ended)
 
-    def _tell_crew(self, recorder: Recorder, turn_ended: bool) -> None:
-        if self._crew is None:
+    def _tell_pool(self, recorder: Recorder, turn_ended: bool) -> None:
+        if self._pool is None:
             with forks.imports.busy:
-                from hermes_observability.delivery.pool import WorkerPool
-            self._crew = WorkerPool(self.inbox.ring)
+                from hermes_observability.worker.delivery.pool import WorkerPool
+            self._pool = WorkerPool(self.queue.ring)
         if self._assigned is not recorder.outboxes:
             self._assigned = recorder.outboxes
-            self._crew.assign(recorder.profile, recorder.opening, recorder.outboxes)
+            self._pool.assign(recorder.profile, recorder.opening, recorder.outboxes)
         if self._finalized:
             self._finalized = False
-            self._crew.flush()
+            self._pool.flush()
         elif turn_ended and not self.stopping:
-            self._crew.wake()
+            self._pool.wake()
 
     def _mark_saved(self) -> None:
         """The last commit can come after exit has stopped waiting for it, and yet before the process ends."""
@@ -236,7 +236,7 @@ class Runtime:
         with self._accounting:
             if self._saved or self._notes is not None:
                 return
-            losses = Counter(events_dropped=self.inbox.accepted - self._handled) + self.inbox.take_losses()
+            losses = Counter(events_dropped=self.queue.accepted - self._handled) + self.queue.take_losses()
             if recorder := self._recorder:
                 losses += recorder.losses.copy() + Counter(unwritten=len({span.span_id for span in recorder.pending}))
             if losses:

@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, replace
 
 from hermes_observability._util.install import install_command
 from hermes_observability.config.profile import Profile
-from hermes_observability.host.catalogue import offered_routes
-from hermes_observability.host.prices import table_rates
+from hermes_observability.hermes.catalogue import offered_routes
+from hermes_observability.hermes.prices import table_rates
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Route
 from hermes_observability.model.pricing import estimate

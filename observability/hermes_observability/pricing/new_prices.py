@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hermes_observability._util.guard import log
-from hermes_observability.host.home import config_source
+from hermes_observability.hermes.home import config_source
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.repricing import unpriced_routes

@@ -13,8 +13,8 @@ from dataclasses import replace
 from hermes_observability._util.address import address
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.settings import Price, PriceTier
-from hermes_observability.host.home import dig
-from hermes_observability.host.prices import listed_rates, table_rates
+from hermes_observability.hermes.home import dig
+from hermes_observability.hermes.prices import listed_rates, table_rates
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Route
 from hermes_observability.model.pricing import STANDARD, Billing, Rates, cost_attributes, estimate

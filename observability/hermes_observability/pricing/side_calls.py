@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from hermes_observability._util.address import address
-from hermes_observability.host.home import dig
+from hermes_observability.hermes.home import dig
 from hermes_observability.model.pricing import Billing
 from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Usage

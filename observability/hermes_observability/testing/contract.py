@@ -12,12 +12,12 @@ from pathlib import Path
 
 from hermes_observability.config.discovery import discover
 from hermes_observability.config.settings import Settings
-from hermes_observability.delivery.shipper import Shipper, Step
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import ids
 from hermes_observability.model.destination import Destination, Result
 from hermes_observability.model.spans import Content, Kind, Message, Outcome, Span
 from hermes_observability.testing.pipeline import Killed, Pipeline
+from hermes_observability.worker.delivery.shipper import Shipper, Step
 
 
 class Backend:
@@ -81,9 +81,9 @@ class DeliveryContract:
     def test_all_arrives_once(self, backend: Backend, tmp_path: Path) -> None:
         with _pipeline(backend, tmp_path) as line:
             spans = line.record(sample_turns())
-            books = line.drain()
+            stats = line.drain()
             _check(backend, spans)
-            assert (books.delivered, books.error_cause) == (len(spans), None), books
+            assert (stats.delivered, stats.error_cause) == (len(spans), None), stats
             assert line.shipper.step() is Step.IDLE
 
     def test_an_outage_is_explained_and_loses_nothing(self, backend: Backend, tmp_path: Path) -> None:
@@ -94,35 +94,35 @@ class DeliveryContract:
                 spans += line.record(sample_turns(1, number))
                 shipper.step(at_once=True)
                 shipper.flush()
-                books = line.books
-                assert books.failing_since_ns, "The backend is down, but the destination reported no failure."
-                assert books.error_cause and books.error_fix, "A failure needs a cause and a fix."
-                assert not books.in_doubt, "The backend took nothing: return RETRY or BLOCKED, and do not raise."
+                stats = line.stats
+                assert stats.failing_since_ns, "The backend is down, but the destination reported no failure."
+                assert stats.error_cause and stats.error_fix, "A failure needs a cause and a fix."
+                assert not stats.in_doubt, "The backend took nothing: return RETRY or BLOCKED, and do not raise."
             backend.fix()
-            books = line.drain()
+            stats = line.drain()
             other.flush()
             _check(backend, spans)
-            assert (books.lost, books.failing_since_ns) == ({}, None), books
+            assert (stats.lost, stats.failing_since_ns) == ({}, None), stats
 
     def test_a_kill_before_the_request_leaves_loses_nothing(self, backend: Backend, tmp_path: Path) -> None:
         with _pipeline(backend, tmp_path) as line:
             spans = line.record(sample_turns())
             _kill(line.shipper, after_sending=False)
-            assert line.books.in_doubt == len(spans), line.books
-            assert line.drain(line.new_shipper()).failing_since_ns is None, line.books
+            assert line.stats.in_doubt == len(spans), line.stats
+            assert line.drain(line.new_shipper()).failing_since_ns is None, line.stats
             _check(backend, spans)
 
     def test_a_kill_after_sending_doubles_only_where_that_is_declared(self, backend: Backend, tmp_path: Path) -> None:
         with _pipeline(backend, tmp_path) as line:
             spans = line.record(sample_turns())
             _kill(line.shipper, after_sending=True)
-            assert line.drain(line.new_shipper()).delivered == len(spans), line.books
+            assert line.drain(line.new_shipper()).delivered == len(spans), line.stats
             _check(backend, spans, 1 if backend.exactly_once else 2)
 
     def test_the_next_process_finishes_what_a_killed_one_put_off(self, backend: Backend, tmp_path: Path) -> None:
         with _pipeline(backend, tmp_path) as line:
             spans = line.record(sample_turns())
-            line.run_until(lambda: not line.books.waiting)
+            line.run_until(lambda: not line.stats.waiting)
             line.new_shipper().flush()
             _check(backend, spans)
 
@@ -136,7 +136,7 @@ class DeliveryContract:
                 for number in range(12):
                     spans += line.record(sample_turns(1, number))
                     time.sleep(0.003)
-                while line.books.waiting and all(thread.is_alive() for thread in threads):
+                while line.stats.waiting and all(thread.is_alive() for thread in threads):
                     time.sleep(0.01)
             finally:
                 done.set()

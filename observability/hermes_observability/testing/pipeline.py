@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hermes_observability.delivery.shipper import Shipper, Timing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import DeliveryStats, bind, delivery_stats
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.spans import Span
+from hermes_observability.worker.delivery.shipper import Shipper, Timing
 
 FAST = Timing(first_back_off=0.005, longest_back_off=0.02, longest_blocked=0.02, settle=0.3, between_questions=0.01)
 
@@ -49,20 +49,20 @@ class Pipeline:
         return spans
 
     @property
-    def books(self) -> DeliveryStats:
+    def stats(self) -> DeliveryStats:
         return next(entry for entry in balanced(self.journal) if entry.id == self.id)
 
     def run_until(self, condition: Callable[[], object], shipper: Shipper | None = None) -> None:
         deadline = time.monotonic() + 120
         while not condition():
-            assert time.monotonic() < deadline, self.books
+            assert time.monotonic() < deadline, self.stats
             (shipper or self.shipper).step()
             time.sleep(0.002)
 
     def drain(self, shipper: Shipper | None = None) -> DeliveryStats:
-        self.run_until(lambda: not self.books.waiting, shipper)
+        self.run_until(lambda: not self.stats.waiting, shipper)
         (shipper or self.shipper).flush()
-        return self.books
+        return self.stats
 
     def close(self) -> None:
         balanced(self.journal)

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Self
 from urllib.parse import parse_qsl
 
-from hermes_observability.insights.filters import BadFilter, parse_time
 from hermes_observability.model.calendar import Calendar
+from hermes_observability.reports.filters import BadFilter, parse_time
 
 
 class BadAddress(ValueError):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hermes_observability.api import JournalReader
-from hermes_observability.insights.context.report import KINDS, Context, Part
+from hermes_observability.reports.context.report import KINDS, Context, Part
 from hermes_observability.viewer.charts import Chart, Column, groups
 from hermes_observability.viewer.rendering import address, compact
 from hermes_observability.viewer.waterfall import step_names

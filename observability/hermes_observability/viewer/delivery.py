@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from hermes_observability._util.units import counted, duration
 from hermes_observability.config.profile import Profile
-from hermes_observability.insights.health.checks import Status, age
-from hermes_observability.insights.health.destinations import DestinationHealth
-from hermes_observability.insights.health.summary import read_health
+from hermes_observability.health.checks import Status, age
+from hermes_observability.health.destinations import DestinationHealth
+from hermes_observability.health.summary import read_health
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import REASONS
 from hermes_observability.model.problems import Problem
@@ -55,17 +55,17 @@ def _of_problem(problem: Problem) -> Health:
 
 
 def _of_destination(destination: DestinationHealth) -> Health:
-    books, notes = destination.books, []
-    if books.recorded:
-        last = f", the last {duration(age(books.delivered_ns))} ago" if books.delivered_ns else ""
-        notes += [f"{counted(books.delivered, 'span')} delivered{last}.", *_losses(books.lost)]
-    if books.oldest_ns:
-        notes.append(f"{counted(books.waiting, 'span')} waiting, the oldest for {duration(age(books.oldest_ns))}.")
-    named, state = (destination.name, books.type), _STATES.get(destination.label, destination.label.capitalize())
+    stats, notes = destination.stats, []
+    if stats.recorded:
+        last = f", the last {duration(age(stats.delivered_ns))} ago" if stats.delivered_ns else ""
+        notes += [f"{counted(stats.delivered, 'span')} delivered{last}.", *_losses(stats.lost)]
+    if stats.oldest_ns:
+        notes.append(f"{counted(stats.waiting, 'span')} waiting, the oldest for {duration(age(stats.oldest_ns))}.")
+    named, state = (destination.name, stats.type), _STATES.get(destination.label, destination.label.capitalize())
     if failures := [check for check in destination.checks() if check.status is Status.FAILED]:
         causes = [] if destination.label == "behind" else [check.detail for check in failures]
         return Health(*named, "bad", state, [*causes, *notes, *(check.fix for check in failures)])
-    if books.lost:
+    if stats.lost:
         return Health(*named, "warn", "Some were lost", notes)
     good = destination.state == "ok" and destination.status is Status.OK
     return Health(*named, "good" if good else "idle", state, notes)

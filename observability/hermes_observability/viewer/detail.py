@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from hermes_observability._util.units import duration
-from hermes_observability.insights.cost_text import price
-from hermes_observability.insights.costs import spend_of
-from hermes_observability.insights.requests import Request as Request
-from hermes_observability.insights.requests import RequestReader
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Span
+from hermes_observability.reports.cost_text import price
+from hermes_observability.reports.costs import spend_of
+from hermes_observability.reports.requests import Request as Request
+from hermes_observability.reports.requests import RequestReader
 
 MESSAGES = 30
 _DROPPED = {

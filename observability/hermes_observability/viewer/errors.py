@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from hermes_observability.api import JournalReader
 from hermes_observability.config.profile import load_profile
-from hermes_observability.host.timezone import home_calendar
-from hermes_observability.insights.errors import WITHOUT_MESSAGES, ErrorGroup
-from hermes_observability.insights.filters import parse_time
+from hermes_observability.hermes.timezone import home_calendar
+from hermes_observability.reports.errors import WITHOUT_MESSAGES, ErrorGroup
+from hermes_observability.reports.filters import parse_time
 from hermes_observability.viewer.turns import PAGE
 
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from hermes_observability._moved import serve_moved_names
 from hermes_observability._util.units import duration, number
 from hermes_observability.api import JournalReader
-from hermes_observability.host.timezone import home_calendar
-from hermes_observability.insights.overview import Activity, activity_over_time, combined, most_failing, period_edges
+from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.periods import FailingTool as FailingTool
 from hermes_observability.journal.periods import extent, failing_tools
 from hermes_observability.model.calendar import Calendar
+from hermes_observability.reports.overview import Activity, activity_over_time, combined, most_failing, period_edges
 from hermes_observability.viewer.charts import Chart, Column, colours, dollars
 from hermes_observability.viewer.rendering import address, percent
 
@@ -100,6 +99,3 @@ def _charts(periods: Sequence[Period], total: Activity) -> dict[str, Chart]:
 
 def _seconds(seconds: float) -> str:
     return duration(seconds).replace(".0 s", " s").removesuffix(" 0 s").removesuffix(" 0 min")
-
-
-serve_moved_names(__name__)

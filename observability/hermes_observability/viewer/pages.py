@@ -9,15 +9,15 @@ from urllib.parse import unquote
 
 from hermes_observability.api import BadFilter, JournalError, JournalReader, NoSuchTurn, Span
 from hermes_observability.config.profile import load_profile
-from hermes_observability.host.home import profile_name
-from hermes_observability.host.profiles import profile_homes
-from hermes_observability.host.timezone import home_calendar
-from hermes_observability.insights.explain import explain_turn
-from hermes_observability.insights.filters import home_of
-from hermes_observability.insights.requests import RequestReader
-from hermes_observability.insights.traces import read_trace
+from hermes_observability.hermes.home import profile_name
+from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.queries import SpanReader, TurnRow, find_turn, neighbours
+from hermes_observability.reports.explain import explain_turn
+from hermes_observability.reports.filters import home_of
+from hermes_observability.reports.requests import RequestReader
+from hermes_observability.reports.traces import read_trace
 from hermes_observability.viewer import waterfall
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.delivery import setup_problems

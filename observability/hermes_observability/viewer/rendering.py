@@ -9,10 +9,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from hermes_observability._util import units
 from hermes_observability._util.terminal import one_line
-from hermes_observability.insights.cost_text import price
-from hermes_observability.insights.turns import APPROXIMATE
 from hermes_observability.model import attributes
 from hermes_observability.model.spans import score_word
+from hermes_observability.reports.cost_text import price
+from hermes_observability.reports.turns import APPROXIMATE
 from hermes_observability.viewer.markdown import prose, unmarked
 from hermes_observability.viewer.text import as_text as as_text
 from hermes_observability.viewer.text import code, excerpt, fields, raw, words

@@ -5,8 +5,8 @@ from itertools import groupby
 
 from hermes_observability.api import JournalReader
 from hermes_observability.config.profile import load_profile
-from hermes_observability.host.timezone import home_calendar
-from hermes_observability.insights.filters import home_of
+from hermes_observability.hermes.timezone import home_calendar
+from hermes_observability.reports.filters import home_of
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.context import period_context, turn_context
 from hermes_observability.viewer.delivery import health

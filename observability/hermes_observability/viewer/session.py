@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from hermes_observability.insights.requests import RequestSize, request_sizes
-from hermes_observability.insights.sessions import read_session
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFilter, count_turns, find_turn, turn_costs
 from hermes_observability.model.spans import Content
+from hermes_observability.reports.requests import RequestSize, request_sizes
+from hermes_observability.reports.sessions import read_session
 from hermes_observability.viewer.charts import Chart, Column, dollars, groups
 from hermes_observability.viewer.rendering import address, compact
 from hermes_observability.viewer.turns import PAGE

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from hermes_observability.host.home import PLUGIN_NAME
+from hermes_observability.hermes.home import PLUGIN_NAME
 
 _IN_WHEEL = Path(__file__).with_name("dashboard")
 FILES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "dashboard"

@@ -4,17 +4,16 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from hermes_observability._moved import serve_moved_names
 from hermes_observability.api import Hit, JournalReader, Turn
 from hermes_observability.config.profile import load_profile
-from hermes_observability.host.timezone import home_calendar
-from hermes_observability.insights.filters import FILTERS
-from hermes_observability.insights.search import catch_up
-from hermes_observability.insights.turns import read_turns
+from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal import queries
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.periods import recent_names
 from hermes_observability.model.spans import Outcome
+from hermes_observability.reports.filters import FILTERS
+from hermes_observability.reports.search import catch_up
+from hermes_observability.reports.turns import read_turns
 from hermes_observability.viewer.asking import Query
 
 PAGE = 50
@@ -73,6 +72,3 @@ def menu_choices(journals: JournalReader, query: Query, filters: Sequence[str]) 
     """The values that the menus of these filters offer."""
     found = journals.each(lambda journal, _: recent_names(journal), {}).values()
     return {name: sorted(filter(None, {query.get(name)}.union(*(each[name] for each in found)))) for name in filters}
-
-
-serve_moved_names(__name__)

@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hermes_observability._moved import serve_moved_names
 from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import duration
-from hermes_observability.insights.cost_text import price
-from hermes_observability.insights.costs import Spend, spend_of
-from hermes_observability.insights.critical_path import Stretch
-from hermes_observability.insights.steps import gist, step_numbers
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Span, score_word
+from hermes_observability.reports.cost_text import price
+from hermes_observability.reports.costs import Spend, spend_of
+from hermes_observability.reports.critical_path import Stretch
+from hermes_observability.reports.steps import gist, step_numbers
 from hermes_observability.viewer.rendering import compact
 from hermes_observability.viewer.text import as_text, excerpt, parsed
 
@@ -190,6 +189,3 @@ def _searched(span: Span) -> str:
         texts += [as_text(item) for item in value.values()] if isinstance(value, dict) else [as_text(value)]
     ends = (text if len(text) <= _SEARCHED else f"{text[: _SEARCHED // 2]} {text[-_SEARCHED // 2 :]}" for text in texts)
     return printable(" ".join(" ".join(ends).split()))
-
-
-serve_moved_names(__name__)

@@ -10,9 +10,9 @@ from hermes_observability._util.units import money, signed_money
 from hermes_observability.api import JournalReader
 from hermes_observability.cli import arguments
 from hermes_observability.cli.main import UsageError
-from hermes_observability.insights import cost_text
-from hermes_observability.insights.compare import Comparison
-from hermes_observability.insights.costs import (
+from hermes_observability.reports import cost_text
+from hermes_observability.reports.compare import Comparison
+from hermes_observability.reports.costs import (
     GROUPS,
     Costs,
     misses_side_calls,
@@ -20,7 +20,7 @@ from hermes_observability.insights.costs import (
     parse_group,
     unpriced_models,
 )
-from hermes_observability.insights.filters import Filters
+from hermes_observability.reports.filters import Filters
 
 ROWS = 31
 _FILTERS = "since", "until", "session", "user", "platform", "cron_job", "model", "kind", "outcome", "tool"

@@ -19,17 +19,17 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, columns, emit, emit_json, remark
 from hermes_observability.cli.trace_page import trace_page
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.delivery.drain import Limits
 from hermes_observability.demo.turn import DemoRun, run_demo
-from hermes_observability.host.commands import in_home
-from hermes_observability.insights.context.report import Context
-from hermes_observability.insights.health.destinations import breaks_delivery
-from hermes_observability.insights.traces import Trace, read_trace
+from hermes_observability.health.destinations import breaks_delivery
+from hermes_observability.hermes.commands import in_home
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import bind, enqueue, history
 from hermes_observability.journal.queries import list_turns
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.recording.catch_up import catch_up
+from hermes_observability.reports.context.report import Context
+from hermes_observability.reports.traces import Trace, read_trace
+from hermes_observability.worker.delivery.drain import Limits
+from hermes_observability.worker.recording.catch_up import catch_up
 
 
 class _Failed(Exception):
@@ -126,7 +126,7 @@ def _ending(home: Path, deliveries: Sequence[Delivery], problems: Sequence[str])
     for delivery in deliveries:
         yield from delivery.lines()
     yield from ([(problem, "red")] for problem in problems)
-    if any(delivery.account.books.waiting for delivery in deliveries):
+    if any(delivery.account.stats.waiting for delivery in deliveries):
         yield ["Nothing tries these again. Fix the destination, then run the demo once more."]
     yield ["To open this trace in a browser:"]
     yield [(f"  {view_command(home)}", "bold")]

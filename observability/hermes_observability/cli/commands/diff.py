@@ -8,8 +8,8 @@ from hermes_observability._util.units import counted, duration, money
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, outcome_part, padded
 from hermes_observability.cli.waiting import waiting
-from hermes_observability.insights.diff import Diff, Step, StepPair
-from hermes_observability.insights.turns import Turn
+from hermes_observability.reports.diff import Diff, Step, StepPair
+from hermes_observability.reports.turns import Turn
 
 _STYLES = {"A": "red", "B": "green"}
 _SAME_SHOWN = 8  # a longer run of equal steps is counted

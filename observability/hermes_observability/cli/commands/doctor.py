@@ -8,7 +8,7 @@ from dataclasses import asdict
 from hermes_observability._util.terminal import printable
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.main import UsageError
-from hermes_observability.insights.health.checks import Check, Status
+from hermes_observability.health.checks import Check, Status
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from hermes_observability.config.profile import load_profile
-    from hermes_observability.doctor import footprint
-    from hermes_observability.doctor.checkup import examine
+    from hermes_observability.health.doctor import footprint
+    from hermes_observability.health.doctor.checkup import examine
 
     if not 0 <= args.wait <= 3600:
         raise UsageError("--wait takes from 0 to 3600 seconds.")

@@ -8,7 +8,7 @@ from hermes_observability._util.units import counted, duration, money
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, remark
 from hermes_observability.cli.waiting import waiting
-from hermes_observability.insights.errors import WITHOUT_MESSAGES, ErrorGroup
+from hermes_observability.reports.errors import WITHOUT_MESSAGES, ErrorGroup
 
 _TRENDS = {"new": "red", "rising": "yellow"}
 _GROUPS = 15

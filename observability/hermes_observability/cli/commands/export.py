@@ -21,14 +21,12 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.insights.tables import table_rows
 from hermes_observability.journal.database import FILE_NAME, Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.plain_tables import NotWritten, Row, write_tables
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model.destination import Unavailable
 from hermes_observability.model.spans import Span
-from hermes_observability.recording.catch_up import catch_up
 from hermes_observability.relay.atif import publish
 from hermes_observability.relay.convertible import convertible_calls
 from hermes_observability.relay.files import replacing, writing_to
@@ -37,6 +35,8 @@ from hermes_observability.relay.runner import Failed, Relay
 from hermes_observability.relay.steps import convert
 from hermes_observability.relay.targets import AtifTarget
 from hermes_observability.relay.trajectory import Part, Session
+from hermes_observability.reports.tables import table_rows
+from hermes_observability.worker.recording.catch_up import catch_up
 
 _SPANS_AT_ONCE = 300  # each replay starts a process
 
@@ -169,9 +169,9 @@ def _sqlite(turns: Sequence[Turn], spans: Iterable[Sequence[Span]], output: Path
                 yield table_rows(turn, its_spans)
                 advance(1)
 
-    with writing_to(output), replacing(output) as draft:
+    with writing_to(output), replacing(output) as span:
         try:
-            write_tables(Path(draft.name), rows())
+            write_tables(Path(span.name), rows())
         except NotWritten as error:
             raise OSError(0, str(error)) from error
         for suffix in ("-wal", "-shm", "-journal"):  # SQLite would apply those of the replaced file to the new one

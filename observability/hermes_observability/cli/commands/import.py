@@ -8,7 +8,7 @@ from hermes_observability.cli import arguments
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import emit, emit_json, remark
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.host.history import HistoryError
+from hermes_observability.hermes.history import HistoryError
 from hermes_observability.importing.importer import Imported, import_history
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.retention import used_bytes

@@ -13,7 +13,7 @@ from pathlib import Path
 from hermes_observability._util.install import install_command
 from hermes_observability._util.terminal import printable
 from hermes_observability.cli.arguments import add_json
-from hermes_observability.host.home import profile_name
+from hermes_observability.hermes.home import profile_name
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.metrics.snapshot import Snapshot, take_snapshot
@@ -79,13 +79,13 @@ def _text(snapshot: Snapshot | None) -> bytes:
 
 
 def _write(path: Path, text: bytes) -> int:
-    draft = Path(f"{path}.{os.getpid()}.tmp")  # node_exporter must never read half a file
+    span = Path(f"{path}.{os.getpid()}.tmp")  # node_exporter must never read half a file
     try:
         try:
-            draft.write_bytes(text)
-            draft.replace(path)
+            span.write_bytes(text)
+            span.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            span.unlink(missing_ok=True)
     except OSError as error:
         return _fail(f"{path} cannot be written: {error.strerror}.")
     if path.suffix != ".prom":

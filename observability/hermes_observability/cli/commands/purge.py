@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from hermes_observability._util.units import counted
-from hermes_observability.cli.arguments import add_json, moment
+from hermes_observability.cli.arguments import add_json, moment, typed_text
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import emit, emit_json, local_time, remark
-from hermes_observability.cli.turns import recorded_session, typed_text
-from hermes_observability.insights.costs import Spend, removed_spend
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.outboxes import delivery_stats
-from hermes_observability.journal.queries import Turn, TurnFilter, list_turns
+from hermes_observability.journal.queries import TurnFilter, TurnRow, list_turns
 from hermes_observability.journal.retention import purge
 from hermes_observability.journal.spend import forget
+from hermes_observability.reports.costs import Spend, removed_spend
+from hermes_observability.reports.filters import recorded_session
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
     report = _Report(args.dry_run, sums_kept=not args.sums)
     with Journal(data_directory(args.home), read_only=args.dry_run) as journal:
         if journal.path.exists():
-            where = TurnFilter(session=recorded_session(journal, args.home, args.session), until_ns=args.older_than)
+            session = args.session and recorded_session(journal, args.session)
+            where = TurnFilter(session=session, until_ns=args.older_than)
             turns = list_turns(journal, where, oldest_first=True)
             earlier = removed_spend(journal, where) if args.sums else Spend()
             if (turns or earlier.calls) and not (args.yes or args.dry_run or _confirmed(turns, earlier)):
@@ -63,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if report.wiped is False else 0
 
 
-def _confirmed(turns: Sequence[Turn], earlier: Spend) -> bool:
+def _confirmed(turns: Sequence[TurnRow], earlier: Spend) -> bool:
     parts = []
     if turns:
         sessions = counted(len({turn.session_id for turn in turns}), "session")
@@ -78,7 +79,7 @@ def _confirmed(turns: Sequence[Turn], earlier: Spend) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _purge(journal: Journal, where: TurnFilter, turns: Sequence[Turn], dry_run: bool) -> _Report:
+def _purge(journal: Journal, where: TurnFilter, turns: Sequence[TurnRow], dry_run: bool) -> _Report:
     before = delivery_stats(journal)
     continuing = [
         session

@@ -5,9 +5,9 @@ import json
 
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.config.profile import load_profile
-from hermes_observability.insights.scores import VALUES, record_score
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, find_turn
+from hermes_observability.reports.scores import VALUES, record_score
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

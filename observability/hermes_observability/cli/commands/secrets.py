@@ -6,11 +6,11 @@ from dataclasses import asdict
 from hermes_observability._util.terminal import one_line
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import emit, emit_json, local_time
-from hermes_observability.host.home import command_home
-from hermes_observability.host.timezone import home_calendar
-from hermes_observability.insights.maskings import Masking, maskings
+from hermes_observability.hermes.home import command_home
+from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NOTHING_RECORDED, TurnFilter
+from hermes_observability.reports.maskings import Masking, maskings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

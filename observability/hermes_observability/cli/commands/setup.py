@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from hermes_observability._util.variables import variable
 from hermes_observability.cli.main import UsageError
-from hermes_observability.setup.presets import PRESETS
+from hermes_observability.health.setup.presets import PRESETS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,16 +32,16 @@ def run(args: argparse.Namespace) -> int:
     from hermes_observability.config.files import Refused
     from hermes_observability.config.profile import load_profile
     from hermes_observability.config.questions import Questions
-    from hermes_observability.setup.connecting import connect
-    from hermes_observability.setup.proposal import SetupOptions, propose
+    from hermes_observability.health.setup.connecting import connect
+    from hermes_observability.health.setup.proposal import SetupOptions, propose
 
     profile, questions = load_profile(args.home), Questions(yes=args.yes)
     if unreadable := [problem for problem in profile.problems if problem.subject in ("config.yaml", ".env")]:
         raise UsageError(f"{unreadable[0]} Nothing was changed.")
     named = ("backend", "name", "address", "region", "public_key", "instance_id", "project", "capture")
-    wishes = SetupOptions(**{name: getattr(args, name) for name in named}, key=_key(args, profile.env))
+    options = SetupOptions(**{name: getattr(args, name) for name in named}, key=_key(args, profile.env))
     try:
-        proposal = propose(wishes, profile, questions)
+        proposal = propose(options, profile, questions)
         return 0 if connect(profile, proposal, questions, dry_run=args.dry_run, check=not args.no_check) else 1
     except Refused as error:
         raise UsageError(str(error)) from error

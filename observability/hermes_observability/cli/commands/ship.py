@@ -13,14 +13,14 @@ from hermes_observability.cli.follow import Service
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, emit, emit_json
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.delivery.drain import PATIENCE, Limits, Push
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.metrics.push import push_metrics
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.recording.catch_up import catch_up
-from hermes_observability.recording.failed_runs import record_failed_runs_of
+from hermes_observability.worker.delivery.drain import PATIENCE, Limits, Push
+from hermes_observability.worker.recording.catch_up import catch_up
+from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

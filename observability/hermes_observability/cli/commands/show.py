@@ -5,7 +5,7 @@ import argparse
 from hermes_observability.cli.arguments import add_all_profiles, add_json, add_turn, reader, typed_text
 from hermes_observability.cli.screen import columns, emit, emit_json
 from hermes_observability.cli.trace_page import span_page, trace_page
-from hermes_observability.insights.traces import span_json
+from hermes_observability.reports.traces import span_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

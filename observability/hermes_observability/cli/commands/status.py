@@ -7,9 +7,9 @@ from hermes_observability._util.units import counted, duration, number
 from hermes_observability.cli.arguments import add_all_profiles, add_json
 from hermes_observability.cli.screen import Line, ago, emit, emit_json, seconds_since
 from hermes_observability.config.profile import load_profile
-from hermes_observability.insights.health.checks import Status
-from hermes_observability.insights.health.destinations import DestinationHealth, Push
-from hermes_observability.insights.health.summary import Health, health_of_profiles, read_health
+from hermes_observability.health.checks import Status
+from hermes_observability.health.destinations import DestinationHealth, Push
+from hermes_observability.health.summary import Health, health_of_profiles, read_health
 from hermes_observability.journal.losses import REASONS
 
 _STYLES = {"ok": "green", "waiting": "yellow", "unknown": "yellow"}
@@ -49,10 +49,10 @@ def _row(label: str, text: str, style: str = "") -> Line:
 def _lines(found: Health) -> Iterator[Line]:
     yield from _recording(found)
     for destination in found.destinations:
-        books, label = destination.books, destination.label
+        stats, label = destination.stats, destination.label
         state = label, "red" if destination.status is Status.FAILED else _STYLES.get(label, "dim")
         yield []
-        yield [(destination.name, "bold"), "  ", state, (f"  {books.type} at {books.address}", "dim")]
+        yield [(destination.name, "bold"), "  ", state, (f"  {stats.type} at {stats.address}", "dim")]
         yield from _spans(destination)
         if destination.push:
             yield from _metrics(destination.push)
@@ -81,31 +81,31 @@ def _recording(found: Health) -> Iterator[Line]:
 
 
 def _spans(destination: DestinationHealth) -> Iterator[Line]:
-    books = destination.books
-    if books.recorded:
-        parts = {"delivered": books.delivered, "waiting": books.waiting, "sampled out": books.sampled_out}
-        sums = " + ".join(f"{number(n)} {word}" for word, n in (parts | {"lost": sum(books.lost.values())}).items())
-        yield _row("Spans", f"{number(books.recorded)} = {sums}")
-        yield _row("Last sent", ago(books.delivered_ns) if books.delivered_ns else "never")
-    yield from _losses(books.lost)
-    if books.oldest_ns:
-        hint = "; `hermes trace ship` sends them now" if destination.state == "waiting" and not books.suspects else ""
-        yield _row("Lag", duration(seconds_since(books.oldest_ns)) + hint)
-    if books.in_doubt:
-        yield _row("In doubt", f"{number(books.in_doubt)} of the waiting were sent, with no answer")
+    stats = destination.stats
+    if stats.recorded:
+        parts = {"delivered": stats.delivered, "waiting": stats.waiting, "sampled out": stats.sampled_out}
+        sums = " + ".join(f"{number(n)} {word}" for word, n in (parts | {"lost": sum(stats.lost.values())}).items())
+        yield _row("Spans", f"{number(stats.recorded)} = {sums}")
+        yield _row("Last sent", ago(stats.delivered_ns) if stats.delivered_ns else "never")
+    yield from _losses(stats.lost)
+    if stats.oldest_ns:
+        hint = "; `hermes trace ship` sends them now" if destination.state == "waiting" and not stats.suspects else ""
+        yield _row("Lag", duration(seconds_since(stats.oldest_ns)) + hint)
+    if stats.in_doubt:
+        yield _row("In doubt", f"{number(stats.in_doubt)} of the waiting were sent, with no answer")
     if destination.state == "stranded":
         yield from map(_row, ("Fix", ""), destination.why_stranded())
-    elif destination.state == "failing" and not books.failing_since_ns:
-        yield _row("Error", f"An attempt made {ago(books.attempt_ns or 0)} was never answered.", "red")
+    elif destination.state == "failing" and not stats.failing_since_ns:
+        yield _row("Error", f"An attempt made {ago(stats.attempt_ns or 0)} was never answered.", "red")
         yield _row("Fix", "Check that the backend is up, then run `hermes trace ship`.")
-    elif books.failing_since_ns and destination.in_use:
-        yield _row("Failing", f"for {duration(seconds_since(books.failing_since_ns))}, last {ago(books.error_ns or 0)}")
-        yield _row("Error", books.error_cause or "", "red")
-        yield _row("Fix", books.error_fix or "Run `hermes trace ship`, which tries at once.")
-    elif books.suspects and (check := destination.checks()[0]):
+    elif stats.failing_since_ns and destination.in_use:
+        yield _row("Failing", f"for {duration(seconds_since(stats.failing_since_ns))}, last {ago(stats.error_ns or 0)}")
+        yield _row("Error", stats.error_cause or "", "red")
+        yield _row("Fix", stats.error_fix or "Run `hermes trace ship`, which tries at once.")
+    elif stats.suspects and (check := destination.checks()[0]):
         yield from (_row("Error", check.detail, "red"), _row("Fix", check.fix))
-    elif books.error_ns:
-        yield _row("Earlier", f"{books.error_cause} ({ago(books.error_ns)})")
+    elif stats.error_ns:
+        yield _row("Earlier", f"{stats.error_cause} ({ago(stats.error_ns)})")
 
 
 def _losses(losses: Mapping[str, int]) -> Iterator[Line]:

@@ -10,9 +10,9 @@ from hermes_observability._util.units import counted, duration
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, outcome_part, remark
 from hermes_observability.cli.waterfall import title, why
-from hermes_observability.insights.cost_text import price
-from hermes_observability.insights.tail import Step
 from hermes_observability.model.spans import Kind, Outcome
+from hermes_observability.reports.cost_text import price
+from hermes_observability.reports.tail import Step
 
 _PIPED_WIDTH = 200
 

@@ -18,7 +18,7 @@ from hermes_observability.cli import arguments
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
-from hermes_observability.host.profiles import profile_homes
+from hermes_observability.hermes.profiles import profile_homes
 
 _MANY_STEPS = 1000  # about a second of writing
 
@@ -126,7 +126,7 @@ def _open_browser(link: str, private: Path) -> None:
 
 def _change_tab(home: Path, *, install: bool) -> int:
     from hermes_observability.config.profile import load_profile
-    from hermes_observability.host.home import PLUGIN_NAME
+    from hermes_observability.hermes.home import PLUGIN_NAME
     from hermes_observability.viewer.tab import install_tab, remove_tab
 
     try:

@@ -8,7 +8,7 @@ from functools import partial
 from hermes_observability.cli.arguments import add_json, argument_type
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.waiting import waiting
-from hermes_observability.insights.filters import one_of
+from hermes_observability.reports.filters import one_of
 
 _MINUTES = {"m": 1, "h": 60, "d": 1440}
 
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from hermes_observability.config.profile import load_profile
-    from hermes_observability.watch.report import changes, report
+    from hermes_observability.health.watch.report import changes, report
 
     if args.digest and args.every:
         raise UsageError("A digest is daily or weekly, so --every does not go with it.")
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if args.deliver or args.every:
         raise UsageError("--deliver and --every go with --install.")
     if args.digest:
-        from hermes_observability.watch.digest import digest
+        from hermes_observability.health.watch.digest import digest
 
         with waiting("Reading turns"):
             found = digest(args.home, args.digest)
@@ -58,8 +58,8 @@ def _install(args: argparse.Namespace) -> int:
     from hermes_observability.config.files import Refused
     from hermes_observability.config.profile import load_profile
     from hermes_observability.config.questions import Questions, say
-    from hermes_observability.host.inspection import Unanswered
-    from hermes_observability.watch import job
+    from hermes_observability.health.watch import job
+    from hermes_observability.hermes.inspection import Unanswered
 
     if args.json:
         raise UsageError("--json does not go with --install.")

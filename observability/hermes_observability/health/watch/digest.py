@@ -1,0 +1,97 @@
+"""The daily or weekly digest: spend against the period before, new errors, and the top advice.
+
+It goes to a chat, so it quotes no prompt, result or error message.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from hermes_observability._util.units import counted, money
+from hermes_observability.api import JournalReader
+from hermes_observability.health.watch.text import plain
+from hermes_observability.hermes.commands import hermes_command
+from hermes_observability.hermes.home import profile_name
+from hermes_observability.reports.context.report import Advice
+from hermes_observability.reports.cost_text import sentence
+from hermes_observability.reports.costs import Spend
+from hermes_observability.reports.errors import ErrorGroup
+from hermes_observability.reports.findings import times
+
+_PERIODS = {"daily": (1, "24 hours"), "weekly": (7, "7 days")}
+_ERRORS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Digest:
+    """What happened in the day or the week up to now."""
+
+    home: Path
+    period: str
+    spend: Spend
+    spend_before: Spend
+    errors: Sequence[ErrorGroup]  # those that are new or rising
+    advice: Advice | None  # from the last 7 days
+
+    def text(self) -> str:
+        heading = f"hermes-observability, {self.period} digest of profile {profile_name(self.home)}:"
+        return "\n".join([heading, *(f"- {line}" for line in self._lines()), ""])
+
+    def json(self) -> dict[str, object]:
+        return {
+            "period": self.period,
+            "spend": self.spend.figures(),
+            "spend_before": self.spend_before.figures(),
+            "errors": [group.json() for group in self.errors],
+            "advice": self.advice and self.advice.json(),
+        }
+
+    def _lines(self) -> Iterator[str]:
+        days, length = _PERIODS[self.period]
+        spent = sentence(self.spend) if self.spend.calls else "no model call"
+        yield f"The last {length}: {spent}. {_against(self.spend, self.spend_before, f'the {length} before')}"
+        for group in self.errors[:_ERRORS_SHOWN]:
+            what = f"{plain(group.name or group.source)} ({plain(group.type)})"
+            yield f"{group.trend.capitalize()} error: {what}, {times(group.count)}."
+        if self.errors:
+            more = f"{len(rest)} more. " if (rest := self.errors[_ERRORS_SHOWN:]) else ""
+            yield f"{more}`{hermes_command(self.home, 'trace', 'errors', '--since', f'{days}d')}` has the messages."
+        else:
+            yield "No new or rising error."
+        if self.advice:
+            how = hermes_command(self.home, "trace", "context")
+            yield f"Advice: {', '.join(plain(part, 120) for part in self.advice.title.split(', '))}."
+            yield f"{self.advice.saving} `{how}` says how."
+
+
+def digest(home: Path, period: str) -> Digest:
+    """`period` is daily or weekly. Installed scripts call this."""
+    length = timedelta(days=_PERIODS[period][0])
+    since = datetime.fromtimestamp(time.time(), UTC) - length
+    with JournalReader(home) as journal:
+        return Digest(
+            home,
+            period,
+            journal.costs("model", since=since).total,
+            journal.costs("model", since=since - length, until=since).total,
+            [group for group in journal.errors(since=since) if group.trend != "steady"],
+            next(iter(journal.context().advice), None),
+        )
+
+
+def _against(now: Spend, before: Spend, period: str) -> str:
+    """By cost where both periods have all their prices, and else by tokens."""
+    if not before.calls:
+        return f"None was recorded in {period}."
+    if before.cost_usd and now.cost_usd is not None and not (now.unpriced_calls or before.unpriced_calls):
+        change, earlier = now.cost_usd / before.cost_usd - 1, money(before.cost_usd)
+    elif before.tokens and now.tokens is not None:
+        change, earlier = now.tokens / before.tokens - 1, counted(before.tokens, "token")
+    else:
+        return f"In {period}: {sentence(before)}."
+    how = "as much as" if abs(change) < 0.005 else f"{abs(change):.0%} {'more' if change > 0 else 'less'} than"
+    return f"That is {how} the {earlier} of {period}."

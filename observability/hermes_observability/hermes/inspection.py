@@ -1,0 +1,196 @@
+"""What `doctor`, `setup` and `watch` ask of Hermes. Only `load_afresh` and `run_hermes` can cause a write."""
+
+from __future__ import annotations
+
+import json
+import re
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from configparser import ConfigParser
+from configparser import Error as ConfigError
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from hermes_observability.hermes.home import PLUGIN_NAME, dig
+
+_PLUGIN_MODULE = "hermes_observability.plugin"
+_PATIENCE = 120  # seconds for a Hermes process to start on a busy machine
+_LOAD = f"""
+import json, sys
+from hermes_cli import plugins
+plugins.discover_plugins()
+file = getattr(sys.modules.get({_PLUGIN_MODULE!r}), "__file__", None)
+print("\\n" + json.dumps([plugins.get_plugin_manager().list_plugins(), file], default=str), file=sys.__stdout__)
+"""
+_HAS_LEDGER = "SELECT 1 FROM pragma_table_info('session_model_usage') WHERE name = 'task'"
+_LEDGER_REPLIES = """SELECT source, max(last_seen) FROM session_model_usage JOIN sessions ON sessions.id = session_id
+  WHERE task = '' AND last_seen IS NOT NULL AND source != 'subagent' GROUP BY source"""
+# Messages are also stored without a turn: mirrored from cron, with no finish reason, or copied to a new branch.
+_STORED_REPLIES = """SELECT source, max(timestamp) FROM (SELECT * FROM messages ORDER BY id DESC LIMIT 2000)
+  JOIN sessions ON sessions.id = session_id
+  WHERE role = 'assistant' AND finish_reason IS NOT NULL AND api_call_count > 0 AND source != 'subagent'
+  GROUP BY source"""
+
+
+class Unanswered(Exception):
+    """Hermes could not be asked. The text says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loading:
+    """What Hermes's plugin manager made of us."""
+
+    loaded: bool
+    source: str  # `entrypoint` for pip, `user` for a clone
+    folder: Path | None
+    hooks: int
+    error: str
+
+
+@dataclass(frozen=True, slots=True)
+class CronJob:
+    id: str
+    name: str
+    script: str
+    active: bool
+    deliver: str
+    minutes: int | None  # between runs, where the schedule is an interval
+    last_status: str | None  # None before its first run
+    undelivered: bool  # the output of its last run did not get where it should
+    due: float | None
+    runs_agent: bool = True
+    toolsets: Sequence[str] = ()  # its own list; with none it has that of the platform `cron`
+
+
+def hermes_version() -> str | None:
+    """None where Hermes is not installed beside us."""
+    try:
+        import hermes_cli
+    except ImportError:
+        return None
+    return str(getattr(hermes_cli, "__version__", "unknown"))
+
+
+def offered_hooks() -> frozenset[str] | None:
+    try:
+        from hermes_cli.plugins import VALID_HOOKS
+    except ImportError:
+        return None
+    return frozenset(VALID_HOOKS)
+
+
+def clones(home: Path) -> list[Path]:
+    """The copies that `hermes plugins install` made."""
+    return sorted(path.parents[1] for path in home.glob("plugins/*/observability/hermes_observability"))
+
+
+def clone_source(clone: Path) -> str:
+    """The address that a copy was cloned from, without any password or token in it. `URL` if git does not say."""
+    config = ConfigParser(interpolation=None, strict=False)
+    with suppress(ConfigError, UnicodeError):
+        config.read(clone / ".git" / "config", encoding="utf-8")
+    return re.sub(r"^(https?://)[^/]*@", r"\1", config.get('remote "origin"', "url", fallback="URL"))
+
+
+def installed_by_pip() -> bool:
+    """Then every profile has the plugin."""
+    return bool(entry_points(group="hermes_agent.plugins", name=PLUGIN_NAME))
+
+
+def loaded_here() -> Loading | None:
+    """Under `hermes trace`, this very process shows what Hermes loads."""
+    manager = getattr(sys.modules.get("hermes_cli.plugins"), "get_plugin_manager", None)
+    file = getattr(sys.modules.get(_PLUGIN_MODULE), "__file__", None)
+    return _loading(manager().list_plugins(), file) if manager and file else None
+
+
+def load_afresh(home: Path, env: Mapping[str, str]) -> Loading | None:
+    """Has a new process load its plugins. None if Hermes finds no copy of ours."""
+    done = run_python(home, env, "-c", _LOAD)
+    answer = next((line for line in reversed(done.stdout.splitlines()) if line.startswith("[[")), None)
+    if answer is None:
+        raise Unanswered(f"Hermes's plugin manager ended with exit code {done.returncode}.")
+    return _loading(*json.loads(answer))
+
+
+def run_hermes(home: Path, env: Mapping[str, str], *arguments: str) -> str:
+    """What the command printed. Hermes's exit code does not say whether it worked."""
+    profile = ("--profile", "default") if (home / "active_profile").exists() else ()
+    done = run_python(home, env, "-m", "hermes_cli.main", *profile, *arguments)
+    return done.stdout + done.stderr
+
+
+def last_replies(home: Path) -> dict[str, float]:
+    """When a model last answered on each surface (`cli`, `tui`, `telegram` ...), by Hermes's own record."""
+    path = (home / "state.db").absolute()
+    if not path.exists():
+        return {}
+    # With no WAL file nobody has it open, and a reader that is not told so would leave one behind.
+    mode = "mode=ro" if path.with_name("state.db-wal").exists() else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=2)) as connection:
+            query = _LEDGER_REPLIES if connection.execute(_HAS_LEDGER).fetchall() else _STORED_REPLIES
+            return {str(source): float(moment) for source, moment in connection.execute(query)}
+    except (sqlite3.Error, ValueError) as error:
+        raise Unanswered(f"{path} cannot be read: {error}.") from error
+
+
+def cron_jobs(home: Path) -> list[CronJob]:
+    """From the file, since Hermes's own reader makes folders and repairs what it reads."""
+    path = home / "cron" / "jobs.json"
+    try:
+        stored = json.loads(path.read_bytes(), strict=False)
+        return [_job(job) for job in (stored["jobs"] if isinstance(stored, dict) else stored)]
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Unanswered(f"{path} is not a readable list of cron jobs.") from error
+
+
+def _job(job: Mapping[str, Any]) -> CronJob:
+    minutes = dig(job, "schedule", "minutes")
+    return CronJob(
+        id=str(job["id"]),
+        name=str(job.get("name") or job["id"]),
+        script=str(job.get("script") or ""),
+        active=bool(job.get("enabled", True)) and job.get("state") != "paused",
+        deliver=str(job.get("deliver") or "local"),
+        minutes=minutes if isinstance(minutes, int) else None,
+        last_status="error" if job.get("state") == "error" else job.get("last_status"),  # it cannot be scheduled
+        undelivered=bool(job.get("last_delivery_error")),
+        due=datetime.fromisoformat(job["next_run_at"]).timestamp() if job.get("next_run_at") else None,
+        runs_agent=not job.get("no_agent"),
+        toolsets=tuple(map(str, job.get("enabled_toolsets") or ())),
+    )
+
+
+def _loading(plugins: Sequence[Mapping[str, Any]], file: str | None) -> Loading | None:
+    ours = sorted((each for each in plugins if each["name"] == PLUGIN_NAME), key=lambda each: not each["enabled"])
+    if not ours:
+        return None
+    entry, folder = ours[0], Path(file).parents[1] if file else None
+    return Loading(bool(entry["enabled"]), entry["source"], folder, entry["hooks"], entry["error"] or "")
+
+
+def run_python(home: Path, env: Mapping[str, str], *arguments: str) -> subprocess.CompletedProcess[str]:
+    """Run Hermes's Python in a home, to its end. Raises Unanswered."""
+    try:
+        return subprocess.run(
+            [sys.executable, "-P", *arguments],
+            env={**env, "HERMES_HOME": str(home), "PYTHONIOENCODING": "utf-8"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_PATIENCE,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise Unanswered(f"Hermes did not finish in {_PATIENCE} s.") from error
+    except (OSError, ValueError) as error:
+        raise Unanswered(f"Hermes could not be started: {error}.") from error

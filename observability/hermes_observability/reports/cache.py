@@ -1,0 +1,50 @@
+"""When a provider's prompt cache missed, and why."""
+
+from enum import StrEnum
+
+from hermes_observability._util.prefix import common_prefix
+from hermes_observability.model.spans import Span, Usage
+from hermes_observability.reports.findings import Field, model_name
+
+CACHE_LIFE_SECONDS = 300  # the shortest among the large providers
+
+
+class Cause(StrEnum):
+    """Why a call was not served what the call before it had cached."""
+
+    MODEL = "model"
+    TOOLS = "tools"
+    SYSTEM_PROMPT = "system_prompt"
+    HISTORY = "history"
+    EXPIRY = "expiry"
+    PROVIDER = "provider"
+    UNKNOWN = "unknown"
+
+
+def cached_tokens(usage: Usage) -> int:
+    return usage.cache_read + usage.cache_write
+
+
+def lost_tokens(before: Usage, after: Usage) -> int:
+    """Tokens that the cache held and did not serve. Caches work in blocks, so a small dip is none."""
+    expected, served = min(cached_tokens(before), after.prompt), after.cache_read
+    return expected - served if served < expected / 2 else 0
+
+
+def seconds_between(before: Span, after: Span) -> float:
+    return (after.start_ns - (before.end_ns or before.start_ns)) / 1e9
+
+
+def miss_cause(before: Span, after: Span, field: Field) -> Cause:
+    """The first thing that differs between two calls, in the order in which a cache reads them."""
+    if model_name(before) != model_name(after):
+        return Cause.MODEL
+    old_tools, new_tools = field(before, "tools"), field(after, "tools")
+    if old_tools and new_tools and old_tools != new_tools:
+        return Cause.TOOLS
+    old, new = field(before, "messages"), field(after, "messages")
+    if old and new and (same := common_prefix(old, new)) < min(len(old), len(new)):
+        return Cause.SYSTEM_PROMPT if old[same]["role"] == "system" else Cause.HISTORY
+    if seconds_between(before, after) >= CACHE_LIFE_SECONDS:
+        return Cause.EXPIRY
+    return Cause.PROVIDER if old and new else Cause.UNKNOWN

@@ -1,0 +1,60 @@
+"""A user's verdict on a turn. It is a span, so it goes wherever the turn went."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import uuid4
+
+from hermes_observability._util.terminal import printable
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnRow, queued_for
+from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.ids import span_id
+from hermes_observability.model.spans import Content, Kind, Outcome, Span
+from hermes_observability.privacy.values import Cleaner
+from hermes_observability.reports.findings import listed
+
+NAME = "feedback"
+VALUES = {"good": 1.0, "bad": 0.0}
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    span: Span
+    verdict: str
+    comment_dropped: bool
+    destinations: Sequence[str]
+
+    def __str__(self) -> str:
+        text = f"TurnRow {self.span.root_id} is marked {self.verdict}."
+        if self.comment_dropped:
+            text += " The comment was not kept, because `capture` is `metadata`."
+        if self.destinations:
+            return f"{text} The score is queued for {printable(listed(self.destinations))}."
+        return f"{text} The score stays in the journal, as the turn went to no destination."
+
+
+def record_score(journal: Journal, turn: TurnRow, verdict: str, comment: str, cleaner: Cleaner | None) -> Scored:
+    """`verdict` is a key of VALUES. Without a cleaner the comment is not kept."""
+    known, destinations = SpanReader(journal).any_of_turn(turn.root_id), queued_for(journal, turn)
+    if known is None:
+        raise NoSuchTurn(f"TurnRow {turn.root_id} has just been removed from the journal.")
+    attributes = {name: value for name, value in known.attributes.items() if name in attr.SHARED}
+    attributes |= {attr.SCORE_NAME: NAME, attr.SCORE_VALUE: VALUES[verdict]}
+    attributes[attr.SCORE_TURN_START] = turn.start_ns // 10**6 + 1
+    content, comment = Content(), comment.strip()
+    if comment and cleaner:
+        cleaned = cleaner.clean(comment)
+        content["input"] = cleaned.value
+        if cleaned.masked:
+            attributes[attr.MASKED] = [f"{kind}@input" for kind in cleaned.masked]
+        if cleaned.cut:
+            attributes[attr.CUT] = ["input"]
+    now, root = time.time_ns(), turn.root_id
+    identity = turn.trace_id, span_id(uuid4()), root, root
+    span = Span(*identity, Kind.SCORE, f"score {NAME}", now, now, Outcome.OK, attributes, content)
+    Writer(journal).record([span])
+    return Scored(span, verdict, bool(comment and not cleaner), destinations)

@@ -1,0 +1,150 @@
+"""Puts content on open spans: redacted, then cut. What cannot be redacted is dropped."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from hermes_observability._util.content_deadline import ContentDeadline, OutOfTime
+from hermes_observability._util.guard import report
+from hermes_observability._util.jsonable import field
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.events import Request
+from hermes_observability.model.messages import text_of, tool_definitions
+from hermes_observability.model.spans import Json, Message
+from hermes_observability.model.tokens import estimate, estimate_definition
+from hermes_observability.privacy.values import Cleaned, Cleaner
+from hermes_observability.worker.recording.histories import Histories
+from hermes_observability.worker.recording.open_spans import Agent, OpenSpan
+
+
+@dataclass(slots=True)
+class _Toolset:
+    raw: object = None
+    names: frozenset[str] = frozenset()
+    definitions: Sequence[Json] = ()
+    tokens: float = 0
+
+
+class ContentRecorder:
+    """Redacts prompts, requests, replies and results for one set of settings, and counts what it has to leave out."""
+
+    def __init__(
+        self, cleaner: Cleaner, *, keep_content: bool, losses: Counter[str], deadline: ContentDeadline | None = None
+    ) -> None:
+        self._cleaner, self._keep, self._losses = cleaner, keep_content, losses
+        self._deadline = deadline or ContentDeadline()
+        self._histories = Histories(cleaner, self._deadline)
+        self._toolsets: list[_Toolset] = []
+        self._system = "", 0.0  # the last system prompt, and its tokens
+
+    def label(self, text: str) -> str:
+        return text and self._cleaner.label(text)
+
+    def let_go(self) -> None:
+        self._histories.release(running_too=True)
+
+    def release_ended(self) -> None:
+        """Free the text and the images of the turns that have ended."""
+        self._histories.release()
+
+    def put(self, agent: Agent, span: OpenSpan, name: str, value: object, *, bare: bool = False) -> None:
+        if bare:
+            self._dropped(span, "pressure")
+        elif value is not None and value != "":
+            self._put(agent, span, name, value, self._cleaner.clean)
+
+    def put_reply(self, agent: Agent, span: OpenSpan, reply: Message | None, *, bare: bool = False) -> None:
+        if bare:
+            self._dropped(span, "pressure")
+        elif reply is not None:
+            self._put(agent, span, "reply", reply, lambda _: self._news(agent, self._cleaner.clean_message(reply)))
+
+    def put_request(
+        self, agent: Agent, span: OpenSpan, request: Request, history: str, *, bare: bool
+    ) -> frozenset[str]:
+        """The names of the tools that it offers."""
+        toolset = self._toolset(span, request.tools)
+        if toolset.definitions:
+            span.content["tools"] = toolset.definitions
+        if attr.SIDE_TASK not in span.attributes:
+            span.note(attr.FIXED_TOKENS, round(toolset.tokens + self._system_tokens(request)) or None)
+        self.put(agent, span, "parameters", request.parameters or None, bare=bare)
+        if not bare and request.messages:
+            messages = partial(self._histories.messages, agent, history)
+            self._put(agent, span, "messages", request, lambda _: self._news(agent, messages(request)))
+        return toolset.names
+
+    def _put(self, agent: Agent, span: OpenSpan, name: str, value: object, clean: Callable[[object], Cleaned]) -> None:
+        if not self._keep:
+            return
+        try:
+            self._deadline.check(value)
+            cleaned = clean(value)
+        except OutOfTime:
+            self._late(span)
+            return
+        except Exception:
+            self._unreadable(span)
+            return
+        span.content[name] = cleaned.value
+        if cleaned.cut:
+            span.extend(attr.CUT, [name])
+        if cleaned.masked:
+            span.extend(attr.MASKED, [f"{kind}@{name}" for kind in cleaned.masked])
+            agent.trace.masked.update(cleaned.masked)
+
+    def _news(self, agent: Agent, cleaned: Cleaned) -> Cleaned:
+        """Messages repeat prompts, arguments and results, whose own spans have noted what was masked in them."""
+        return cleaned._replace(masked=[kind for kind in cleaned.masked if kind not in agent.trace.masked])
+
+    def _system_tokens(self, request: Request) -> float:
+        system = request.system
+        if not system and request.messages and field(request.messages[0], "role") in ("system", "developer"):
+            system = field(request.messages[0], "content")
+        if (text := text_of(system)) != self._system[0]:
+            self._system = text, estimate(text)
+        return self._system[1]
+
+    def _toolset(self, span: OpenSpan, raw: object) -> _Toolset:
+        if not raw:
+            return _Toolset()
+        try:
+            toolset = next((known for known in self._toolsets if known.raw == raw), None)
+            if toolset is None:
+                definitions = tool_definitions(raw)
+                names = frozenset(str(tool.get("function", {}).get("name")) for tool in definitions)
+                cleaned = self._definitions(span, definitions) if self._keep else []
+                tokens = sum(map(estimate_definition, definitions))
+                toolset = _Toolset(list(raw) if isinstance(raw, list) else raw, names, cleaned, tokens)
+                self._toolsets = [toolset, *self._toolsets[:7]]
+        except Exception:
+            self._unreadable(span)
+            return _Toolset()
+        return toolset
+
+    def _definitions(self, span: OpenSpan, definitions: Sequence[Json]) -> list[Json]:
+        cleaned = []
+        try:
+            for tool in definitions:
+                self._deadline.check()
+                cleaned.append(self._cleaner.clean(tool).value)
+        except OutOfTime:
+            self._late(span)
+            return []
+        return cleaned
+
+    def _late(self, span: OpenSpan) -> None:
+        self._losses["content_at_exit"] += span.attributes.get(attr.DROPPED) != "exit"
+        self._dropped(span, "exit")
+
+    def _unreadable(self, span: OpenSpan) -> None:
+        report("redacting content")
+        self._losses["content_unreadable"] += 1
+        self._dropped(span, "unreadable")
+
+    def _dropped(self, span: OpenSpan, reason: str) -> None:
+        if self._keep:
+            span.attributes[attr.DROPPED] = reason

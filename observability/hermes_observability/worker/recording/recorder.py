@@ -1,0 +1,231 @@
+"""The writer's work: hook calls into spans, and spans into the journal."""
+
+from __future__ import annotations
+
+import socket
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from hermes_observability._util.clock import ClockWatch
+from hermes_observability._util.content_deadline import ContentDeadline, OutOfTime, is_small
+from hermes_observability._util.gil_yield import pause
+from hermes_observability._util.guard import log, report
+from hermes_observability._util.version import VERSION
+from hermes_observability.config.edits import EnvEdits
+from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.hermes.home import scoped_environment
+from hermes_observability.hermes.translation import Translator
+from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.errors import JournalError
+from hermes_observability.journal.losses import JOURNAL, count_loss
+from hermes_observability.journal.outboxes import bind
+from hermes_observability.journal.processes import ProcessLock, note_clock_step
+from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.problems import Problem
+from hermes_observability.model.spans import Content, Json, Origin, Span
+from hermes_observability.otlp.environment import resource_from_environment
+from hermes_observability.worker.recording.assembler import Assembler
+from hermes_observability.worker.recording.content import ContentRecorder
+from hermes_observability.worker.recording.event_queue import Call
+from hermes_observability.worker.recording.side_calls import SideCalls
+from hermes_observability.worker.recording.turn_context import HomeTurnContext
+
+_BEAT_NS = 5 * 10**9
+
+
+class Recorder:
+    """Turns hook calls into spans and commits them, on one thread. `details` describe the plugin, for `doctor`."""
+
+    def __init__(
+        self,
+        home: Path,
+        scope: Mapping[str, str] | None,
+        details: Mapping[str, Json],
+        deadline: ContentDeadline | None = None,
+    ) -> None:
+        self.journal = Journal(data_directory(home), patience=2)
+        #: Spans that are assembled, and not yet in the journal.
+        self.pending: list[Span] = []
+        self.losses: Counter[str] = Counter()
+        self.outboxes: Mapping[int, DestinationSpec] = {}
+        self.opening = 0  # of the journal, in which `outboxes` hold
+        self._home, self._details, self._translator = home, details, Translator()
+        self._process_lock = ProcessLock(self.journal)
+        self._deadline = deadline or ContentDeadline()
+        self._writer = Writer(self.journal, self._process_lock.id, self._deadline)
+        self._side_calls = SideCalls(self.journal, hooked="post_auxiliary_call" in details.get("hooks", ()))
+        self._said: set[Problem] = set()
+        self._secrets: set[str] = set()  # a key that is replaced stays in the conversations that have it
+        self._active_ns = self._beat_ns = 0
+        self._scope, self._edits = scope, EnvEdits(home)
+        self._clock, self._set_back_ns, self._clock_steps = ClockWatch(), 0, list[float]()
+        self._assembler = Assembler(*self._load(scoped_environment(scope)))
+
+    @property
+    def busy(self) -> bool:
+        return self._assembler.busy
+
+    @property
+    def idle(self) -> bool:
+        """Whether there is nothing to do until the next call."""
+        return not (self.busy or self.pending or self._side_calls.waiting)
+
+    def handle(self, calls: Iterable[Call]) -> None:
+        for hook, at, arguments in calls:
+            try:
+                self._follow_clock(at)
+                if hook == "pre_llm_call" and arguments.get("platform") != "subagent":
+                    self._refresh(arguments.get("_scope"))
+                elif hook == "on_session_start":
+                    self._side_calls.session_started(str(arguments.get("session_id")))
+                if event := self._translator.event(hook, at, arguments):
+                    self._assembler.handle(event)
+            except Exception:
+                report(f"reading {hook}")
+                self.losses["events_unreadable"] += 1
+            self._active_ns = at
+            self.pending += self._assembler.take()
+            pause()
+
+    def tick(self, now_ns: int) -> None:
+        """Call it only when no call is waiting, or a turn would seem quiet that is not."""
+        self._follow_clock(now_ns)
+        self._follow_settings()
+        self._assembler.tick(now_ns)
+        self.pending += self._assembler.take()
+        if self._assembler.busy:
+            self._active_ns = now_ns
+
+    def close_turns(self, now_ns: int) -> None:
+        self._follow_clock(now_ns)
+        self._follow_settings()
+        self._assembler.close_all(now_ns)
+        self.pending += self._assembler.take()
+
+    def commit(self, *, final: bool = False) -> list[Span]:
+        """The spans written. After a JournalError nothing is lost, and it can be called again."""
+        if (opening := self.journal.opening()) != self.opening:
+            self._announce()
+            self.opening = opening
+        spans = self.pending
+        if spans:
+            self._record(spans)
+            self.pending = []
+            self._side_calls.note(spans)
+            self._content.release_ended()
+        if self.losses:
+            with self.journal.write() as connection:
+                for reason, count in self.losses.items():
+                    count_loss(connection, JOURNAL, reason, count)
+            self.losses.clear()
+        while self._clock_steps:
+            note_clock_step(self.journal, self._clock_steps[0])
+            del self._clock_steps[0]
+        self._side_calls.work(self.profile, self._content.label, final=final)
+        if abs(self._active_ns - self._beat_ns) > (0 if final else _BEAT_NS):
+            self._process_lock.beat(self._active_ns)
+            self._beat_ns = self._active_ns
+        return spans
+
+    def let_go(self) -> None:
+        """Free the requests that running turns keep, to compare the next one with."""
+        self._content.let_go()
+
+    def close(self) -> None:
+        self.journal.close()
+        self._process_lock.leave()
+
+    def _record(self, spans: list[Span]) -> None:
+        try:
+            self._writer.record(spans, self.outboxes)
+        except JournalError:
+            raise
+        except OutOfTime:
+            latest = list({(span.root_id, span.span_id): span for span in spans}.values())
+            spans[:] = map(self._lightened, latest)
+            self._record(spans)
+        except Exception:
+            if len(spans) == 1:
+                report("writing a span")
+                self.losses["unwritten"] += 1
+            else:  # so that a fault of ours costs one span, and not all that follow
+                self._record(spans[: len(spans) // 2])
+                self._record(spans[len(spans) // 2 :])
+
+    def _lightened(self, span: Span) -> Span:
+        """The span without the content that exit has no time for."""
+        small = {name: value for name, value in span.content.items() if is_small(value)}
+        if len(small) == len(span.content):
+            return span
+        self.losses["content_at_exit"] += span.text(attr.DROPPED) != "exit"
+        return replace(span, content=cast(Content, small), attributes={**span.attributes, attr.DROPPED: "exit"})
+
+    def _follow_clock(self, at: int) -> None:
+        """Calls that were queued before the clock was set back lie in its future."""
+        self._set_back_ns += self._clock.set_back_by()
+        if self._set_back_ns and at <= time.time_ns():
+            self._assembler.clock_set_back(self._set_back_ns)
+            self._clock_steps.append(self._set_back_ns / 1e9)
+            self._set_back_ns = 0
+
+    def _follow_settings(self) -> None:
+        if self.profile.outdated:
+            self._refresh(self._scope)
+
+    def _refresh(self, scope: Mapping[str, str] | None) -> None:
+        """A gateway runs for weeks, so it takes up changed settings and keys."""
+        self._scope, env = scope, self._edits.applied_to(scoped_environment(scope))
+        if self.profile.outdated or _relevant(env) != _relevant(self.profile.env):
+            self.pending += self._assembler.take()
+            self._assembler.configure(*self._load(env))
+
+    def _load(self, env: Mapping[str, str]) -> tuple[ContentRecorder, HomeTurnContext]:
+        self.profile: Profile = load_profile(self._home, env)
+        self.opening = 0
+        for problem in self.profile.problems:
+            if problem not in self._said:
+                self._said.add(problem)
+                log.warning("%s", problem)
+        keep_content = self.profile.settings.capture == "full"
+        self._secrets |= self.profile.secrets
+        self._content = ContentRecorder(
+            self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses, deadline=self._deadline
+        )
+        return self._content, HomeTurnContext(self.profile, self._content.label)
+
+    def _announce(self) -> None:
+        profile, label = self.profile, self._content.label
+        hermes = str(self._details.get("hermes_version") or "")
+        resource = {"service.name": "hermes-agent", "service.version": hermes, "host.name": socket.gethostname()}
+        resource |= resource_from_environment(profile.env)
+        details = {
+            **self._details,
+            "version": VERSION,
+            "copy": str(Path(__file__).resolve().parents[1]),
+            "python": sys.executable,
+            "destinations": [spec.name for spec in profile.destinations if spec.signals],
+            "problems": [str(problem) for problem in profile.problems],
+        }
+        with self.journal.write():
+            origin = Origin(_working_directory(), {label(k): label(v) for k, v in resource.items() if v})
+            self._process_lock.announce(origin, details)
+            self.outboxes = bind(self.journal, profile.taking("traces"), self._process_lock.id)
+
+
+def _relevant(env: Mapping[str, str]) -> dict[str, str]:
+    """Hermes rewrites these at every turn."""
+    return {name: value for name, value in env.items() if not name.startswith(("HERMES_SESSION_", "HERMES_CRON_"))}
+
+
+def _working_directory() -> str:
+    try:
+        return str(Path.cwd())
+    except OSError:  # it has been deleted
+        return ""
