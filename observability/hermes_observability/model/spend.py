@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Kind, Span, Usage
 
 #: The values of `hermes.cost.status` that come with a cost.
@@ -41,6 +42,13 @@ class Spend(NamedTuple):
     def cost_usd(self) -> float | None:
         """Of the calls that have a price."""
         return round(self.known_cost, 9) if self.priced_calls or not self.calls else None
+
+    @property
+    def cost(self) -> Amount:
+        """What the calls cost. One that a subscription covered, or that failed before it was served, cost nothing."""
+        if self.unpriced_calls and not self.priced_calls:
+            return Amount(None)
+        return Amount(round(self.known_cost, 9), self.is_lower_bound, bool(self.upper_bound_calls))
 
     @property
     def is_lower_bound(self) -> bool:

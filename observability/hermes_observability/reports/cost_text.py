@@ -21,12 +21,10 @@ _LABEL = 44
 
 
 def price(spend: Spend) -> str:
-    """`+` marks a lower bound, `≤` an upper bound, and `±` a sum that has both kinds of call."""
-    if spend.cost_usd is not None:
-        if spend.upper_bound_calls:
-            return f"{money(spend.cost_usd)}±" if spend.is_lower_bound else f"≤{money(spend.cost_usd)}"
-        return money(spend.cost_usd) + ("+" if spend.is_lower_bound else "")
-    return "unknown" if spend.unpriced_calls else "included" if spend.included_calls else UNKNOWN
+    """As `Amount` prints it, but calls of which none was charged for are "included", or a dash."""
+    if spend.cost_usd is not None or spend.unpriced_calls:
+        return str(spend.cost)
+    return "included" if spend.included_calls else UNKNOWN
 
 
 def sentence(spend: Spend) -> str:
