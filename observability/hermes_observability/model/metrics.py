@@ -50,6 +50,7 @@ PLATFORM = Label("platform", 30, "Where the turn came from: `cli`, `cron`, `tele
 TURN_KIND = Label("turn_kind", 10, "`user`, `cron`, `delegation_result` or `background_review`.")
 CRON_JOB = Label("cron_job", 100, "The cron job's name, or else its id.")
 OUTCOME = Label("outcome", None, "`ok`, `error`, `timeout`, `blocked`, `cancelled` or `incomplete`.")
+FLAG = Label("flag", None, "What went wrong in a turn, such as `unresolved_failure` or `undelivered`.")
 PHASE = Label("phase", None, "`model`, `tools`, `retry_wait`, `approval` or `other`.")
 MODEL = Label("model", 50, "The model asked for.")
 PROVIDER = Label("provider", 20, "The provider, as Hermes names it.")
@@ -97,6 +98,7 @@ def _histogram(name: str, unit: str, bounds: tuple[float, ...], description: str
 
 
 TURNS = _counter("hermes.turns", "{turn}", "Turns that ended.", PLATFORM, TURN_KIND, CRON_JOB, OUTCOME)
+FLAGS = _counter("hermes.flags", "{flag}", "Flags raised on turns, each once for a turn.", FLAG, PLATFORM, CRON_JOB)
 TURN_DURATION = _histogram("hermes.turn.duration", "s", _AGENT_SECONDS, "How long turns took.", PLATFORM, OUTCOME)
 PHASE_TIME = _counter(
     "hermes.phase.time", "s", "Where turns spent their time. The phases add up to it.", PLATFORM, CRON_JOB, PHASE
@@ -155,7 +157,16 @@ SECRETS_MASKED = _counter("hermes.secrets.masked", "{secret}", "Secrets masked i
 
 CRON_LAST_RUN = _gauge("hermes.cron.last_run.timestamp", "s", "When a cron job's last turn ended.", CRON_JOB)
 CRON_LAST_SUCCESS = _gauge(
-    "hermes.cron.last_success.timestamp", "s", "When a cron job's last good turn ended.", CRON_JOB
+    "hermes.cron.last_success.timestamp", "s", "When a cron job's last good run ended.", CRON_JOB
+)
+CRON_NEXT_RUN = _gauge("hermes.cron.next_run.timestamp", "s", "When a cron job is next due, unless paused.", CRON_JOB)
+#: The value of CRON_STATE is the state's place here.
+JOB_STATES = ("ok", "new", "paused", "overdue", "failing")
+CRON_STATE = _gauge(
+    "hermes.cron.state",
+    "{state}",
+    f"As in `hermes trace jobs`: {', '.join(f'{value} is {state}' for value, state in enumerate(JOB_STATES))}.",
+    CRON_JOB,
 )
 CRON_GAP = _gauge(
     "hermes.cron.gap",
