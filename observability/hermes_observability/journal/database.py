@@ -104,6 +104,14 @@ class Journal(ForkAware):
                 self._writing = False
 
     @contextmanager
+    def rewrite(self) -> Iterator[sqlite3.Connection]:
+        """A `write` that may remove or import turns, which the file refuses to older versions."""
+        with self.write() as connection:
+            row = connection.execute("INSERT INTO rewriting VALUES (?)", (len(self._migrations),)).lastrowid
+            yield connection
+            connection.execute("DELETE FROM rewriting WHERE rowid = ?", (row,))
+
+    @contextmanager
     def exclusive(self) -> Iterator[sqlite3.Connection]:
         """The write lock without a transaction, for checkpoints."""
         with self._explaining():

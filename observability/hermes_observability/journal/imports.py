@@ -77,7 +77,7 @@ def known_of(journal: Journal, session_id: str) -> Known:
 
 def record_imported(journal: Journal, spans: Sequence[Span]) -> None:
     """Store whole turns in one transaction. They wait for no destination."""
-    with journal.write() as connection:
+    with journal.rewrite() as connection:
         Writer(journal).record(spans)
         connection.execute(
             "INSERT OR IGNORE INTO imported SELECT id, ? FROM turns WHERE root_id IN (SELECT value FROM json_each(?))",

@@ -94,7 +94,7 @@ def _share(journal: Journal, fraction: float) -> int:
 def _step(journal: Journal, condition: str, parameters: Mapping[str, object], limit: int, reason: str | None) -> int:
     """Delete the oldest turns that fit, counting their unsent spans under `reason`; with none, only their content."""
     if chosen := _oldest(journal, condition, parameters, limit):
-        with journal.write() as connection:
+        with journal.rewrite() as connection:
             turns = {"turns": dumps([turn for turn, _ in chosen])}
             connection.execute(f"DELETE FROM turn_texts WHERE turn IN {_CHOSEN}", turns)
             if reason:

@@ -2,8 +2,9 @@
 
 Format N is the files `migrations/N/*.sql`, in the order of their names. A released one is never edited.
 
-A migration only adds, so that an older process can go on using the file. One that cannot keep to that must also
-raise `format.needs` to its own number: older processes then leave the file alone, and say why.
+A migration only adds, so that an older process can go on recording and sending. Triggers refuse it whatever removes or
+imports turns (`Journal.rewrite`). A migration that cannot keep to that must also raise `format.needs` to its own
+number: older processes then leave the file alone, and say why.
 
 Readers never write, so they may meet an older file. For them, `migrations/N/unmigrated/*.sql` makes temporary tables
 and views in place of those that format N adds.
