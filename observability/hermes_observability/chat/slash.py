@@ -82,7 +82,7 @@ def _last(journal: Journal, turn: TurnRow, *, in_terminal: bool) -> str:
     more = links or [f"In full: hermes trace show {turn.root_id}"]
     (shown,) = read_turns(journal, [turn])
     score = f", scored {shown.score}" if shown.score else ""
-    return "\n".join([f"TurnRow {shown.id} ({shown.state}, {age} ago{score})", *lines, *more])
+    return "\n".join([f"Turn {shown.id} ({shown.state}, {age} ago{score})", *lines, *more])
 
 
 def _trouble(profile: Profile, in_terminal: bool) -> list[str]:
