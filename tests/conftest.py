@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 import time
 
 import pytest
@@ -20,6 +21,9 @@ def pytest_configure():
     for name in list(os.environ):
         if name.upper().startswith(FOREIGN_PREFIXES) or name.upper().endswith("_PROXY"):
             del os.environ[name]
+    # A shell starts a background job with SIGINT ignored, and the processes that tests interrupt would inherit that.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _move_home(patch, home):

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from hermes_observability.cli.main import COMMANDS
 from hermes_observability.demo.turn import PROMPT
 from support.drivers import TASK
-from support.environments import oldest_hermes
+from support.environments import ROOT, oldest_hermes
 from support.installs import copy_bare_hermes, run, served_tokens
 from support.langfuse_standin import LangfuseStandIn
 from support.scenarios import SCENARIOS
@@ -16,12 +17,23 @@ from support.scenarios import SCENARIOS
 pytestmark = pytest.mark.slow
 
 ONE_TOOL = [("turn", "ok"), ("model", "ok"), ("tool", "ok"), ("model", "ok")]
+#: Of the command lines that are tried, these alone may need more than Hermes brings.
+NEED_PACKAGES = ("doctor", "status", "ship", "watch", "metrics", "setup", "export")
 
 
 def steps(box):
     spans = json.loads(box.trace("show", "last", "--json").stdout)["spans"]
     assert {span["parent_id"] for span in spans[1:]} == {spans[0]["id"]}
     return [(span["kind"], span["outcome"]) for span in spans if "hermes.side_task" not in span["attributes"]]
+
+
+def every_command(box):
+    """In a copy of the home, since some commands change it."""
+    scratch = box.root / "every-command"
+    env = box.env | {"HERMES_HOME": str(shutil.copytree(box.home, scratch / "home", symlinks=True))}
+    script = ROOT / "tests" / "support" / "every_command.py"
+    run(box.venv / "bin" / "python", "-P", script, "results.json", env=env, cwd=scratch, input="")
+    return [SimpleNamespace(**result) for result in json.loads((scratch / "results.json").read_text())]
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +48,7 @@ def story(repository, offline, tmp_path_factory):
         seen.list, seen.steps = box.trace("list"), steps(box)
         seen.status, seen.waiting = box.trace("status"), box.trace("ship")
         seen.log = (box.home / "logs" / "agent.log").read_text()
+        *seen.commands, seen.broken = every_command(box)
         seen.sent_before = len(langfuse.spans)
         seen.demo = box.trace("demo", "--json")
         command = json.loads(seen.demo.stdout)["view_command"].replace("view last", "show last")
@@ -60,6 +73,22 @@ def test_records_lists_and_shows_with_no_dependency(story):
     assert (story.turn.returncode, story.turn.stdout.strip(), story.turn.stderr) == (0, "All done.", "")
     assert TASK in story.list.stdout
     assert story.steps == ONE_TOOL
+
+
+def test_every_command_and_format_works_or_says_what_to_install(story):
+    assert {f"{name} --help" for name in COMMANDS} < {ran.line for ran in story.commands}
+    for ran in story.commands:
+        assert "Traceback" not in ran.said and "unrecognized" not in ran.said and (ran.said or not ran.code), ran
+        if ran.line.endswith("--help") or ran.line.startswith("export --format sqlite"):
+            assert ran.code == 0, ran
+        elif "not installed" in ran.said or "cannot be imported" in ran.said or "pip install" in ran.said:
+            assert "Run: uv pip install" in ran.said and (not ran.code or ran.line.startswith(NEED_PACKAGES)), ran
+        else:
+            assert not ran.code or not ran.line.startswith("export"), ran
+
+
+def test_a_command_that_cannot_be_loaded_says_why_though_hermes_hides_stderr(story):
+    assert (story.broken.code, "ModuleNotFoundError" in story.broken.said) == (1, True)
 
 
 def test_spans_wait_and_every_message_has_the_install_line_for_this_python(story):

@@ -6,6 +6,7 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from hermes_observability._util.terminal import printable
 from hermes_observability._util.units import counted
@@ -15,10 +16,12 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import load_profile
-from hermes_observability.langfuse.datasets import Item, add_items
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.spans import Outcome
 from hermes_observability.privacy.views import apply_view
+
+if TYPE_CHECKING:
+    from hermes_observability.langfuse.datasets import Item
 
 FORMAT = "langfuse-dataset"
 
@@ -45,6 +48,8 @@ def destination(args: argparse.Namespace) -> DestinationSpec | None:
 
 
 def export(args: argparse.Namespace, spec: DestinationSpec, journal: JournalReader, turns: Sequence[Turn]) -> int:
+    from hermes_observability.langfuse.datasets import add_items  # needs packages that the other formats do not
+
     if not (args.turn or {"outcome", "score"} & arguments.filters(args).keys()):
         turns = [turn for turn in turns if turn.score == "bad" or Outcome(turn.outcome).failed]
     dataset, counts, failure = args.dataset.strip(), Counter[str](), None
@@ -77,6 +82,8 @@ def export(args: argparse.Namespace, spec: DestinationSpec, journal: JournalRead
 def _items(
     spec: DestinationSpec, journal: JournalReader, turns: Sequence[Turn], counts: Counter[str]
 ) -> Iterator[Item]:
+    from hermes_observability.langfuse.datasets import Item
+
     for turn in turns:
         content = apply_view(journal.span(turn.id, turn.id), spec.view).content
         if not content.get("input"):

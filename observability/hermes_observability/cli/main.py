@@ -67,15 +67,30 @@ class _CommandParser(argparse.ArgumentParser):
         self._command = command
 
     def load(self) -> None:
-        if command := self._command:
-            self._command = None
-            module = import_module(f"hermes_observability.cli.commands.{command}")
+        if self._command:
+            module = import_module(f"hermes_observability.cli.commands.{self._command}")
             module.configure(self)
+            self._command = None
             self.set_defaults(trace_run=module.run)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        self.load()
+        try:
+            self.load()
+        except Exception as error:
+            # Hermes hides stderr while it parses. Only after an exit does it bring it back, and parse again.
+            self.exit(1, _failure(error))
         return super().parse_known_args(args, namespace)
+
+
+def _failure(error: Exception) -> str:
+    """What to print for an error that no command expected: how to install a missing package, or else the traceback."""
+    from traceback import format_exception
+
+    from hermes_observability._util.install import install_command
+
+    if isinstance(error, ModuleNotFoundError) and not str(error.name).startswith("hermes_observability"):
+        return f"This needs the module {error.name}, which is not installed. Run: {install_command()}\n"
+    return "".join(format_exception(error))
 
 
 def configure(parser: argparse.ArgumentParser) -> dict[str, _CommandParser]:
@@ -121,6 +136,9 @@ def run(args: argparse.Namespace) -> int:
     except (UsageError, BadFilter, NoSuchTurn, JournalError) as error:
         print(printable(str(error), keep="\n"), file=sys.stderr)
         return 1 if isinstance(error, JournalError) else 2
+    except ModuleNotFoundError as error:
+        sys.stderr.write(_failure(error))
+        return 1
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
