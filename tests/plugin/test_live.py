@@ -10,13 +10,11 @@ from contextlib import closing
 from agent import secret_scope
 from hermes_constants import reset_hermes_home_override, set_hermes_home_override
 
-from hermes_observability._util import gil_yield
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import noted_losses, recording_losses
 from hermes_observability.journal.outboxes import delivery_stats
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
-from hermes_observability.worker.delivery.workers import ExportWorker
 from hermes_observability.worker.recording.event_queue import EventQueue
 from hermes_observability.worker.recording.open_spans import Agent
 from support.backends import Hang, Status
@@ -201,15 +199,6 @@ def test_10_000_turns_that_never_end_leave_no_more_behind_than_2_000(plugin):
         return sum(isinstance(thing, Agent) for thing in gc.get_objects())
 
     assert held_after(range(2000)) == held_after(range(2000, 10_000))
-
-
-def test_an_agent_that_hogs_the_gil_only_delays_delivery(plugin, monkeypatch):
-    monkeypatch.setattr(gil_yield, "crowded", lambda: True)
-    monkeypatch.setattr(ExportWorker, "_DEFER_SECONDS", 0.5)
-    with OtlpSink() as sink:
-        configure(plugin.home, {"destinations": {"sink": sink.settings()}})
-        plugin.turn().start().answer()
-        assert {span.span_id for span in sink.wait_for(2)} == {span.span_id for span in plugin.spans()}
 
 
 def test_the_writer_sleeps_without_a_timer_once_nothing_is_open_and_the_next_call_wakes_it(plugin, monkeypatch):

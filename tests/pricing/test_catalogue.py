@@ -9,7 +9,6 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 
-from hermes_observability._util import exit_deadline
 from hermes_observability.config.profile import load_profile
 from hermes_observability.health.prices import check_prices
 from hermes_observability.model import attributes as attr
@@ -53,18 +52,6 @@ def test_without_the_package_hermess_table_is_used_and_doctor_says_so(home, monk
     assert cost(home) == ("estimated", "hermes", 0.003)
     assert cost(home, prompt=300_000) == ("lower_bound", "hermes", 0.9)
     assert "genai-prices is not installed" in check_prices(load_profile(home)).detail
-
-
-def test_an_exit_does_not_wait_for_the_copy_and_the_price_comes_later(home):
-    found = []
-
-    def at_exit():
-        exit_deadline.watch(lambda: True)
-        found.append(cost(home))
-
-    (writer := threading.Thread(target=at_exit)).start()
-    writer.join()
-    assert [*found, cost(home)] == [("unknown", None, None), ("estimated", "genai-prices", 0.003)]
 
 
 def test_doctor_says_how_old_the_prices_are(home):

@@ -10,11 +10,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.model.destination import DELIVERED, Result, Verdict
 from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.files import alone_in, probe, resolved, write_json, writing_to
-from hermes_observability.relay.json_lines import read_json
 from hermes_observability.relay.runner import Failed, Relay, RelayDestination
 from hermes_observability.relay.steps import Converted, convert
 from hermes_observability.relay.targets import AtifTarget
@@ -78,7 +76,7 @@ class AtifDestination(RelayDestination):
         return sum(len(turn.spans) for turn in turns)
 
     def _publish(self, folder: Path) -> None:
-        if staged := [read_json(path.read_bytes()) for path in sorted(folder.glob("*.json"))]:
+        if staged := [json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json"))]:
             parts = (part for each in staged for part in each["parts"])
             publish(self._target, Path(staged[0]["directory"]), staged[0]["session_id"], parts)
         shutil.rmtree(folder)
@@ -100,7 +98,6 @@ def _merge(target: AtifTarget, directory: Path, session_id: str, parts: Iterable
             raise _Damaged(path) from None
     for part in parts:
         session.add(part)
-        pause()
     if not session.has_steps:  # a late score or side call, after the file was moved away
         return []
     document = session.document()
@@ -131,7 +128,7 @@ def _read(path: Path) -> Json:
     try:
         with writing_to(path):
             text = path.read_bytes() if path.exists() else b""
-        document = read_json(text) if text.strip() else {}
+        document = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError):
         raise _Damaged(path) from None
     if document != {} and not (isinstance(document, dict) and {"session_id", "steps"} <= document.keys()):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Span
 
@@ -113,7 +112,6 @@ class _Shared:
                 runs[-1][1] += 1
             else:
                 runs.append([index, index + 1])
-        pause()
         return runs
 
 

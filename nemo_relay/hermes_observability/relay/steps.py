@@ -6,18 +6,17 @@ a request shows none, so those come from the spans.
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.json_text import dump, parse
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import Verdict
 from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span, ToolCall
 from hermes_observability.relay.events import AGENTS, Node, by_turn, metadata, model_node, node, own_session, tool_node
-from hermes_observability.relay.json_lines import read_json
 from hermes_observability.relay.runner import Failed, Relay
 from hermes_observability.relay.trajectory import Part
 
@@ -62,7 +61,7 @@ def convert(relay: Relay, spans: Sequence[Span]) -> list[Converted]:
     if pieces:
         with relay.spooled({"format": "atif"}, (["tree", _tree(piece)] for piece in pieces)) as lines:
             for piece, line in zip(pieces, lines, strict=True):
-                made[piece.id] += read_json(line)
+                made[piece.id] += json.loads(line)
     return [Converted(turn, [_part(agent, made[agent.id]) for agent in agents]) for turn, agents in turns]
 
 
@@ -75,7 +74,6 @@ def _agents(turn: Sequence[Span]) -> list[_Agent]:
     for agent in agents.values():
         tools = [span for span in agent.spans if span.kind is Kind.TOOL and span.parent_id == agent.id]
         for call in filter(_answered, agent.spans):
-            pause()
             agent.calls.append((call, _asked(call, tools)))
     return list(agents.values())
 
@@ -175,7 +173,6 @@ def _steps(agent: _Agent, own: Span | None, requests: list[Span], made: dict[str
             yield _step(agent.id, own, "system", system, own.start_ns)
         yield _step(agent.id, own, "user", user or _text(own.content.get("input")), own.start_ns)
     for call, asked in agent.calls:
-        pause()
         now_system, now_user = _prompts(call)
         if now_system and now_system != system:
             yield _step(agent.id, call, "system", now_system, call.start_ns)

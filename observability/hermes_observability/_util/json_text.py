@@ -6,7 +6,6 @@ import re
 
 from pydantic_core import from_json
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.json_type import Json
 from hermes_observability._util.jsonable import valid_unicode
 
@@ -59,7 +58,6 @@ def readable(text: str) -> str:
 
 
 def _unescape(escapes: re.Match[str]) -> str:
-    pause()
     return escapes[0] if escapes[0] == "\\\\" else valid_unicode(json.loads(f'"{escapes[0]}"'))
 
 

@@ -11,7 +11,6 @@ from types import ModuleType
 
 from pydantic import BaseModel
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.json_type import Json
 
 MAX_DEPTH = 40
@@ -79,7 +78,6 @@ class _Copier:
             self._parents.discard(id(value))
 
     def _convert(self, value: object) -> Json:
-        pause()
         if isinstance(value, Enum):
             return self.copy(value.value)
         if isinstance(value, str):

@@ -12,8 +12,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from hermes_observability._util.content_deadline import ContentDeadline
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability.journal.database import dumps
 from hermes_observability.model import attributes as attr
@@ -22,7 +20,6 @@ from hermes_observability.model.spans import Content, Json, Kind, Message, Span
 
 _INLINE_CHARS = 120
 _COMPRESS_FROM = 300
-_HASH_STEP = 2047  # hashlib lets go of the GIL for more
 _SESSIONS_KEPT = 5000
 _RUNNING_KEPT = 48
 _KEYS_KEPT = 10_000
@@ -40,10 +37,7 @@ Row = tuple[int, int, int | None, int | None, str | bytes]
 
 
 def _hash(data: bytes) -> int:
-    digest = hashlib.blake2b(digest_size=8)
-    for start in range(0, len(data), _HASH_STEP):
-        digest.update(data[start : start + _HASH_STEP])
-    return int.from_bytes(digest.digest(), signed=True)
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
 
 
 def session_key(session_id: str) -> int:
@@ -67,11 +61,10 @@ class _Stored:
 
 
 class ContentWriter:
-    """Turns spans' content into references, and collects the `rows` that they need. It may raise OutOfTime."""
+    """Turns spans' content into references, and collects the `rows` that they need."""
 
-    def __init__(self, deadline: ContentDeadline | None = None) -> None:
+    def __init__(self) -> None:
         self.rows: list[Row] = []
-        self._deadline = deadline or ContentDeadline()
         self._stored: OrderedDict[tuple[str | None, ...], _Stored] = OrderedDict()
         self._running: OrderedDict[tuple[str | None, ...], _Stored] = OrderedDict()
         self._reused: set[tuple[int, int]] = set()
@@ -81,7 +74,6 @@ class ContentWriter:
             return None
         stored, fields = self._for(span), dict[str, Json]()
         for name, value in span.content.items():
-            self._deadline.check(value)
             if name == "messages":
                 # A side call's request is no part of the conversation.
                 chained = _Stored(stored.session, keys=stored.keys) if attr.SIDE_TASK in span.attributes else stored
@@ -139,7 +131,6 @@ class ContentWriter:
         if stored.chain:  # a sweep that spares a message spares all before it
             self._reused.add((stored.session, stored.chain[-1]))
         for message in new:
-            self._deadline.check()
             stored.chain.append(self._message(stored, message, stored.chain[-1] if stored.chain else None))
         return stored.chain[-1] if stored.chain else [[]]
 
@@ -163,7 +154,6 @@ class ContentWriter:
             stored.keys.add(key)
             packed = zlib.compress(data, 1) if len(data) >= _COMPRESS_FROM else text
             self.rows.append((stored.session, key, previous, body, packed))
-        pause()
         return key
 
 

@@ -13,7 +13,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise, repeat
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.journal.content import ContentReader
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
@@ -24,7 +23,7 @@ from hermes_observability.model.words import PREFIX_CHARS, Term, fold
 SMALL_BACKLOG = 50
 
 _LONGEST_WORD = 32  # a longer one, such as base64, is indexed by its start
-_CHARS_A_STEP = 8_000  # the GIL is held for one step
+_CHARS_A_STEP = 8_000
 _BATCH_SECONDS = 0.2
 _BITS_A_PAIR = 10  # with two bits set, 3% of absent pairs seem present
 _MERGE_PAGES = 200  # a step of merging holds the write lock
@@ -161,7 +160,6 @@ def _entry(texts: Iterable[str]) -> tuple[str, bytes, bytes]:
         for some in _words_in_steps(text):
             words.update(some)
             hashes.update(_pair_hashes(some))
-            pause()
     bloom = bytearray(len(hashes) * _BITS_A_PAIR // 8 + 8)
     for bit in _bits(hashes, len(bloom)):
         bloom[bit >> 3] |= 1 << (bit & 7)

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.guard import guarded
 from hermes_observability.journal.database import dumps, insert
 from hermes_observability.model.measurements import Measurement, Values, measure
@@ -57,7 +56,7 @@ class Totals:
         self.add_measurements(connection, map(measure, finished))
 
     def add_measurements(self, connection: sqlite3.Connection, of_spans: Iterable[Iterator[Measurement]]) -> None:
-        """In one statement, as each costs a wait for the GIL."""
+        """In one statement."""
         self._admitted, times = None, list[_Row]()
         sums: defaultdict[tuple[str, str, int], list[float]] = defaultdict(lambda: [0.0, 0.0])
         for of_span in of_spans:
@@ -74,7 +73,6 @@ class Totals:
                     both = sums[*key, bisect_left(metric.bounds, value / calls)]
                     both[0] += calls
                     both[1] += value
-            pause()
         rows = [*(self._admitted or ()), *times, *((*key, *both) for key, both in sums.items())]
         insert(connection, _ADD, "(?,?,?,?,?)", rows)
 
@@ -107,7 +105,7 @@ class Totals:
 def read(connection: sqlite3.Connection) -> list[Total]:
     """Leaves out the metrics that only a newer version knows."""
     metrics = {metric.name: metric for metric in CATALOGUE}
-    # As one row, since each would cost a wait for the GIL. JSON alone would round the sums to 15 digits.
+    # JSON alone would round the sums to 15 digits.
     query = "SELECT json_group_array(json_array(id, metric, labels, bucket, count, printf('%!.17g', sum))) FROM totals"
     found: dict[tuple[str, str], Total] = {}
     for serial, name, labels, bucket, count, amount in sorted(json.loads(connection.execute(query).fetchall()[0][0])):
@@ -121,5 +119,4 @@ def read(connection: sqlite3.Connection) -> list[Total]:
                 total.buckets = (*total.buckets[:bucket], round(count), *total.buckets[bucket + 1 :])
             elif bucket == _LATEST:
                 total.gap = count
-        pause()
     return list(found.values())

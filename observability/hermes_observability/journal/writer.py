@@ -7,8 +7,6 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hermes_observability._util.content_deadline import ContentDeadline
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.journal.content import ContentWriter
 from hermes_observability.journal.database import Journal, dumps, insert
 from hermes_observability.journal.kinds import stored_kind
@@ -41,14 +39,11 @@ class _Encoded:
 
 
 class Writer:
-    """Stores spans. Only a writer with `process`, the id of a registered process, can leave spans open.
+    """Stores spans. Only a writer with `process`, the id of a registered process, can leave spans open."""
 
-    Once `deadline` has passed, spans with much content raise OutOfTime, and nothing is stored.
-    """
-
-    def __init__(self, journal: Journal, process: str | None = None, deadline: ContentDeadline | None = None) -> None:
-        self.journal, self._process, self._deadline = journal, process, deadline
-        self._content, self._totals = ContentWriter(deadline), Totals()
+    def __init__(self, journal: Journal, process: str | None = None) -> None:
+        self.journal, self._process = journal, process
+        self._content, self._totals = ContentWriter(), Totals()
         self._epoch: tuple[int, ...] | None = None
         self._swept = False  # whether any content was deleted while this writer lived
         self._ids: dict[tuple[str, str, str], int] = {}
@@ -72,7 +67,7 @@ class Writer:
 
     def let_go(self) -> None:
         """Forget what is stored, and the histories held to compare with."""
-        self._content, self._totals, self._epoch, self._ids = ContentWriter(self._deadline), Totals(), None, {}
+        self._content, self._totals, self._epoch, self._ids = ContentWriter(), Totals(), None, {}
 
     def _forget_what_is_gone(self, connection: sqlite3.Connection) -> bool:
         """Whether the spans just encoded refer to content that is no longer stored."""
@@ -93,7 +88,6 @@ class Writer:
             names = span.root_id, span.span_id, span.parent_id, stored_kind(span.kind), span.name
             state = span.start_ns, span.end_ns, span.outcome and span.outcome.value, owner
             encoded.append(_Encoded(span, (*names, *state, dumps(own), self._content.references(span))))
-            pause()
         return encoded
 
     def _store(
@@ -111,7 +105,7 @@ class Writer:
             insert(connection, _TURNS, f"({','.join('?' * 13)})", [self._turn(span, current) for span in new.values()])
         sessions |= {root: span.session_id for root, span in new.items()}
         if any(item.span.session_id != sessions[item.span.root_id] for item in encoded):
-            self._content = ContentWriter(self._deadline)  # content is read and purged by its turn's session
+            self._content = ContentWriter()  # content is read and purged by its turn's session
             fresh = self._encode([_in_session(span, sessions[span.root_id]) for span in spans])
         insert(connection, "INSERT OR IGNORE INTO content VALUES {}", "(?,?,?,?,?)", self._content.take_rows())
         insert(connection, _SPANS, f"({_TURN}{',?' * 10})", [item.row for item in fresh])

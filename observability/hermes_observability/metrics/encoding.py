@@ -9,7 +9,6 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.metrics.v1 import metrics_pb2
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.version import VERSION
 from hermes_observability.journal.totals import Total
 from hermes_observability.metrics.snapshot import Snapshot
@@ -34,7 +33,6 @@ def encode(snapshot: Snapshot, resource: Mapping[str, str], announced: int) -> b
                 zero = replace(total, value=0, buckets=(0,) * len(total.buckets))
                 _add_point(message, zero, labels, start_ns, snapshot.at_ns - _ZERO_LEAD_NS)
             _add_point(message, total, labels, start_ns, snapshot.at_ns)
-            pause()
     return request.SerializeToString()
 
 

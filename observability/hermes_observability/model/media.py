@@ -2,7 +2,6 @@
 
 import re
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.jsonable import field
 
 _DATA_URI = re.compile(r"data:([\w.+-]{1,40}\\{0,3}/[\w.+-]{1,80})?(?:;[\w.=-]{1,60}){0,4};base64,")
@@ -29,7 +28,6 @@ def without_data_uris(text: str, limit: int) -> tuple[str, bool]:
         end = uri.end()
         while payload := _PAYLOAD.match(text, end):
             end = payload.end()
-            pause()
         # Code that builds a URI has the prefix and no data.
         size = _decoded_size(text, uri.end(), end)
         note = _placeholder((uri[1] or "data").replace("\\", ""), size) if size > 3 else text[uri.start() : end]

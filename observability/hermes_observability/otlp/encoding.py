@@ -13,7 +13,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.version import VERSION
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Attributes, Json, Kind, Outcome, Span
@@ -30,7 +29,7 @@ _REMOTE_PARENT = _KNOWS_PARENT | trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 def encode(spans: Iterable[Span], mapping: Callable[[Span], Mapped], resource: Attributes | None = None) -> bytes:
     """A serialized ExportTraceServiceRequest. Raises one of `UNENCODABLE` for a malformed span.
 
-    Each span is serialized alone and the pieces are joined: serializing a batch would hold the GIL for milliseconds.
+    Each span is serialized alone and the pieces are joined: serializing a batch takes several times as much memory.
     """
     groups: list[tuple[Attributes, list[bytes]]] = []
     for span in spans:
@@ -38,7 +37,6 @@ def encode(spans: Iterable[Span], mapping: Callable[[Span], Mapped], resource: A
         if pieces is None:
             groups.append((span.origin.resource, pieces := []))
         pieces.append(_span(span, mapping(span)))
-        pause()
     return b"".join(
         piece
         for origin, pieces in groups

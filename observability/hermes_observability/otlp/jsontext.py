@@ -6,7 +6,6 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.model.spans import Json
 
 T = TypeVar("T")
@@ -43,5 +42,4 @@ class JsonCache(Generic[T]):
             self._chars = 0
         self._entries[id(value)] = (value, text)
         self._chars += len(text) + 500  # roughly what a small entry holds besides its text
-        pause()
         return text

@@ -13,8 +13,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hermes_observability._util import exit_deadline, forks, gil_yield
-from hermes_observability._util.content_deadline import ContentDeadline
+from hermes_observability._util import forks
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.worker.recording.event_queue import Call, EventQueue
 
@@ -41,7 +40,6 @@ class Runtime:
         self._recorder: Recorder | None = None
         self._pool: WorkerPool | None = None
         self._assigned: object = None
-        self._deadline = ContentDeadline(self.queue)
         self._batch: deque[Call] = deque()  # taken from the queue, and not yet read
         self._handled = self._taken = self._committed = 0
         self._failures = 0  # of the thread, since its last commit
@@ -83,7 +81,6 @@ class Runtime:
     def begin_exit(self) -> None:
         began = time.monotonic()
         self._exit_began = began
-        self._deadline.start(lambda: began + self._disk_seconds())
         self.stopping = True
         self.start()
         self.queue.ring()
@@ -104,7 +101,6 @@ class Runtime:
     def _run(self) -> None:
         """Whatever ends the work, it is taken up again with the open turns and the queue as they were."""
         tries_at_exit = 0
-        exit_deadline.watch(lambda: time.monotonic() > self._exit_began + self._disk_seconds() / 2)
         try:
             while not self._work() and (tries_at_exit := tries_at_exit + self.stopping) <= _RESTARTS_AT_EXIT:
                 if not self.stopping:
@@ -122,10 +118,8 @@ class Runtime:
                 with forks.imports.busy:
                     from hermes_observability.worker.recording.recorder import Recorder
 
-                    self._recorder = Recorder(*self._arguments, self._deadline)
-            gil_yield.give_way(urgent=True)
+                    self._recorder = Recorder(*self._arguments)
             self._serve(self._recorder)
-            gil_yield.press_on()
             self._wind_up(self._recorder)
         except BaseException:  # a library may raise SystemExit, which ends a thread without a word
             self._failures += 1

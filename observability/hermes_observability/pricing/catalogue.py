@@ -23,7 +23,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from hermes_observability._util import exit_deadline
 from hermes_observability._util.guard import log
 from hermes_observability.model.pricing import Rates
 
@@ -176,7 +175,7 @@ class Catalogue:
         while not self._header and (child := self._child):
             if child.poll() is not None:
                 self.refresh()
-            elif time.monotonic() > self._give_up_at or exit_deadline.near():
+            elif time.monotonic() > self._give_up_at:
                 raise NotReady
             else:
                 time.sleep(0.02)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.config.profile import Profile
 from hermes_observability.journal import repricing as stored
 from hermes_observability.journal.database import Journal
@@ -108,7 +107,6 @@ def _changes(
 def _turn_changes(pricer: Pricer, steps: Sequence[StoredSpan], chosen: Callable[[Span], bool]) -> list[Change]:
     calls = (step for step in steps if step.span.kind is Kind.MODEL and step.span.usage and chosen(step.span))
     changes = [Change(step, new) for step in calls if (new := _repriced(pricer, step.span)) != step.span]
-    pause()
     if not changes:
         return []
     now = {step.row: step.span for step in steps} | {old.row: new for old, new in changes}

@@ -2,7 +2,6 @@
 
 import re
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.json_text import dump, may_be_json, parse, parse_start
 from hermes_observability._util.jsonable import valid_unicode
 from hermes_observability.model.spans import Json
@@ -89,7 +88,6 @@ def _shrink(value: Json, limit: int, note: str) -> Json:
             break
         reserved += overhead + need
         kept.append((key, item, size, overhead))
-        pause()
     share = fair_share([size for _, _, size, _ in kept], room - sum(overhead for *_, overhead in kept))
     pairs = [(key, item if size <= share else _shrink(item, share, note)) for key, item, size, _ in kept]
     shrunk = dict(pairs) if isinstance(value, dict) else [item for _, item in pairs]

@@ -6,7 +6,6 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.json_text import is_json
 from hermes_observability._util.variables import variable
 from hermes_observability.privacy.secret_commands import find_in_commands
@@ -16,7 +15,7 @@ from hermes_observability.privacy.secret_pairs import find_paired
 from hermes_observability.privacy.secret_rules import Finding, Window, find_in_addresses, find_keys, find_private_keys
 from hermes_observability.privacy.secret_stores import find_in_stores
 
-_PIECE = 16_384  # a few tenths of a millisecond between two chances to yield the GIL
+_PIECE = 16_384
 _OVERLAP = 160  # more than the longest name or prefix
 _PATTERN_OVERLAP = 4096
 _FINDERS = (
@@ -105,7 +104,6 @@ class Redactor:
                         findings.append(finding)
                         covered = max(covered, finding.end)
             findings += self._find_secrets(window)
-            pause()
         return findings + self._find_patterns(text) if self._patterns else findings
 
     def _find_secrets(self, window: Window) -> Iterator[Finding]:
@@ -154,7 +152,6 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
                 position = whole.end()
                 yield whole
         position = max(position, end)
-        pause()
 
 
 def _forms(secret: str) -> set[str]:
@@ -181,7 +178,6 @@ def _merge(text: str, findings: list[Finding]) -> list[Finding]:
             merged[-1] = merged[-1]._replace(end=max(merged[-1].end, finding.end))
         else:
             merged.append(finding)
-        pause()
     return merged
 
 
@@ -222,4 +218,3 @@ def _within_json_values(text: str, findings: list[Finding]) -> Iterator[Finding]
             if inside.start < inside.end:
                 yield inside
             index += 1
-        pause()

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.privacy.secret_fields import word_value
 from hermes_observability.privacy.secret_names import Name, secret_start
 from hermes_observability.privacy.secret_pairs import QUOTE
@@ -70,7 +69,6 @@ _HERE_STRING = re.compile(r"[^\n|;]{0,120}?<<< ?")
 def find_in_commands(window: Window) -> Iterator[Finding]:
     yield from filter(None, _after_flags(window))
     for word, at in window.find(_WORDS):
-        pause()
         if found := _beside(window.text, word, at):
             yield found
 
@@ -78,7 +76,6 @@ def find_in_commands(window: Window) -> Iterator[Finding]:
 def _after_flags(window: Window) -> Iterator[Finding | None]:
     text = window.text
     for flag in _FLAG.finditer(window.ascii):
-        pause()
         at, letter = window.start + flag.start(), flag[1].decode()
         if letter == "S" and not _FILTER.search(text, max(at - 40, 0), at) and (source := _input_of(text, at)):
             yield word_value(text, source.end(), _PASSWORD)

@@ -6,7 +6,6 @@ The text may be JSON, escaped any number of times. So a finding never starts or 
 import re
 from collections.abc import Iterator
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.privacy.secret_names import ENDINGS, SUFFIXES, Name, looks_random, secret_name, secret_start
 from hermes_observability.privacy.secret_rules import Finding, Window
 
@@ -68,7 +67,6 @@ def find_named(window: Window) -> Iterator[Finding]:
     backwards = bytearray(window.lower.replace(b":", b"="))
     backwards.reverse()
     for candidate in reversed(list(_CANDIDATE.finditer(backwards))):
-        pause()
         separator = last - candidate.start() - 1
         anchor = _NAME_BACKWARDS.match(backwards, candidate.start()) if separator >= covered else None
         # A name that the window cuts through is whole in the window before.
@@ -209,7 +207,6 @@ _PHRASE_STARTS = tuple(_PHRASE_RULES)
 def find_in_phrases(window: Window) -> Iterator[Finding]:
     """`Bearer ...`, `curl -u name:...`, `<password>...` and "my password is ..."."""
     for start, at in window.find(_PHRASE_STARTS):
-        pause()
         anchor, name = _PHRASE_RULES[start]
         phrase = anchor.match(window.lower, at - window.start)
         if phrase and (found := _WORD_VALUE.match(window.text, window.start + phrase.end())):

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.privacy.secret_fields import assigned_value, word_value
 from hermes_observability.privacy.secret_names import ENDINGS, Name, looks_random, secret_name, secret_start
 from hermes_observability.privacy.secret_rules import Finding, Window
@@ -87,7 +86,6 @@ def find_paired(window: Window) -> Iterator[Finding]:
         covered, last = last < at < end, at  # the places of each stem come in order
         if covered or not (rest := _REST_OF_NAME.match(text, at)):
             continue
-        pause()
         end, lead = rest.end(), text[max(at - 60, 0) : at]
         start = at - len(lead) + len(lead.rstrip(_NAME_CHARACTERS))
         start += text[start - 1 : start] == "\\" and start < at

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.privacy.secret_names import is_placeholder, looks_random
 
 
@@ -43,7 +42,6 @@ class Window(NamedTuple):
                 for at in places:
                     if at >= offset and lower.startswith(word, at - offset):
                         yield word, self.start + at - offset
-                pause()
 
 
 @cache
@@ -167,7 +165,6 @@ def find_keys(window: Window) -> Iterator[Finding]:
         position = max(window.start + start - _BEFORE_RUN, covered)
         while prefix := _KEY_START.search(text, position, window.start + end):
             at, position = prefix.start(), prefix.start() + 1
-            pause()
             if (len(prefix[0]) >= _DISTINCT_PREFIX or _WORD_START.match(text, at)) and (
                 key := _key_rules(text[at]).match(text, at)
             ):
@@ -191,7 +188,6 @@ _WEBHOOK = re.compile(
 def find_in_addresses(window: Window) -> Iterator[Finding]:
     for anchor in _SCHEME_END.finditer(window.ascii):
         at = window.start + anchor.start()
-        pause()
         if found := _USER_INFO.match(window.text, at):
             if found[1] and not is_placeholder(found[1]):
                 yield Finding(*found.span(1), "url_password")
@@ -246,4 +242,3 @@ def _end_of_key(text: str, start: int) -> int:
         if not (line := _PEM_TAIL.search(text, end, last.start() if last else end + _PEM_REACH)):
             return last.end() if last and end > start else end
         end = line.end()
-        pause()

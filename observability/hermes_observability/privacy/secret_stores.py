@@ -3,7 +3,6 @@
 import re
 from collections.abc import Generator, Iterator
 
-from hermes_observability._util.gil_yield import pause
 from hermes_observability.privacy.secret_fields import word_value
 from hermes_observability.privacy.secret_names import Name
 from hermes_observability.privacy.secret_pairs import GAP, QUOTE
@@ -42,7 +41,6 @@ _SKIPPED = re.compile(rf"""{QUOTE}?+[^\r\n"'\\]{{0,200}}+""")
 def find_in_stores(window: Window) -> Iterator[Finding]:
     text, covered, in_vault = window.text, 0, False
     for word, at in window.find(_WORDS):
-        pause()
         if word == _VAULT:
             in_vault = True
         elif word != _KUBERNETES:
@@ -78,7 +76,6 @@ def _entries(text: str, at: int, entry: re.Pattern[str]) -> Generator[Finding, N
     """Each value of a flat mapping. Returns where it ends."""
     first = key = entry.match(text, at)
     while first and key and key.groups() == first.groups():  # in YAML, the same indentation
-        pause()
         if found := word_value(text, key.end(), _SECRET):
             yield found
         skipped = _SKIPPED.match(text, key.end())

@@ -11,7 +11,6 @@ from functools import partial
 from itertools import groupby
 
 from hermes_observability._util import forks
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Item, Outbox, OutboxState
@@ -221,7 +220,6 @@ class Shipper:
                 if room < 0 and batch:
                     break
                 batch.append(part)
-                pause()
         self.settled += self.outbox.drop_unreadable()
         return batch
 

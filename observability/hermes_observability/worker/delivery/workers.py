@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from itertools import islice
 
-from hermes_observability._util import forks, gil_yield
+from hermes_observability._util import forks
 from hermes_observability._util.guard import log, report
 from hermes_observability.config.profile import Profile
 from hermes_observability.journal.database import Journal
@@ -75,7 +75,6 @@ class Worker:
         return changed
 
     def _run(self) -> None:
-        gil_yield.give_way()
         try:
             while not self.stopping and (seconds := self._attempt()) is not None:
                 if self._bell.wait(seconds):
@@ -86,8 +85,6 @@ class Worker:
 
     def _attempt(self) -> float | None:
         last = self.finishing
-        if last:
-            gil_yield.press_on()
         try:
             return self.work(last=last)
         except JournalError as error:
@@ -103,14 +100,13 @@ class ExportWorker(Worker):
     _EAGER_SECONDS = 30.0  # how long after its start it looks more often, until then
     _QUIET_SECONDS = 20.0
     _BATCH_BYTES = 700_000  # encoding takes several times as much of the agent's memory; at exit, speed comes first
-    _DEFER_SECONDS = 10.0  # the longest that it stands back for the writer, while the agent hogs the GIL
 
     def __init__(self, profile: Profile, outbox: int, spec: DestinationSpec) -> None:
         super().__init__(f"to-{spec.type}", profile)
         self._shipper = Shipper(Outbox(self.journal, outbox), spec, stopping=lambda: self.stopping)
         self._opening: int | None = None
         self._flush_at: float | None = 0.0
-        self._kept_up_at = self._started_at = time.monotonic()
+        self._started_at = time.monotonic()
 
     def flush_soon(self) -> None:
         self._flush_at = 0.0
@@ -130,8 +126,6 @@ class ExportWorker(Worker):
             self._shipper.connect()
         if self._opening != self.journal.opening():
             return None  # the journal is a new one, and the writer starts a sender for its outbox there
-        if not last and gil_yield.crowded() and time.monotonic() - self._kept_up_at < self._DEFER_SECONDS:
-            return self._POLL_SECONDS
         if self._awaits_settings():
             return None if last else self._POLL_SECONDS
         asked_to_flush = self._flush_at == 0.0
@@ -140,7 +134,6 @@ class ExportWorker(Worker):
         if step is Step.SENT:
             self._flush_at = 0.0 if asked_to_flush else time.monotonic() + self._QUIET_SECONDS
             return 0
-        self._kept_up_at = time.monotonic()
         if step is Step.BUSY:
             return 0.02 if last else self._POLL_SECONDS
         if last or (self._flush_at is not None and time.monotonic() >= self._flush_at):

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from hermes_observability._util.content_deadline import ContentDeadline, OutOfTime
 from hermes_observability._util.guard import report
 from hermes_observability._util.jsonable import field
 from hermes_observability.model import attributes as attr
@@ -31,12 +30,9 @@ class _Toolset:
 class ContentRecorder:
     """Redacts prompts, requests, replies and results for one set of settings, and counts what it has to leave out."""
 
-    def __init__(
-        self, cleaner: Cleaner, *, keep_content: bool, losses: Counter[str], deadline: ContentDeadline | None = None
-    ) -> None:
+    def __init__(self, cleaner: Cleaner, *, keep_content: bool, losses: Counter[str]) -> None:
         self._cleaner, self._keep, self._losses = cleaner, keep_content, losses
-        self._deadline = deadline or ContentDeadline()
-        self._histories = Histories(cleaner, self._deadline)
+        self._histories = Histories(cleaner)
         self._toolsets: list[_Toolset] = []
         self._system = "", 0.0  # the last system prompt, and its tokens
 
@@ -81,11 +77,7 @@ class ContentRecorder:
         if not self._keep:
             return
         try:
-            self._deadline.check(value)
             cleaned = clean(value)
-        except OutOfTime:
-            self._late(span)
-            return
         except Exception:
             self._unreadable(span)
             return
@@ -116,7 +108,7 @@ class ContentRecorder:
             if toolset is None:
                 definitions = tool_definitions(raw)
                 names = frozenset(str(tool.get("function", {}).get("name")) for tool in definitions)
-                cleaned = self._definitions(span, definitions) if self._keep else []
+                cleaned = [self._cleaner.clean(tool).value for tool in definitions] if self._keep else []
                 tokens = sum(map(estimate_definition, definitions))
                 toolset = _Toolset(list(raw) if isinstance(raw, list) else raw, names, cleaned, tokens)
                 self._toolsets = [toolset, *self._toolsets[:7]]
@@ -124,21 +116,6 @@ class ContentRecorder:
             self._unreadable(span)
             return _Toolset()
         return toolset
-
-    def _definitions(self, span: OpenSpan, definitions: Sequence[Json]) -> list[Json]:
-        cleaned = []
-        try:
-            for tool in definitions:
-                self._deadline.check()
-                cleaned.append(self._cleaner.clean(tool).value)
-        except OutOfTime:
-            self._late(span)
-            return []
-        return cleaned
-
-    def _late(self, span: OpenSpan) -> None:
-        self._losses["content_at_exit"] += span.attributes.get(attr.DROPPED) != "exit"
-        self._dropped(span, "exit")
 
     def _unreadable(self, span: OpenSpan) -> None:
         report("redacting content")

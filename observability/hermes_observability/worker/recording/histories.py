@@ -14,8 +14,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hermes_observability._util.content_deadline import ContentDeadline
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability.model.events import Request
 from hermes_observability.model.messages import join_assistant, system_message, to_messages
@@ -60,7 +58,6 @@ class _History:
                 if known != _fingerprint(item):
                     break
                 count += 1
-                pause()
             self.items = list(map(_copy, items[:count]))
         while count and self.ends[count - 1] == _MAY_GO_ON:
             count -= 1
@@ -80,8 +77,8 @@ class _History:
 class Histories:
     """For one thread, and one set of masking rules."""
 
-    def __init__(self, cleaner: Cleaner, deadline: ContentDeadline) -> None:
-        self._cleaner, self._deadline = cleaner, deadline
+    def __init__(self, cleaner: Cleaner) -> None:
+        self._cleaner = cleaner
         self._sessions: OrderedDict[str, _History] = OrderedDict()
         self._running: OrderedDict[str, _History] = OrderedDict()
 
@@ -117,7 +114,6 @@ class Histories:
         in_system: list[str] = []
         since_reply: list[str] = []
         for item in map(_copy, items):
-            self._deadline.check()
             may_go_on = bool(history.ends) and history.ends[-1] == _MAY_GO_ON
             # Responses sends one reply as several items, of which only its text has a role.
             joins = may_go_on and (_is_fragment(item) or _is_fragment(history.items[-1]))
@@ -139,7 +135,6 @@ class Histories:
             history.items.append(item)
             history.fingerprints.append(_fingerprint(item))
             history.ends.append(_MAY_GO_ON if may_go_on else len(history.serials))
-            pause()
         return in_system + since_reply
 
 

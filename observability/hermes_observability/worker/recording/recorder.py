@@ -7,13 +7,9 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from hermes_observability._util.clock import ClockWatch
-from hermes_observability._util.content_deadline import ContentDeadline, OutOfTime, is_small
-from hermes_observability._util.gil_yield import pause
 from hermes_observability._util.guard import log, report
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.edits import EnvEdits
@@ -26,10 +22,9 @@ from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import ProcessLock, note_clock_step
 from hermes_observability.journal.writer import Writer
-from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
-from hermes_observability.model.spans import Content, Json, Origin, Span
+from hermes_observability.model.spans import Json, Origin, Span
 from hermes_observability.otlp.environment import resource_from_environment
 from hermes_observability.worker.recording.assembler import Assembler
 from hermes_observability.worker.recording.content import ContentRecorder
@@ -43,13 +38,7 @@ _BEAT_NS = 5 * 10**9
 class Recorder:
     """Turns hook calls into spans and commits them, on one thread. `details` describe the plugin, for `doctor`."""
 
-    def __init__(
-        self,
-        home: Path,
-        scope: Mapping[str, str] | None,
-        details: Mapping[str, Json],
-        deadline: ContentDeadline | None = None,
-    ) -> None:
+    def __init__(self, home: Path, scope: Mapping[str, str] | None, details: Mapping[str, Json]) -> None:
         self.journal = Journal(data_directory(home), patience=2)
         #: Spans that are assembled, and not yet in the journal.
         self.pending: list[Span] = []
@@ -58,8 +47,7 @@ class Recorder:
         self.opening = 0  # of the journal, in which `outboxes` hold
         self._home, self._details, self._translator = home, details, Translator()
         self._process_lock = ProcessLock(self.journal)
-        self._deadline = deadline or ContentDeadline()
-        self._writer = Writer(self.journal, self._process_lock.id, self._deadline)
+        self._writer = Writer(self.journal, self._process_lock.id)
         self._side_calls = SideCalls(self.journal, hooked="post_auxiliary_call" in details.get("hooks", ()))
         self._said: set[Problem] = set()
         self._secrets: set[str] = set()  # a key that is replaced stays in the conversations that have it
@@ -92,7 +80,6 @@ class Recorder:
                 self.losses["events_unreadable"] += 1
             self._active_ns = at
             self.pending += self._assembler.take()
-            pause()
 
     def tick(self, now_ns: int) -> None:
         """Call it only when no call is waiting, or a turn would seem quiet that is not."""
@@ -147,10 +134,6 @@ class Recorder:
             self._writer.record(spans, self.outboxes)
         except JournalError:
             raise
-        except OutOfTime:
-            latest = list({(span.root_id, span.span_id): span for span in spans}.values())
-            spans[:] = map(self._lightened, latest)
-            self._record(spans)
         except Exception:
             if len(spans) == 1:
                 report("writing a span")
@@ -158,14 +141,6 @@ class Recorder:
             else:  # so that a fault of ours costs one span, and not all that follow
                 self._record(spans[: len(spans) // 2])
                 self._record(spans[len(spans) // 2 :])
-
-    def _lightened(self, span: Span) -> Span:
-        """The span without the content that exit has no time for."""
-        small = {name: value for name, value in span.content.items() if is_small(value)}
-        if len(small) == len(span.content):
-            return span
-        self.losses["content_at_exit"] += span.text(attr.DROPPED) != "exit"
-        return replace(span, content=cast(Content, small), attributes={**span.attributes, attr.DROPPED: "exit"})
 
     def _follow_clock(self, at: int) -> None:
         """Calls that were queued before the clock was set back lie in its future."""
@@ -196,7 +171,7 @@ class Recorder:
         keep_content = self.profile.settings.capture == "full"
         self._secrets |= self.profile.secrets
         self._content = ContentRecorder(
-            self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses, deadline=self._deadline
+            self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses
         )
         return self._content, HomeTurnContext(self.profile, self._content.label)
 

@@ -10,7 +10,6 @@ import time
 from dataclasses import astuple
 from pathlib import Path
 
-from hermes_observability._util import exit_deadline
 from hermes_observability.hermes.state import ledger_rows
 from hermes_observability.model.events import SideCall
 from hermes_observability.model.spans import Usage
@@ -33,7 +32,7 @@ class SideUsage:
             return None
         key, ended = (call.source.session, call.task, call.response.model), call.source.at / 1e9
         while not (totals := self._totals(key, since=ended - call.seconds)):
-            if not 0 <= time.time() - ended < _PATIENCE_SECONDS or exit_deadline.near():
+            if not 0 <= time.time() - ended < _PATIENCE_SECONDS:
                 return None
             time.sleep(0.02)
         before, self._seen[key] = self._seen.pop(key, [0] * len(totals)), totals
