@@ -3,12 +3,15 @@ import json
 import pytest
 
 from hermes_observability.api import open_journal
+from hermes_observability.journal.recovery import recover
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.error_kinds import error_line, fold
-from hermes_observability.model.spans import Outcome
+from hermes_observability.model.spans import Kind, Outcome, Usage
+from hermes_observability.reports.overview import activity_over_time
 from support.conversations import conversation, days_ago
 from support.replay import replay_into
-from support.spans import sample_turn
+from support.spans import make_span, model_span, sample_turn
 
 
 def failing(turn, *errors, **options):
@@ -89,7 +92,7 @@ def test_the_command(home, errors, trace, capsys):
     assert (trace("errors"), trace("errors", "--json")) == ("Nothing failed in the last 7 days.\n", "[]\n")
     (group,) = errors(failing("bad", "Oh \x1b[2J no"))
     printed = trace("errors")
-    assert "1  new     read_file: tool_error" in printed
+    assert "1          read_file: tool_error" in printed
     assert "Oh \\x1b[2J no" in printed
     assert f"hermes trace show {group.example_turn}" in printed
 
@@ -97,3 +100,51 @@ def test_the_command(home, errors, trace, capsys):
 def test_without_content_failures_are_grouped_by_type(errors):
     (group,) = errors(failing("bare", "One thing", "Another", content=False))
     assert (group.title, group.message, group.count) == ("read_file: tool_error", "", 2)
+
+
+@pytest.mark.parametrize(
+    ("days", "past"),
+    [(2, ("unknown", None, True)), (8, ("unknown", None, True)), (12, ("new", 0, True)), (15, ("new", 0, False))],
+)
+def test_an_error_is_new_only_if_the_journal_reaches_back_far_enough(errors, trace, days, past):
+    (group,) = errors(conversation("fine", days=days), failing("bad", "Gone"))
+    assert (group.trend, group.previous_count, group.previous_is_partial) == past
+    assert ("too little of the period before" in trace("errors")) == (group.trend == "unknown")
+
+
+@pytest.mark.parametrize("kind", [Kind.TOOL, Kind.MODEL, Kind.TURN, Kind.SUBAGENT])
+def test_what_a_failure_without_a_price_wasted_is_not_left_out_silently(errors, trace, kind):
+    def failure(turn, cost):
+        where, failed = {"turn": turn, "start_ns": days_ago(1)}, {"outcome": Outcome.ERROR}
+        call = model_span("call", Usage(100), attributes=cost, **where, **(failed if kind is Kind.MODEL else {}))
+        total = {attr.TOTAL_COST: cost[attr.COST]} if attr.COST in cost else {}
+        return [call] if kind is Kind.MODEL else [call, make_span("step", kind, attributes=total, **where, **failed)]
+
+    (group,) = errors(failure("a", {attr.COST_STATUS: "unknown"}))
+    assert (group.wasted_usd, "and an unknown cost" in trace("errors")) == (None, True)
+    (group,) = errors(failure("b", {attr.COST_STATUS: "estimated", attr.COST: 2}))
+    assert (group.json()["wasted_usd"], group.json()["wasted_bound"]) == (2, "at_least")
+    assert "and $2.00+" in trace("errors")
+
+
+def test_a_killed_turn_has_ended_and_failed_before_anything_closes_it(home, journal):
+    where, still_open = {"turn": "killed", "start_ns": days_ago(3)}, {"end_ns": None, "outcome": None}
+    paid = model_span("paid", Usage(100), attributes={attr.COST_STATUS: "estimated", attr.COST: 2}, **where)
+    spans = [make_span(kind=Kind.TURN, **where, **still_open), paid, make_span("hung", at=1, **where, **still_open)]
+    Writer(journal, "dead").record(spans)
+
+    def seen():
+        with open_journal(home) as reader:
+            (activity,) = activity_over_time(journal, [0, 2**62])
+            return (
+                [turn.failed for turn in reader.turns(outcome="failed")],
+                [len(reader.turns(active_since=since)) for since in ("4d", "2d")],
+                activity.failed_turns,
+                sorted((group.source, group.type, group.id, str(group.wasted)) for group in reader.errors()),
+            )
+
+    before = seen()
+    assert before[:3] == ([True], [1, 0], 1)
+    assert [group[:2] for group in before[3]] == [("tool", "process_died"), ("turn", "process_died")]
+    assert recover(journal) == 2
+    assert seen() == before

@@ -16,7 +16,7 @@ from hermes_observability.reports.errors import WITHOUT_MESSAGES, error_groups, 
 _LISTED = 10
 _PART = ("kind", "name", "tokens", "cost_usd")
 _ADVICE = ("title", "evidence", "saves_tokens_per_call", "saves_usd_per_month", "few_turns", "command", "config")
-_ERROR = ("source", "name", "type", "example_message", "count", "wasted_seconds", "wasted_usd", "example_turn")
+_ERROR = ("source", "name", "type", "example_message", "count", "wasted_seconds", "example_turn")
 
 
 def context(report: Context) -> Json:
@@ -36,7 +36,7 @@ def context(report: Context) -> Json:
 def errors(journal: Journal, conversation: Conversation) -> Json:
     groups = error_groups([read_failures(journal, conversation.where)], conversation.where, Calendar())
     return {
-        "errors": [_some(group, _ERROR) for group in groups[:_LISTED]],
+        "errors": [_some(group, _ERROR) | group.wasted.json("wasted") for group in groups[:_LISTED]],
         "rarer_errors_left_out": len(groups[_LISTED:]),
         "notes": [WITHOUT_MESSAGES] * (conversation.profile.settings.capture == "metadata"),
     }

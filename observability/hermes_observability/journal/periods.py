@@ -3,12 +3,12 @@
 import json
 from typing import NamedTuple
 
-from hermes_observability.journal.database import Journal
-from hermes_observability.model.spans import Outcome
+from hermes_observability.journal.database import Journal, dumps
+from hermes_observability.journal.processes import abandoned_turns
+from hermes_observability.journal.queries import FAILED_TURN
 
-_FAILED = tuple(outcome.value for outcome in Outcome if outcome.failed)
-_TURNS = f"""SELECT count(*), count(*) FILTER (WHERE outcome != 'ok' AND outcome IN {_FAILED}),
-  ifnull(group_concat((end_ns - start_ns) / 1000000), '') FROM turns WHERE start_ns >= ? AND start_ns < ?"""
+_TURNS = f"""SELECT count(*), count(*) FILTER (WHERE outcome IS NOT 'ok' AND {FAILED_TURN}),
+  ifnull(group_concat((end_ns - start_ns) / 1000000), '') FROM turns WHERE start_ns >= :since AND start_ns < :until"""
 _TOOLS = """SELECT tool, sum(tool_use.failures), count(*) FROM tool_use CROSS JOIN turns ON turns.id = turn
   WHERE tool_use.failures > 0 AND start_ns >= ? GROUP BY tool"""
 _RECENT = "(SELECT max(id) - 3000 FROM turns)"
@@ -38,7 +38,9 @@ class FailingTool(NamedTuple):
 
 def turns_started(journal: Journal, since_ns: int, until_ns: int) -> Started:
     with journal.read() as connection:
-        turns, failed, lengths = connection.execute(_TURNS, (since_ns, until_ns)).fetchone()
+        abandoned = dumps([root_id for root_id, _ in abandoned_turns(journal)])
+        parameters = {"since": since_ns, "until": until_ns, "abandoned": abandoned}
+        turns, failed, lengths = connection.execute(_TURNS, parameters).fetchone()
     return Started(turns, failed, json.loads(f"[{lengths}]"))
 
 

@@ -67,7 +67,7 @@ class TurnFilter:
     min_time_ns: int | None = None
     score: str | None = None  # a key of SCORES, or "none"
     id: str | None = None  # the start of a turn's id or of its trace's, or a session's id
-    abandoned: Sequence[str] | None = None  # the ids of the turns whose process has died, for `outcome`
+    abandoned: Sequence[str] | None = None  # the ids of the turns whose process has died, from `filters.resolve`
 
     def sql(self) -> tuple[str, dict[str, object]]:
         """A condition on `turns`, and its parameters."""
@@ -82,7 +82,7 @@ class TurnFilter:
         if self.score is not None:
             known["score"], given["score"] = _SCORED if self.score in SCORES else _UNSCORED, SCORES.get(self.score)
         condition = " AND ".join(known[name] for name in given if name in known) or "1"
-        if self.outcome in ("running", "abandoned"):
+        if ":abandoned" in condition:
             given["abandoned"] = dumps(self.abandoned or ())
         return condition, given
 
@@ -94,6 +94,11 @@ def _like_finds(text: str) -> bool:
 
 _ID_STARTS = """(turns.root_id >= lower(:id) AND turns.root_id < lower(:id) || 'g')
   OR (turns.trace_id >= lower(:id) AND turns.trace_id < lower(:id) || 'g')"""
+#: A turn whose process died stays open until the next one closes it as incomplete. It has failed all the same.
+_ABANDONED = "(turns.outcome IS NULL AND turns.root_id IN (SELECT value FROM json_each(:abandoned)))"
+#: The condition for a failed turn. Its parameter `abandoned` is a JSON list of the ids from `abandoned_turns`.
+FAILED_TURN = f"(turns.outcome IN {tuple(outcome.value for outcome in Outcome if outcome.failed)} OR {_ABANDONED})"
+_LAST_STEP = "(SELECT max(ifnull(spans.end_ns, spans.start_ns)) FROM spans WHERE turn = turns.id)"
 _CONDITIONS = {
     "since_ns": "turns.start_ns >= :since_ns",
     "until_ns": "turns.start_ns < :until_ns",
@@ -109,7 +114,7 @@ _CONDITIONS = {
     "text": """EXISTS (SELECT 1 FROM turn_texts WHERE turn = turns.id
                AND (instr(casefold(prompt), :text) OR instr(casefold(answer), :text)))""",
     # A subagent in the background goes on spending after its turn has ended.
-    "active_since_ns": """(ifnull(turns.end_ns, :active_since_ns) >= :active_since_ns
+    "active_since_ns": f"""(ifnull(turns.end_ns, iif({_ABANDONED}, {_LAST_STEP}, :active_since_ns)) >= :active_since_ns
       OR (turns.end_ns >= :active_since_ns - 86400000000000
         AND EXISTS (SELECT 1 FROM spend WHERE turn = turns.id AND start_s * 1000000000 >= :active_since_ns)))""",
     "min_cost": "round(turns.cost_usd, 9) >= :min_cost",
@@ -124,9 +129,9 @@ _UNSCORED = f"{_SCORE} IS NULL"
 _LIKE = """EXISTS (SELECT 1 FROM turn_texts WHERE turn = turns.id
   AND (prompt LIKE :text ESCAPE '^' OR answer LIKE :text ESCAPE '^'))"""
 _OUTCOMES = {
-    "running": "turns.outcome IS NULL AND turns.root_id NOT IN (SELECT value FROM json_each(:abandoned))",
-    "abandoned": "turns.outcome IS NULL AND turns.root_id IN (SELECT value FROM json_each(:abandoned))",
-    "failed": f"turns.outcome IN {tuple(outcome.value for outcome in Outcome if outcome.failed)}",
+    "running": f"turns.outcome IS NULL AND NOT {_ABANDONED}",
+    "abandoned": _ABANDONED,
+    "failed": FAILED_TURN,
     "failed_step": "turns.failures > 0",
 }
 _COMPUTED = {"score": _SCORE, "imported": "turns.id IN (SELECT turn FROM imported)"}

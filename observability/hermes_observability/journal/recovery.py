@@ -20,14 +20,28 @@ def recover(journal: Journal) -> int:
     reader, closed = SpanReader(journal), 0
     for root_id, owner in abandoned_turns(journal):
         with journal.write() as connection:
-            (seen_ns,) = connection.execute("SELECT max(seen_ns) FROM processes WHERE id = ?", (owner,)).fetchone()
-            clause = "WHERE root_id = ? AND owner = ?"
-            left = [span for _, span in reader.select(connection, clause, (root_id, owner), content=True)]
-            if left:
-                Writer(journal).record(_closed(left, reader.of_turn(root_id), seen_ns or 0))
-                closed += len(left)
+            if spans := _closing(connection, reader, root_id, owner, content=True):
+                Writer(journal).record(spans)
+                closed += len(spans)
             _discard_unreadable(connection, root_id, owner)
     return closed
+
+
+def abandoned_spans(journal: Journal) -> list[Span]:
+    """The spans that dead processes left open, without content, as `recover` will close them. It writes nothing."""
+    reader = SpanReader(journal)
+    with journal.read() as connection:
+        closing = (_closing(connection, reader, *turn, content=False) for turn in abandoned_turns(journal))
+        return [span for spans in closing for span in spans]
+
+
+def _closing(
+    connection: sqlite3.Connection, reader: SpanReader, root_id: str, owner: str, *, content: bool
+) -> list[Span]:
+    (seen_ns,) = connection.execute("SELECT max(seen_ns) FROM processes WHERE id = ?", (owner,)).fetchone()
+    clause = "WHERE root_id = ? AND owner = ?"
+    left = [span for _, span in reader.select(connection, clause, (root_id, owner), content=content)]
+    return _closed(left, reader.of_turn(root_id), seen_ns or 0) if left else []
 
 
 def _discard_unreadable(connection: sqlite3.Connection, root_id: str, owner: str) -> None:

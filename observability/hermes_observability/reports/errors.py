@@ -13,13 +13,16 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.failed_spans import Failure, failures
 from hermes_observability.journal.prompt_use import first_turn_ns
 from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.model.error_kinds import ErrorKind
 
 _RISING_FACTOR, _RISING_LEAST = 2, 3
+_LEAST_COVERED = 0.5  # of the period before, for a trend
 _EXAMPLES = 5
 _QUARTER_NS = 900 * 10**9  # as fine as time zones get
 
+WITHOUT_TREND = "The journal holds too little of the period before to tell which errors are new or rising."
 WITHOUT_MESSAGES = "`capture: metadata` keeps no messages, so failures are told apart only by tool, model and type."
 
 
@@ -43,13 +46,18 @@ class ErrorGroup:
     turns: int
     first_seen: datetime  # may be before the period
     last_seen: datetime
-    trend: str  # new, rising or steady
-    previous_count: int  # in the period of the same length before
+    trend: str  # new, rising or steady; unknown where the journal holds too little of the period before
+    previous_count: int | None  # in the period of the same length before; None where the trend is unknown
+    previous_is_partial: bool  # the journal begins within that period, so the count is a lower bound
     wasted_seconds: float
-    wasted_usd: float | None
+    wasted: Amount
     example_message: str
     examples: Sequence[Example]  # the newest first, each from another turn
     by_day: Mapping[date, int]
+
+    @property
+    def wasted_usd(self) -> float | None:
+        return self.wasted.usd
 
     @property
     def example_turn(self) -> str:
@@ -66,7 +74,8 @@ class ErrorGroup:
 
     def json(self) -> dict[str, object]:
         """As `hermes trace errors --json` prints it."""
-        return asdict(self) | {
+        return {name: value for name, value in asdict(self).items() if name != "wasted"} | {
+            **self.wasted.json("wasted"),
             "first_seen": self.first_seen.isoformat(timespec="milliseconds"),
             "last_seen": self.last_seen.isoformat(timespec="milliseconds"),
             "new": self.trend == "new",
@@ -82,6 +91,15 @@ class Failures(NamedTuple):
 
     found: Sequence[Failure]
     first_ns: int | None
+
+
+class _Past(NamedTuple):
+    """The fields of an ErrorGroup that come from before its period."""
+
+    first_seen: datetime
+    trend: str
+    previous_count: int | None
+    previous_is_partial: bool
 
 
 def read_failures(journal: Journal, where: TurnFilter) -> Failures:
@@ -105,18 +123,18 @@ def error_groups(journals: Iterable[Failures], where: TurnFilter, calendar: Cale
             previous = sum(since_ns - length <= failure.turn_start_ns < since_ns for failure in every)
             rising = len(current) >= _RISING_LEAST and len(current) * covered >= previous * _RISING_FACTOR
             trend = "new" if len(current) == len(every) else "rising" if rising else "steady"
-            first = calendar.at(min(failure.start_ns for failure in every))
-            groups.append(_group(kind, current, calendar, first_seen=first, trend=trend, previous_count=previous))
+            past = _Past(calendar.at(min(failure.start_ns for failure in every)), trend, previous, covered < 1)
+            if covered < _LEAST_COVERED:
+                past = past._replace(trend="unknown", previous_count=None)
+            groups.append(_group(kind, current, calendar, past))
     return sorted(groups, key=lambda group: (-group.count, -group.last_seen.timestamp()))
 
 
-def _group(
-    kind: ErrorKind, found: list[Failure], calendar: Calendar, *, first_seen: datetime, trend: str, previous_count: int
-) -> ErrorGroup:
+def _group(kind: ErrorKind, found: list[Failure], calendar: Calendar, past: _Past) -> ErrorGroup:
     found.sort(key=lambda failure: failure.start_ns)
     last_of_turn = {failure.turn: failure for failure in found}
     newest = sorted(last_of_turn.values(), key=lambda failure: -failure.start_ns)[:_EXAMPLES]
-    costs, by_day = [failure.wasted_usd for failure in found if failure.wasted_usd is not None], Counter[date]()
+    by_day = Counter[date]()
     for quarter, count in Counter(failure.start_ns // _QUARTER_NS for failure in found).items():
         by_day[calendar.at(quarter * _QUARTER_NS).date()] += count
     return ErrorGroup(
@@ -124,12 +142,10 @@ def _group(
         *kind,
         count=len(found),
         turns=len(last_of_turn),
-        first_seen=first_seen,
         last_seen=calendar.at(found[-1].start_ns),
-        trend=trend,
-        previous_count=previous_count,
+        **past._asdict(),
         wasted_seconds=round(sum(failure.wasted_ns for failure in found) / 1e9, 3),
-        wasted_usd=round(sum(costs), 9) if costs else None,
+        wasted=Amount.sum(failure.wasted for failure in found),
         example_message=newest[0].line,
         examples=[Example(failure.turn, failure.span) for failure in newest],
         by_day=dict(by_day),

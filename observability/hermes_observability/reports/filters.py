@@ -132,7 +132,7 @@ FILTERS = {
         "outcome",
         one_of(*OUTCOMES),
         "OUTCOME",
-        f"{', '.join(OUTCOMES)}; failed is any of error, timeout and incomplete",
+        f"{', '.join(OUTCOMES)}; failed is any of error, timeout, incomplete and abandoned",
     ),
     "kind": Filter("kind", one_of(*KINDS), "KIND", ", ".join(KINDS)),
     "session": Filter("session", parse_text, "ID", "turns of this session, by any id that it has had"),
@@ -175,7 +175,7 @@ def resolve(journal: Journal, where: TurnFilter) -> TurnFilter:
     """Fill in what a query cannot tell: a renamed session's first id, and which turns' processes have died."""
     if where.session is not None:
         where = replace(where, session=recorded_session(journal, where.session))
-    if where.outcome in ("running", "abandoned"):
+    if where.outcome in ("running", "abandoned", "failed") or where.active_since_ns is not None:
         where = replace(where, abandoned=[root_id for root_id, _ in abandoned_turns(journal)])
     return where
 

@@ -15,7 +15,7 @@ from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.queries import TurnRow
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.model.cron_prompt import job_prompt
-from hermes_observability.model.spans import score_word
+from hermes_observability.model.spans import Outcome, score_word
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.costs import Spend, spend_by_turn
 from hermes_observability.reports.filters import home_of
@@ -65,6 +65,11 @@ class Turn:
     def state(self) -> str:
         """The outcome to show people: a turn whose process has died is "abandoned", not "running"."""
         return "abandoned" if self.abandoned and self.end is None else self.outcome
+
+    @property
+    def failed(self) -> bool:
+        """As the filter `outcome="failed"` decides: it ended badly, or its process died."""
+        return self.state == "abandoned" or (self.state != "running" and Outcome(self.outcome).failed)
 
     @property
     def price(self) -> str:

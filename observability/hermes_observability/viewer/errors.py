@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from hermes_observability.api import JournalReader
 from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes.timezone import home_calendar
-from hermes_observability.reports.errors import WITHOUT_MESSAGES, ErrorGroup
+from hermes_observability.reports.errors import WITHOUT_MESSAGES, WITHOUT_TREND, ErrorGroup
 from hermes_observability.reports.filters import parse_time
 from hermes_observability.viewer.turns import PAGE
 
@@ -30,6 +30,7 @@ def errors_page(journals: JournalReader, filters: dict[str, Any], page: int) -> 
         "page": page,
         "more": len(groups) > page * PAGE,
         "note": WITHOUT_MESSAGES if unnamed else "",
+        "WITHOUT_TREND": WITHOUT_TREND,
     }
 
 

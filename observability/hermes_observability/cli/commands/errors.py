@@ -4,11 +4,12 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermes_observability._util.units import counted, duration, money
+from hermes_observability._util.units import counted, duration
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, remark
 from hermes_observability.cli.waiting import waiting
-from hermes_observability.reports.errors import WITHOUT_MESSAGES, ErrorGroup
+from hermes_observability.model.amount import Amount
+from hermes_observability.reports.errors import WITHOUT_MESSAGES, WITHOUT_TREND, ErrorGroup
 
 _TRENDS = {"new": "red", "rising": "yellow"}
 _GROUPS = 15
@@ -35,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
         emit([[(" COUNT  TREND   ERROR", "bold")], *(line for group in shown for line in _lines(group))])
         if rest := groups[len(shown) :]:
             emit([[], [f"{counted(len(rest), 'rarer error')} not shown. --limit 0 shows all."]])
+        if groups[0].trend == "unknown" and "session" not in filters:
+            emit([[], [WITHOUT_TREND]])
     elif recorded:
         emit([["Nothing failed in these turns." if filters else "Nothing failed in the last 7 days."]])
     else:
@@ -58,7 +61,8 @@ def _lines(group: ErrorGroup) -> Iterator[Line]:
     if group.message:
         yield [_INDENT, clipped(group.message if group.count > 1 else group.example_message, width)]
     first, last = (f"{when:%m-%d %H:%M}" for when in (group.first_seen, group.last_seen))
-    wasted = duration(group.wasted_seconds) + (f" and {money(group.wasted_usd)}" if group.wasted_usd else "")
+    cost = "an unknown cost" if group.wasted.usd is None else group.wasted
+    wasted = duration(group.wasted_seconds) + ("" if group.wasted == Amount(0) else f" and {cost}")
     seen = f"at {last}" if first == last else f"first {first}, last {last}"
     yield [_INDENT, f"{counted(group.turns, 'turn')}, {seen}; wasted {wasted}"]
     yield [_INDENT, (f"hermes trace show {group.example_turn}", "cyan")]

@@ -34,7 +34,7 @@ class Digest:
     period: str
     spend: Spend
     spend_before: Spend
-    errors: Sequence[ErrorGroup]  # those that are new or rising
+    errors: Sequence[ErrorGroup]  # all but the steady ones
     advice: Advice | None  # from the last 7 days
 
     def text(self) -> str:
@@ -56,7 +56,8 @@ class Digest:
         yield f"The last {length}: {spent}. {_against(self.spend, self.spend_before, f'the {length} before')}"
         for group in self.errors[:_ERRORS_SHOWN]:
             what = f"{plain(group.name or group.source)} ({plain(group.type)})"
-            yield f"{group.trend.capitalize()} error: {what}, {times(group.count)}."
+            label = "Error" if group.trend == "unknown" else f"{group.trend.capitalize()} error"
+            yield f"{label}: {what}, {times(group.count)}."
         if self.errors:
             more = f"{len(rest)} more. " if (rest := self.errors[_ERRORS_SHOWN:]) else ""
             yield f"{more}`{hermes_command(self.home, 'trace', 'errors', '--since', f'{days}d')}` has the messages."
