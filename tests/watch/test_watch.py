@@ -153,8 +153,20 @@ def test_each_day_has_a_budget_of_its_own(home):
     assert marks == [["2026-03-02 1.0"], []]
 
 
-def test_a_budget_that_cannot_count_says_so(home):
-    home.configure(budget={"monthly_usd": 1})
+def test_a_budget_crossed_after_the_last_watch_of_its_day_or_month_is_reported_once(home):
+    home.configure(budget={"daily_usd": 5, "monthly_usd": 5})
+    midnight = int(time.mktime(date.today().replace(day=1).timetuple())) * 10**9
+    spend(home, "reported in its time", 9, midnight - 40 * 86_400 * 10**9)
+    spend(home, "late", 50, midnight - 300 * 10**9)
+    (home.data / "watch.json").write_text(json.dumps({"looked_ns": midnight - 600 * 10**9}))
+    said, day = news(home), date.fromtimestamp(midnight / 1e9 - 1)
+    assert f"The day {day} cost $50.00, which is over" in said and f"The month {day:%Y-%m} cost $50.00" in said
+    assert (said.count("over the budget"), news(home)) == (2, "")
+
+
+@pytest.mark.parametrize("kind", ["monthly_usd", "turn_usd"])
+def test_a_budget_that_cannot_count_says_so(home, kind):
+    home.configure(budget={kind: 1})
     spend(home, "a", None)
     assert "leaves out 1 model call" in news(home)
 

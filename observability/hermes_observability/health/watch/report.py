@@ -37,6 +37,7 @@ from hermes_observability.worker.recording.failed_runs import record_failed_runs
 
 STATE_FILE = "watch.json"
 _LOOK_BACK_NS = 86_400 * 10**9  # a span can reach the journal long after its end, as when its process died
+_LONGEST_CALL_NS = 3600 * 10**9  # a call counts for the day on which it began, and is recorded at its end
 _MOST_REPEATED = 30
 
 
@@ -123,7 +124,9 @@ def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, 
                 with Journal(profile.directory) as writable:
                     catch_up(profile, writable)
                 apply_new_prices(profile.home, profile.env)
-            sight.checks += check_budget(profile.settings.budget, journal, home_calendar(profile.home).today())
+            calendar = home_calendar(profile.home)
+            unseen = calendar.at((memory.looked_ns or time.time_ns()) - _LONGEST_CALL_NS).date()
+            sight.checks += check_budget(profile.settings.budget, journal, calendar.today(), unseen)
             sight.checks += check_running_turns(journal, profile.settings.budget.turn_usd)
             sight.news += _new_secrets(journal, memory)
         except JournalError as error:
