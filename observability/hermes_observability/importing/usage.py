@@ -134,6 +134,11 @@ def _cost_of(part: Usage, whole: Share, even: float) -> dict[str, AttributeValue
         fraction = sum(parts.values()) / money
     else:
         fraction = part.total / whole.usage.total if whole.usage.total else even
+    if attr.CACHE_SAVINGS in amounts:  # net of the premium: reads earned the one, and writes paid the other
+        premium = amounts.get(attr.CACHE_PREMIUM, 0.0)
+        saved = (amounts[attr.CACHE_SAVINGS] + premium) * part.cache_read / (whole.usage.cache_read or 1)
+        parts[attr.CACHE_PREMIUM] = premium * part.cache_write / (whole.usage.cache_write or 1)
+        parts[attr.CACHE_SAVINGS] = saved - parts[attr.CACHE_PREMIUM]
     cost = whole.cost | {name: parts.get(name, usd * fraction) for name, usd in amounts.items()}
     return cost | ({attr.CACHE_WRITE_1H_TOKENS: part.cache_write} if attr.CACHE_WRITE_1H_TOKENS in cost else {})
 
