@@ -64,6 +64,10 @@ PUBLISHED = {
     "past the tier": (ANTHROPIC, "claude-sonnet-4-5", messages(1, 100, 200_000), 6 + 2250 + 120_000),
     "two lifetimes": (ANTHROPIC, "claude-haiku-4-5", messages(0, 10, 0, 10_000, cache_creation=HOUR), 19_300),
     "US only": (ANTHROPIC, "claude-opus-4-6", messages(1000, 100, inference_geo="us"), 7500 * 1.1),
+    "US only, past the tier": (
+        *(ANTHROPIC, "claude-sonnet-4-5", messages(300_000, 100, inference_geo="us")),
+        (1_800_000 + 2250) * 1.1,
+    ),
     "web search": (ANTHROPIC, "claude-haiku-4-5", messages(10, 0, server_tool_use={"web_search_requests": 2}), 20_010),
     "regional profile": (BEDROCK, "us.anthropic.claude-sonnet-4-5-20250929-v1:0", messages(1000, 100), 3300 + 1650),
     "global profile": (BEDROCK, "global.anthropic.claude-sonnet-4-5-20250929-v1:0", messages(1000, 100), 3000 + 1500),

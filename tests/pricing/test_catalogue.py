@@ -85,3 +85,11 @@ def test_prices_are_downloaded_when_asked_and_a_failed_download_changes_nothing(
         assert "downloaded on" in trace("costs", "--update-prices", f"{origin}/prices.json")
         server.shutdown()
     assert cost(home)[2] == 0.007
+
+
+@pytest.mark.parametrize("tear", [lambda whole: whole[:8192], lambda whole: whole[:-20] + bytes(19) + b"\n"])
+def test_a_torn_copy_is_made_again(commands, tear):
+    with_catalogue(commands.path)
+    path = catalogue(commands.data).path
+    path.write_bytes(tear(whole := path.read_bytes()))
+    assert (cost(commands.path), path.read_bytes()) == (("estimated", "genai-prices", 0.003), whole)

@@ -193,6 +193,32 @@ def test_a_later_price_also_applies_to_the_sums_of_removed_turns(home, trace):
     assert (total["cost_usd"], total["calls"], total["unpriced_calls"], total["tokens"]) == (4, 2, 0, 2_000_000)
 
 
+@pytest.mark.parametrize("at_recording", [None, 0.001])
+def test_reprice_takes_a_mistyped_price_out_of_the_sums_of_removed_turns(home, trace, at_recording):
+    record(home, days_ago=100, stated=0.5)
+    set_price(home, at_recording)
+    for days_ago in 90, 40:
+        record(home, days_ago=days_ago)
+    expire(home)
+    set_price(home, 0.001)
+    trace("costs")
+    set_price(home, 2)
+    assert "Would reprice 4 calls, from $0.0040 to $8.00." in trace("costs", "--reprice", "--dry-run")
+    assert "Repriced 2 calls" in trace("costs", "--reprice", "--yes", "--since", "50d")
+    assert "Repriced 2 calls" in trace("costs", "--reprice", "--yes", "--until", "50d")
+    total = json.loads(trace("costs", "--json"))["total"]
+    assert (total["cost_usd"], total["calls"], total["unpriced_calls"], total["tokens"]) == (9, 6, 0, 6_000_000)
+    assert trace("costs", "--reprice") == "No cost changes.\n"
+
+
+def test_reprice_keeps_the_tiers_that_the_calls_of_removed_turns_reached(home, trace):
+    tier = {"above": 1000, "input": 3, "output": 0}
+    configure(home, {"prices": {"a-model": {"input": 1, "output": 0, "tiers": [tier]}}})
+    record(home, days_ago=40)
+    expire(home)
+    assert (trace("costs", "--reprice"), "$6.00" in trace("costs")) == ("No cost changes.\n", True)
+
+
 def test_purge_says_that_it_leaves_the_sums_and_can_remove_them(home, trace):
     def spent():
         return json.loads(trace("costs", "--json"))["total"]["cost_usd"]

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 
 from hermes_observability._util.terminal import one_line
-from hermes_observability._util.units import counted, number, signed_money
+from hermes_observability._util.units import UNKNOWN, counted, number, signed_money
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import emit, emit_json, remark
@@ -83,7 +83,7 @@ def _reprice_lines(result: Repriced, dry_run: bool) -> Iterator[str]:
             number(new.calls),
             price(old),
             price(new),
-            signed_money(new.known_cost - old.known_cost),
+            signed_money(change.usd) if (change := new.cost - old.cost).exact and change.usd is not None else UNKNOWN,
             "",
         ]
         for model, (old, new) in sorted(result.models.items())

@@ -49,16 +49,6 @@ class Change(NamedTuple):
     span: Span  # with its new attributes
 
 
-class RemovedCalls(NamedTuple):
-    """Calls in the history that have usage and no price."""
-
-    start_s: int
-    model: str
-    provider: str
-    calls: int
-    usage: Usage
-
-
 def unpriced_routes(journal: Journal) -> list[tuple[str, str]]:
     """Each model and provider that has such calls, in the journal or its history."""
     query = f"""SELECT DISTINCT model, provider FROM spend WHERE {_UNPRICED}
@@ -112,24 +102,30 @@ def apply(journal: Journal, changes: Sequence[Change]) -> list[Change]:
     return changes
 
 
-def unpriced_history(journal: Journal, model: str, provider: str) -> list[RemovedCalls]:
-    query = f"""SELECT start_s, calls - calls_without_usage - failed_calls,
+def removed_calls(journal: Journal, since_ns: int = 0, until_ns: int = 2**63 - 1) -> list[Span]:
+    """Each sum in the history whose cost no provider stated, as one span that stands for its calls."""
+    query = """SELECT start_s * 1000000000 AS start_ns, model, provider, cost_status,
+      calls - calls_without_usage - failed_calls AS answered, cost_usd, cache_savings_usd, listed_calls, list_usd,
       prompt_tokens - cache_read_tokens - cache_write_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
-      reasoning_tokens FROM spend_history WHERE {_UNPRICED} AND model = ? AND provider = ?"""
+      reasoning_tokens FROM spend_history
+      WHERE cost_status NOT IN ('billed', '') AND prompt_tokens > 0 AND answered > 0
+        AND start_ns >= ? AND start_ns < ?"""
     with journal.read() as connection:
-        rows = connection.execute(query, (model, provider)).fetchall()
-    return [RemovedCalls(at, model, provider, calls, Usage(*tokens)) for at, calls, *tokens in rows if calls > 0]
+        rows = connection.execute(query, (since_ns, until_ns)).fetchall()
+    spans = []
+    for start_ns, model, provider, status, calls, usd, savings, listed, list_usd, *tokens in rows:
+        attributes = {attr.REQUEST_MODEL: model, attr.PROVIDER: provider, attr.CALL_COUNT: calls}
+        attributes |= {attr.COST_STATUS: status, **Usage(*tokens).attributes()}
+        attributes |= {attr.COST: usd, attr.CACHE_SAVINGS: savings} if status in PRICED else {}
+        attributes |= {attr.LIST_COST: list_usd} if listed else {}
+        spans.append(Span("", "", None, "", Kind.MODEL, "", start_ns, start_ns, Outcome.OK, attributes))
+    return spans
 
 
-def price_history(journal: Journal, priced: Iterable[tuple[RemovedCalls, Attributes]]) -> None:
-    """Give those calls their cost attributes. Call it in the transaction that read them."""
-    rows = []
-    for (start_s, model, provider, calls, usage), cost in priced:
-        route = {attr.REQUEST_MODEL: model, attr.PROVIDER: provider, attr.CALL_COUNT: calls, **usage.attributes()}
-        for sign, state in (-1, {attr.COST_STATUS: "unknown"}), (1, cost):
-            span = Span("", "", None, "", Kind.MODEL, "", start_s * 10**9, 0, Outcome.OK, {**route, **state})
-            row = _spend(0, span, sign)
-            rows.append((*row[1:4], *row[6:]))
+def apply_to_history(journal: Journal, changes: Iterable[Change]) -> None:
+    """For spans from `removed_calls`. Call it in the transaction that read them."""
+    signed = (row for old, new in changes for row in (_spend(0, old.span, -1), _spend(0, new, 1)))
+    rows = [(*row[1:4], *row[6:]) for row in signed]
     with journal.write() as connection:
         statement = _ADD.format(table="spend_history", key="start_s, model, provider, cost_status")
         insert(connection, statement, f"({','.join('?' * 16)})", rows)

@@ -194,11 +194,11 @@ class Catalogue:
         modified = 0
         with suppress(OSError, ValueError), self.path.open("rb") as file:
             modified = os.fstat(file.fileno()).st_mtime_ns
-            header = self._header if self._header and modified == self._modified else json.loads(file.readline())
+            header = self._header if self._header and modified == self._modified else _whole_header(file.read())
         if modified != self._modified:
             self.schedule.cache_clear()
         self._modified = modified
-        self._header = header if isinstance(header, dict) and header.get("stamp") == stamp else {}
+        self._header = header if header.get("stamp") == stamp else {}
 
     def _start(self, stamp: str, url: str, errors: int) -> subprocess.Popen[bytes]:
         for folder in self.path.parent.parent, self.path.parent:
@@ -235,6 +235,13 @@ def _package_data() -> Path | None:
         if (spec := find_spec("genai_prices")) and spec.origin:
             return Path(spec.origin).with_name("data.py")
     return None
+
+
+def _whole_header(content: bytes) -> dict[str, Any]:
+    """Empty for a file that is cut short or has a hole, as after a crash, so that it is written again."""
+    header = json.loads(content.partition(b"\n")[0])
+    whole = isinstance(header, dict) and content.count(b"\n") == 1 + len(header.get("providers", ()))
+    return dict(header) if whole and b"\0" not in content else {}
 
 
 def _fits(clause: Sequence[Any], name: str) -> bool:

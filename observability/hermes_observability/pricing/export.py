@@ -37,6 +37,8 @@ def main(file: str, stamp: str, url: str = "") -> None:
     lines = [header, *([_model(model) for model in provider.models] for provider in providers)]
     with tempfile.NamedTemporaryFile("w", dir=Path(file).parent, suffix=".tmp", delete=False) as output:
         output.writelines(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
+        output.flush()
+        os.fsync(output.fileno())  # or a power cut can leave the new name on half a file
     Path(output.name).replace(file)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -13,9 +13,9 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.repricing import Change, StoredSpan
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.pricing import COST_ATTRIBUTES, cost_attributes
+from hermes_observability.model.pricing import COST_ATTRIBUTES, STANDARD, Billing, Rates, cost_attributes, estimate
 from hermes_observability.model.rollup import summarise
-from hermes_observability.model.spans import Kind, Span
+from hermes_observability.model.spans import Attributes, Kind, Span
 from hermes_observability.model.spend import Spend, added, spend_of
 from hermes_observability.pricing.pricer import Pricer, is_plausible, own_rates
 
@@ -60,6 +60,11 @@ def reprice(
     with progress("Working out costs" if dry_run else "Repricing", len(turns)) as advance:
         for changes in _changes(profile, journal, turns, lambda call: since <= call.start_ns < until, advance):
             yield changes if dry_run else stored.apply(journal, changes)
+    with journal.read() if dry_run else journal.write():
+        changes = _history_changes(profile, stored.removed_calls(journal, since, until))
+        if not dry_run:
+            stored.apply_to_history(journal, changes)
+    yield changes
 
 
 def price_unpriced(
@@ -74,13 +79,41 @@ def price_unpriced(
                     if stopping():
                         return
                     stored.apply(writer, changes)
-        # The history keeps no address or service tier, so only the user's own price is sure to hold.
-        if (rates := own_rates(profile, model)) and stored.unpriced_history(journal, model, provider):
-            with writer.write():
-                rows = stored.unpriced_history(writer, model, provider)
-                stored.price_history(
-                    writer, [(row, cost_attributes(row.usage, rates, None, row.calls)) for row in rows]
-                )
+
+    def of_history(read: Journal) -> list[Change]:
+        return _history_changes(profile, filter(_is_unpriced, stored.removed_calls(read)))
+
+    if profile.settings.prices and of_history(journal):
+        with writer.write():
+            stored.apply_to_history(writer, of_history(writer))
+
+
+def _history_changes(profile: Profile, sums: Iterable[Span]) -> list[Change]:
+    """The history keeps no address or service tier, so only the user's own price is sure to hold."""
+    changes = []
+    for old in sums:
+        if (rates := own_rates(profile, old.text(attr.REQUEST_MODEL) or "")) and not _may_have_cost(old, rates):
+            cost = cost_attributes(old.usage, rates, None, old.count(attr.CALL_COUNT))
+            changes.append(Change(StoredSpan(0, 0, old, ""), _with_cost(old, cost)))
+    return changes
+
+
+def _may_have_cost(calls: Span, rates: Rates) -> bool:
+    """Whether these rates can give the cost of a sum, which hides each call's tier and its cache's lifetime."""
+    if not (usage := calls.usage) or calls.cost_usd is None:
+        return False
+    tiers = [rates, *(tier for above, tier in rates.tiers if usage.prompt > above)]
+    lifetimes = STANDARD, Billing(cache_write_1h=usage.cache_write)
+    estimates = (estimate(usage, each, calls.count(attr.CALL_COUNT), hour) for each in tiers for hour in lifetimes)
+    costs = [found.usd for found in estimates if found]
+    if calls.text(attr.COST_STATUS) == "lower_bound":
+        costs = costs[:1]
+    return min(costs) - 1e-9 <= calls.cost_usd <= max(costs) + 1e-9
+
+
+def _with_cost(call: Span, cost: Attributes) -> Span:
+    kept = {name: value for name, value in call.attributes.items() if name not in COST_ATTRIBUTES}
+    return replace(call, attributes={**kept, **cost})
 
 
 def _is_unpriced(call: Span) -> bool:
@@ -135,5 +168,4 @@ def _repriced(pricer: Pricer, call: Span) -> Span:
         amounts = ((cost.get(name, 0), call.number(name) or 0) for name in (attr.COST, attr.LIST_COST))
         if all(isinstance(new, int | float) and math.isclose(new, old, abs_tol=1e-9) for new, old in amounts):
             return call
-    kept = {name: value for name, value in call.attributes.items() if name not in COST_ATTRIBUTES}
-    return replace(call, attributes=kept | cost)
+    return _with_cost(call, cost)
