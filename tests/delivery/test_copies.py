@@ -109,4 +109,4 @@ def test_a_profile_cloned_by_hermes_does_not_bill_the_backlog_again():
         assert box.run("-p", "twin", "trace", "ship").returncode == 0
         assert not langfuse.spans
         assert box.hermes_trace("ship").returncode == 0
-    assert (len(langfuse.named("invoke_agent hermes")), langfuse.duplicates()) == (1, {})
+    assert (len(langfuse.named("cli turn")), langfuse.duplicates()) == (1, {})

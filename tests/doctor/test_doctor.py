@@ -160,6 +160,13 @@ def test_variables_as_people_type_them_work(home, langfuse, path):
     assert found["keys"].startswith("OK") and found["destination langfuse"].startswith("OK")
 
 
+def test_it_claims_nothing_of_the_public_key_and_links_to_the_list_of_turns(home, langfuse):
+    home.configure({**langfuse.env(), "HERMES_LANGFUSE_PUBLIC_KEY": "mistyped"})
+    link = f"{langfuse.url}/project/project-1/traces?filter=isRootObservation%3Bboolean%3B%3B%3D%3Btrue"
+    assert_says(verdicts(home)["destination langfuse"], "OK", "does not check the public key", link)
+    assert link in home.run("doctor").out
+
+
 def test_a_placeholder_key_fails_and_a_working_key_needs_no_prefix(home, langfuse):
     home.configure({**langfuse.env(), "HERMES_LANGFUSE_SECRET_KEY": "your-key-here"})
     assert_says(verdicts(home)["destination langfuse"], "FAILED", "HTTP 401", langfuse.url)

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -48,6 +49,28 @@ def test_failed_and_badly_scored_turns_become_items_once(home, langfuse, turns):
     assert home.run(*EXPORT[:-1], "another").code == 0 and len(langfuse.items) == 4
 
 
+def test_items_that_were_archived_or_deleted_stay_so_until_the_dataset_is_made_anew(home, langfuse, turns):
+    home.run(*EXPORT)
+    archived, deleted = langfuse.items
+    langfuse.items[archived]["status"] = "ARCHIVED"
+    del langfuse.items[deleted]
+    langfuse.rotate_keys()
+    home.configure(langfuse.env())
+    assert home.run(*EXPORT, "--json").json["added"] == 0
+    assert [item["status"] for item in langfuse.items.values()] == ["ARCHIVED"]
+    langfuse.datasets, langfuse.items = {}, {}
+    assert home.run(*EXPORT, "--json").json["added"] == 2
+
+
+def test_an_item_that_another_machine_added_is_left_as_it_is(home, langfuse, turns):
+    home.run(*EXPORT)
+    shutil.rmtree(home.data / "datasets")
+    for item in langfuse.items.values():
+        item["status"] = "ARCHIVED"
+    assert home.run(*EXPORT, "--json").json["existing"] == 2
+    assert {item["status"] for item in langfuse.items.values()} == {"ARCHIVED"}
+
+
 @pytest.mark.parametrize(("flags", "taken"), [("--outcome ok", ["disliked", "fine"]), ("--score bad", ["disliked"])])
 def test_filters_choose_the_turns(home, langfuse, turns, flags, taken):
     assert (home.run(*EXPORT, *flags.split()).code, inputs(langfuse)) == (0, taken)
@@ -81,6 +104,9 @@ def test_no_prompt_goes_to_a_destination_that_gets_metadata_only(home, langfuse,
     ("flags", "words"),
     [
         (EXPORT[:3], "--dataset"),
+        ((*EXPORT[:-1], "50% off"), "with % in its name"),
+        ((*EXPORT[:-1], "agent/"), "as a folder"),
+        ((*EXPORT[:-1], "<b>"), "HTML"),
         ((*EXPORT, "--to", "x"), "--to: langfuse"),
         (("export", "--format=atif", *EXPORT[3:]), "go with"),
     ],

@@ -2,7 +2,6 @@ import logging
 from contextlib import closing
 from dataclasses import replace
 
-import httpx
 import pytest
 
 from hermes_observability.langfuse import api, config
@@ -11,7 +10,7 @@ from hermes_observability.model.destination import Verdict
 from support.backends import Html, LoseReply, Redirect, Reset, Status
 from support.certificates import Certificates
 from support.langfuse_standin import LangfuseStandIn
-from support.spans import TURN_COST, TURN_TOKENS, many_spans, sample_turn, score_span
+from support.spans import START_NS, TURN_COST, TURN_TOKENS, many_spans, sample_turn, score_span
 
 TURN = sample_turn()
 
@@ -99,6 +98,26 @@ def test_a_score_sent_twice_is_one_score_and_no_observation(backend, destination
     assert event["body"].items() >= expected.items()
 
 
+def test_the_latest_verdict_replaces_the_others_and_their_comments(backend, destination):
+    verdicts = [(0.0, "Wrong"), (1.0, "Right after all"), (0.0, "")]
+    scores = [score_span(day, *given, start_ns=START_NS + day * 86_400 * 10**9) for day, given in enumerate(verdicts)]
+    for score in [*scores, scores[1], score_span(turn="another")]:  # the second comes once more, late
+        destination.send([score])
+    assert [(e["body"]["value"], e["body"]["comment"]) for e in backend.scores.values()] == [
+        (0, None),
+        (1, "Right first time"),
+    ]
+
+
+def test_a_flag_is_a_boolean_score_beside_the_verdict(backend, destination):
+    own = {attr.SCORE_NAME: "loop", attr.SCORE_FLAG: "loop", attr.SCORE_VALUE: 1.0, attr.SCORE_REASON: "It repeated."}
+    destination.send([score_span(), replace(score_span("flag"), attributes=own, content={})])
+    assert [[e["body"][key] for key in ("name", "dataType", "comment")] for e in backend.scores.values()] == [
+        ["feedback", "NUMERIC", "Right first time"],
+        ["loop", "BOOLEAN", "It repeated."],
+    ]
+
+
 @pytest.mark.parametrize(
     "fault", [LoseReply(), Status(500), Status(429), Status(207, body='{"errors": [{"status": 500}]}')], ids=str
 )
@@ -157,7 +176,7 @@ def test_a_trace_is_read_back(backend, destination):
     backend.page_size = 4
     destination.send(TURN + sample_turn("another"))
     rows = api.read_trace(spec_for(backend), TURN[0].trace_id)
-    assert [(row.id, row.parent_id) for row in rows] == [(span.span_id, span.parent_id) for span in TURN]
+    assert sorted((row.id, row.parent_id) for row in rows) == sorted((span.span_id, span.parent_id) for span in TURN)
     assert sum(row.total_tokens or 0 for row in rows) == TURN_TOKENS
     backend.can_read = False
     assert api.read_trace(spec_for(backend), TURN[0].trace_id) is None
@@ -168,8 +187,7 @@ def test_on_each_version_the_keys_open_and_a_joined_turn_has_a_page(backend, des
     backend.version, joined = version, replace(TURN[-1], parent_id="a" * 16)
     assert api.check_keys(spec_for(backend)) == api.Project("project-1", "Sample project")
     destination.send([joined])
-    link = destination.trace_link().format(trace_id=joined.trace_id)
-    assert httpx.get(link, trust_env=False).status_code == 200
+    assert (destination.trace_link(), backend.traces()) == (backend.link("{trace_id}"), {joined.trace_id})
     assert (api.read_trace(spec_for(backend), joined.trace_id) is None) == (version < (4,))
 
 

@@ -31,8 +31,8 @@ def test_every_name_is_one_that_the_sdk_knows():
 
 def test_names_and_types():
     assert {(span.name, span.attributes[lf.TYPE]) for span in sent(*TURN)} == {
-        ("invoke_agent hermes", "agent"),
-        ("invoke_agent subagent", "agent"),
+        ("cli turn", "agent"),
+        ("subagent", "agent"),
         ("chat sample-model", "generation"),
         ("execute_tool terminal", "tool"),
         ("approval", "guardrail"),
@@ -56,7 +56,22 @@ def test_every_span_names_its_trace_and_session():
     ],
 )
 def test_trace_names_say_what_kind_of_work_it_was(attributes, name):
-    assert lf.trace_name(make_span(attributes=attributes)) == name
+    (root,) = sent(make_span(kind=Kind.TURN, attributes=attributes))
+    assert root.name == root.attributes[lf.TRACE_NAME] == name
+
+
+@pytest.mark.parametrize(
+    ("attributes", "name"),
+    [
+        ({attr.SIDE_TASK: "title_generation"}, "title generation"),
+        ({attr.SIDE_TASK: "other"}, "side call"),
+        ({attr.SIDE_TASK: "compression", attr.SUBAGENT_ID: "1"}, "compression"),
+        ({attr.SUBAGENT_ID: "1", attr.SUBAGENT_ROLE: "leaf"}, "subagent: chat sample-model"),
+        ({attr.SUBAGENT_ID: "1", attr.SUBAGENT_ROLE: "orchestrator"}, "orchestrator: chat sample-model"),
+    ],
+)
+def test_the_graph_keeps_side_calls_and_subagents_apart_from_the_main_agent(attributes, name):
+    assert sent(model_span(attributes=attributes))[0].name == name
 
 
 def test_tags_and_metadata_hold_what_people_filter_by():

@@ -56,7 +56,7 @@ def test_a_failed_one_shot_run_joins_its_callers_trace_with_its_true_outcome():
         with SCENARIOS["provider_rejects_401"].sandbox(env=env, settings={**PATIENT, "enviroment": "test"}) as box:
             drivers.oneshot(box)
             assert logged(box).count("enviroment") == 1
-    (root,) = langfuse.named("invoke_agent hermes")
+    (root,) = langfuse.named("cli turn")
     assert (root.trace_id, root.parent_id) == (trace, parent)
     assert "Invalid API key" in root.error
 

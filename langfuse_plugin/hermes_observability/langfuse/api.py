@@ -1,4 +1,4 @@
-"""What commands ask through Langfuse's API client. It is too heavy for the agent's process."""
+"""What commands ask of Langfuse, over the connection that ships spans."""
 
 from __future__ import annotations
 
@@ -6,23 +6,21 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import httpx
 
 from hermes_observability.langfuse.project import Project as Project
-from hermes_observability.langfuse.project import ask_project
+from hermes_observability.langfuse.project import ask_project, not_langfuse
 from hermes_observability.langfuse.target import NO_SUCH_ROUTE, OBSERVATIONS, Target
 from hermes_observability.model.destination import DestinationSpec, Result, Unavailable, Verdict
 from hermes_observability.net.connection import missing_package
 from hermes_observability.net.http import HttpClient
 from hermes_observability.net.replies import failure
 
-if TYPE_CHECKING:
-    from langfuse.api import LangfuseAPI
-
 T = TypeVar("T")
 _PATIENT_ATTEMPTS = 5
+_ANYWHERE = "http://langfuse.invalid"  # the transport supplies the address and the keys
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +36,7 @@ class Observation:
 
 
 def check_keys(spec: DestinationSpec) -> Project | Result:
-    """The project that the keys open, or why they open none."""
+    """The project that the secret key opens, or why it opens none. Langfuse ignores the public key."""
     try:
         client = HttpClient(_target(spec).usable_connection())
     except Unavailable as error:
@@ -50,8 +48,14 @@ def check_keys(spec: DestinationSpec) -> Project | Result:
 
 def read_trace(spec: DestinationSpec, trace_id: str) -> list[Observation] | Result | None:
     """What Langfuse has of a trace so far, duplicates included. None if the server is too old to say."""
+    try:
+        from langfuse.api import LangfuseAPI
+        from langfuse.api.core import ApiError
+    except ImportError as error:
+        return missing_package(error).result
 
-    def ask(api: LangfuseAPI) -> list[Observation]:
+    def ask(http: httpx.Client) -> list[Observation]:
+        api = LangfuseAPI(base_url=_ANYWHERE, httpx_client=http)
         found, cursor = list[Observation](), None
         while True:
             page = api.observations.get_many(
@@ -69,9 +73,11 @@ def read_trace(spec: DestinationSpec, trace_id: str) -> list[Observation] | Resu
             cursor = page.meta.cursor
 
     try:
-        return with_client(spec, ask)
+        return with_http(spec, ask)
     except NotFound:
         return None
+    except ApiError:
+        return not_langfuse(spec.address)
 
 
 class NotFound(Exception):
@@ -79,6 +85,8 @@ class NotFound(Exception):
 
 
 class _Failed(Exception):
+    """Carries a failure out of the client that made the request."""
+
     def __init__(self, result: Result) -> None:
         self.result = result
 
@@ -124,22 +132,16 @@ def _without_doubt(result: Result) -> Result:
     return replace(result, verdict=Verdict.RETRY) if result.verdict is Verdict.IN_DOUBT else result
 
 
-def with_client(spec: DestinationSpec, ask: Callable[[LangfuseAPI], T], *, patient: bool = False) -> T | Result:
-    """What `ask` gives, or why it failed. A `patient` client waits out the rate limit."""
+def with_http(spec: DestinationSpec, ask: Callable[[httpx.Client], T], *, patient: bool = False) -> T | Result:
+    """What `ask` gives, or why it failed. A `patient` client waits out the rate limit. May raise NotFound."""
     try:
-        from langfuse.api import LangfuseAPI
-        from langfuse.api.core import ApiError
-
         transport = _OwnTransport(_target(spec), _PATIENT_ATTEMPTS if patient else 1)
-    except ImportError as error:
-        return missing_package(error).result
     except Unavailable as error:
         return error.result
-    with closing(httpx.Client(transport=transport, trust_env=False)) as client:
+    with closing(httpx.Client(base_url=_ANYWHERE, transport=transport, trust_env=False)) as client:
         try:
-            # The transport supplies the address and the keys.
-            return ask(LangfuseAPI(base_url="http://langfuse.invalid", httpx_client=client))
+            return ask(client)
         except _Failed as error:
             return _without_doubt(error.result)
-        except (ApiError, ValueError, IndexError):
-            return Result(Verdict.BLOCKED, f"{spec.address} did not answer as Langfuse does.", "Check the address.")
+        except (ValueError, LookupError, TypeError):
+            return not_langfuse(spec.address)

@@ -1,25 +1,27 @@
-"""Adds items to a Langfuse dataset, through Langfuse's API client."""
+"""Adds items to a Langfuse dataset. Langfuse's own client insists on fields that older servers leave out."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import ValidationError
+import httpx
 
-from hermes_observability.langfuse.api import NotFound, with_client
+from hermes_observability._util.file_permissions import open_private
+from hermes_observability.langfuse.api import NotFound, with_http
+from hermes_observability.langfuse.target import DATASET_ITEMS, DATASETS
 from hermes_observability.model import ids
 from hermes_observability.model.destination import DestinationSpec, Result
 from hermes_observability.model.spans import Json
 
-if TYPE_CHECKING:
-    from langfuse.api import LangfuseAPI
-    from langfuse.api.core import RequestOptions
-
-_ONCE: RequestOptions = {"max_retries": 0}
+_BAD_NAMES = {
+    "%": "Langfuse decodes a name twice, so it cannot find a dataset with % in its name.",
+    "^/|//|/$": "Langfuse reads / as a folder, so a name cannot begin or end with it, or have two in a row.",
+    "<[^>]*>": "Langfuse refuses a name that looks like an HTML tag.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,40 +34,49 @@ class Item:
     metadata: Json
 
 
+def name_problem(dataset: str) -> str | None:
+    """Why Langfuse cannot have a dataset of that name."""
+    return next((reason for pattern, reason in _BAD_NAMES.items() if re.search(pattern, dataset)), None)
+
+
 def add_items(
-    spec: DestinationSpec, dataset: str, items: Iterable[Item], done: Callable[[bool], None]
+    spec: DestinationSpec, dataset: str, items: Iterable[Item], done: Callable[[bool], None], state: Path
 ) -> Result | None:
     """Makes the dataset if need be, and calls `done` with whether each item was new. Gives the failure, if any.
 
-    An item that is there already is not sent again, since that would undo what people have edited in it.
+    No item is sent twice, since that would undo what people have edited, archived or deleted. Langfuse forgets a
+    deleted item, so the folder `state` keeps the ids that each dataset has had.
     """
 
-    def add(api: LangfuseAPI) -> None:
-        if not _exists(partial(api.datasets.get, quote(dataset, safe=""), request_options=_ONCE)):
-            _call(partial(api.datasets.create, name=dataset, request_options=_ONCE))
-        for item in items:
-            id = f"hermes-{ids.trace_id(dataset, item.span_id)}"  # ids are unique in the whole project
-            if new := not _exists(partial(api.dataset_items.get, id, request_options=_ONCE)):
-                create = partial(api.dataset_items.create, id=id, dataset_name=dataset, request_options=_ONCE)
-                source = partial(create, source_trace_id=item.trace_id, source_observation_id=item.span_id)
-                _call(partial(source, input=item.input, metadata=item.metadata))
-            done(new)
+    def add(http: httpx.Client) -> None:
+        dataset_id = _find(http, f"{DATASETS}/{quote(dataset, safe='')}") or _create(http, DATASETS, {"name": dataset})
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(state / ids.span_id(spec.address, dataset_id), "a+", encoding="ascii", opener=open_private) as file:
+            file.seek(0)
+            had = set(file.read().split())
+            for item in items:
+                id = f"hermes-{ids.trace_id(dataset, item.span_id)}"  # ids are unique in the whole project
+                if new := id not in had and not _find(http, f"{DATASET_ITEMS}/{id}"):
+                    _create(http, DATASET_ITEMS, {"id": id, "datasetName": dataset, **_fields(item)})
+                if id not in had:
+                    print(id, file=file, flush=True)
+                done(new)
 
-    return with_client(spec, add, patient=True)
+    return with_http(spec, add, patient=True)
 
 
-def _exists(get: Callable[[], object]) -> bool:
+def _fields(item: Item) -> dict[str, Json]:
+    source = {"sourceTraceId": item.trace_id, "sourceObservationId": item.span_id}
+    return source | {"input": item.input, "metadata": item.metadata}
+
+
+def _find(http: httpx.Client, path: str) -> str | None:
+    """The id of what is there."""
     try:
-        _call(get)
+        return str(http.get(path).json()["id"])
     except NotFound:
-        return False
-    return True
+        return None
 
 
-def _call(request: Callable[[], object]) -> None:
-    """The client insists on fields that older servers leave out. A reply that has an id is enough for us."""
-    try:
-        request()
-    except ValidationError as error:
-        if any(each["loc"] in ((), ("id",)) for each in error.errors()):
-            raise
+def _create(http: httpx.Client, path: str, fields: dict[str, Json]) -> str:
+    return str(http.post(path, json=fields).json()["id"])

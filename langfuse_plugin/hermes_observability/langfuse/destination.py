@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 
 from hermes_observability._util.file_permissions import open_private
 from hermes_observability.langfuse.mapping import LangfuseMapping, timestamp
-from hermes_observability.langfuse.project import ask_project
+from hermes_observability.langfuse.project import ask_project, not_langfuse
 from hermes_observability.langfuse.scores import score_event, score_result
 from hermes_observability.langfuse.target import INGESTION, NO_SUCH_ROUTE, OBSERVATIONS, TRACES, Target
 from hermes_observability.model.destination import DELIVERED, Destination, Result, Verdict
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.net.http import HttpClient
-from hermes_observability.net.replies import ADDRESS_FIX, Reply, failure
+from hermes_observability.net.replies import Reply, failure
 from hermes_observability.otlp.encoding import UNENCODABLE, encode, unencodable
 from hermes_observability.otlp.jsontext import dumps
 
@@ -136,7 +136,7 @@ class LangfuseDestination(Destination):
             page = json.loads(reply.body)
             return {(row["traceId"], row["id"]) for row in page["data"]}, (page.get("meta") or {}).get("cursor")
         except (ValueError, TypeError, KeyError, AttributeError):
-            return Result(Verdict.BLOCKED, f"{url} did not answer as Langfuse does.", ADDRESS_FIX)
+            return not_langfuse(url)
 
 
 def _query(spans: Sequence[Span]) -> dict[str, str]:

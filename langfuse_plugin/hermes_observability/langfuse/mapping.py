@@ -92,7 +92,7 @@ class LangfuseMapping:
         else:
             wire[INPUT], wire[OUTPUT] = _text(span.content.get("input")), _text(span.content.get("output"))
         wire[attr.TOOL_NAME] = span.text(attr.TOOL_NAME)  # Langfuse shows it in place of the span's name
-        return Mapped(span.name, {key: value for key, value in wire.items() if value is not None})
+        return Mapped(observation_name(span), {key: value for key, value in wire.items() if value is not None})
 
     def environment(self, span: Span) -> str | None:
         """Langfuse files any name outside its pattern under `default`."""
@@ -128,6 +128,19 @@ def trace_name(span: Span) -> str:
     if kind == "user":
         return f"{platform or 'hermes'} turn"
     return kind.replace("_", " ")
+
+
+def observation_name(span: Span) -> str:
+    """Langfuse titles a trace by its root, and its graph draws all observations of one name as one node."""
+    if span.kind is Kind.TURN:
+        return trace_name(span)
+    if task := span.text(attr.SIDE_TASK):
+        return "side call" if task == "other" else task.replace("_", " ")
+    agent = "orchestrator" if span.text(attr.SUBAGENT_ROLE) == "orchestrator" else "subagent"
+    if span.kind is Kind.SUBAGENT:
+        return agent
+    in_subagent = attr.SUBAGENT_ID in span.attributes or attr.SUBAGENT_ROLE in span.attributes
+    return f"{agent}: {span.name}" if span.kind is Kind.MODEL and in_subagent else span.name
 
 
 def timestamp(ns: int) -> str:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from hermes_observability.langfuse.target import PROJECTS
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.net.http import HttpClient
+from hermes_observability.net.replies import ADDRESS_FIX
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,11 @@ class Project:
         """Langfuse 4 no longer finds a trace by its id alone."""
         return f"{base_url}/project/{quote(self.id, safe='')}/traces/{{trace_id}}"
 
+    def turns_link(self, base_url: str) -> str:
+        """Without the filter, Langfuse 4 lists every observation as a row."""
+        roots = quote("isRootObservation;boolean;;=;true", safe="")
+        return f"{base_url}/project/{quote(self.id, safe='')}/traces?filter={roots}"
+
 
 def ask_project(client: HttpClient, base_url: str) -> Project | Result:
     """Not through Langfuse's own client, which insists on fields that older servers leave out."""
@@ -33,4 +39,8 @@ def ask_project(client: HttpClient, base_url: str) -> Project | Result:
         project = json.loads(reply.body)["data"][0]
         if project["id"]:
             return Project(str(project["id"]), str(project["name"]))
-    return Result(Verdict.BLOCKED, f"{base_url} did not answer as Langfuse does.", "Check the address.")
+    return not_langfuse(base_url)
+
+
+def not_langfuse(url: str) -> Result:
+    return Result(Verdict.BLOCKED, f"{url} did not answer as Langfuse does.", ADDRESS_FIX)

@@ -11,6 +11,8 @@ from hermes_observability.net.connection import Connection
 TRACES = "/api/public/otel/v1/traces"
 INGESTION = "/api/public/ingestion"
 OBSERVATIONS = "/api/public/v2/observations"
+DATASETS = "/api/public/v2/datasets"
+DATASET_ITEMS = "/api/public/dataset-items"
 PROJECTS = "/api/public/projects"
 #: How a server before Langfuse 4 answers at OBSERVATIONS; 501 is from 3.143 to 3.158.
 NO_SUCH_ROUTE = (404, 501)

@@ -34,6 +34,10 @@ def destination(args: argparse.Namespace) -> DestinationSpec | None:
         return None
     if not (args.dataset or "").strip(". \t") or not args.dataset.isprintable():
         raise UsageError("Name the dataset with --dataset.")
+    from hermes_observability.langfuse.datasets import name_problem  # needs packages that the other formats do not
+
+    if problem := name_problem(args.dataset.strip()):
+        raise UsageError(f"{problem} Choose another name.")
     if args.output or args.all_profiles or args.capture == "metadata":
         raise UsageError(f"{FORMAT} takes neither --output, --all-profiles nor --capture metadata.")
     specs = [spec for spec in load_profile(args.home).destinations if spec.type == "langfuse"]
@@ -60,13 +64,14 @@ def export(args: argparse.Namespace, spec: DestinationSpec, journal: JournalRead
                 counts["added" if new else "existing"] += 1
                 advance(1)
 
-            failure = add_items(spec, dataset, _items(spec, journal, turns, counts), done)
+            state = load_profile(args.home).directory / "datasets"
+            failure = add_items(spec, dataset, _items(spec, journal, turns, counts), done, state)
     if args.json:
         figures = {name: counts[name] for name in ("added", "existing", "without_prompt")}
         print(json.dumps({"format": FORMAT, "dataset": dataset, "turns": len(turns), **figures}))
     elif turns:
         added = counted(counts["added"], "item")
-        print(printable(f"Added {added} to {dataset} in {spec.name}. Already there: {counts['existing']}."))
+        print(printable(f"Added {added} to {dataset} in {spec.name}. Added before: {counts['existing']}."))
     if not turns:
         remark("No turn matches. Without --outcome or --score, only failed or badly scored turns are taken.")
     if counts["without_prompt"]:

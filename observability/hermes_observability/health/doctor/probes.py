@@ -71,4 +71,7 @@ def _project(spec: DestinationSpec) -> str:
     from hermes_observability.langfuse.api import check_keys
 
     project = check_keys(spec)
-    return "" if isinstance(project, Result) else f' The keys open the project "{project.name}".'
+    if isinstance(project, Result):
+        return ""
+    checked = f'The secret key opens the project "{project.name}"; Langfuse does not check the public key.'
+    return f" {checked} Its turns are listed at {project.turns_link(spec.address)}"
