@@ -5,7 +5,7 @@ import pytest
 from hermes_observability.otlp.attributes import GenAiMapping
 from hermes_observability.otlp.encoding import encode
 from hermes_observability.testing import DeliveryContract
-from support.backends import Status, decode_spans
+from support.backends import Html, Partial, Redirect, Response, Status, decode_spans
 from support.json_sink import JsonBackend, JsonSink
 from support.spans import sample_turn
 
@@ -55,6 +55,38 @@ def test_a_bare_failure_keeps_the_spans(home, zipkin):
     home.record(sample_turn())
     zipkin.script(Status(401))
     assert (home.run("ship").code, len(zipkin.spans)) == (0, 9)
+
+
+@pytest.mark.parametrize(
+    ("exporter", "replies", "words"),
+    [
+        ("otlp_proto_http", [Html()], "a web page"),
+        ("otlp_proto_http", [Redirect()], "a redirect"),
+        ("otlp_proto_http", [Response(200, b"Please sign in", {})], "sign-in page"),
+        ("zipkin_json", [Html()], "a web page"),
+        ("zipkin_json", [Redirect(), Response(200, b"{}")], "a redirect"),
+        ("zipkin_json", [Status(401)], "HTTP 401"),
+    ],
+)
+def test_a_sign_in_page_is_no_delivery(home, sink, exporter, replies, words):
+    path = "/v1/traces" if "otlp" in exporter else "/api/v2/spans"
+    home.configure(destinations={"x": entry(sink, exporter=exporter, arguments={"endpoint": sink.url + path})})
+    home.record(sample_turn())
+    sink.script(*replies * 20)
+    sink.fault = replies[0]
+    assert home.run("ship", "--timeout", "0.8").code == 1
+    status = home.run("status", "--json")
+    (destination,) = status.json["destinations"]
+    assert (status.code, destination["delivered"], destination["waiting"]) == (1, 0, 9)
+    assert words in " ".join(destination["last_error"].values())
+
+
+def test_spans_that_an_otlp_server_drops_are_counted(home, sink):
+    arguments = {"endpoint": f"{sink.url}/v1/traces"}
+    home.configure(destinations={"x": entry(sink, exporter="otlp_proto_http", arguments=arguments)})
+    home.record(sample_turn())
+    sink.script(Partial(2))
+    assert home.run("ship", "--json").json["destinations"][0]["lost"] == {"rejected": 2}
 
 
 def test_doctor_does_not_call_it_working_without_a_span(home, zipkin):

@@ -14,7 +14,6 @@ from hermes_observability.model.spans import Json, Span
 from hermes_observability.net.replies import KEYS_FIX, LATER_FIX, REJECTED_FIX
 from hermes_observability.otlp.jsontext import as_text
 
-
 #: The ids of the scores that we send. Those of earlier versions have no prefix.
 OWN_ID = re.compile(r"hermes-[0-9a-f]{32}|[0-9a-f]{32}-[0-9a-f]{16}")
 

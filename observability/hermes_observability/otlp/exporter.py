@@ -38,18 +38,21 @@ class ExporterOptions(DestinationOptions):
 
 
 class ExporterDestination(CustomDestination):
-    """An exporter says only "success" or "failure". So after a failure the spans are kept, and sent again."""
+    """An exporter says only "success" or "failure". Where its server's replies can be seen, they decide."""
 
     Options = ExporterOptions
     batch_bytes = 500_000  # it cannot say that a batch is too large
 
     def __init__(self, options: ExporterOptions, env: Mapping[str, str], state: Path) -> None:
+        from hermes_observability.otlp.exporter_replies import ReplyWatcher
+
         super().__init__(options, env, state)
         secrets = {name: variable(env, key) for name, key in options.arguments_env.items()}
         self._name, self._mapping = options.exporter, LimitedMapping(options.max_attribute_bytes)
         kind = _exporter_class(options.exporter)
+        self._replies = ReplyWatcher(f"The server of {self._name}")
         try:
-            self._exporter = kind(**options.arguments | secrets)
+            self._exporter = kind(**{**self._replies.arguments(kind), **options.arguments, **secrets})
         except Exception as error:  # its message may quote a secret, unless it is Python's own about the arguments
             said = error if isinstance(error, TypeError) and "argument" in str(error) else type(error).__name__
             raise Unavailable(f"The exporter {self._name} cannot be made: {said}.", "Check its `arguments`.") from None
@@ -63,12 +66,15 @@ class ExporterDestination(CustomDestination):
             return DELIVERED
         batch = [readable_span(span, self._mapping(span)) for span in spans]
         try:
-            # Some exporters only queue what they are given.
-            if self._exporter.export(batch) is SpanExportResult.SUCCESS and self._exporter.force_flush() is not False:
-                return DELIVERED
+            exported = self._exporter.export(batch) is SpanExportResult.SUCCESS
+            exported = exported and self._exporter.force_flush() is not False  # some only queue what they are given
         except Exception as error:
+            self._replies.take()
             return Result(Verdict.RETRY, f"The exporter {self._name} raised {type(error).__name__}.", _FIX)
-        return Result(Verdict.RETRY, f"The exporter {self._name} reports a failure, and gives no reason.", _FIX)
+        if (reply := self._replies.take()).verdict is not Verdict.DELIVERED:
+            return reply
+        silent = Result(Verdict.RETRY, f"The exporter {self._name} reports a failure, and gives no reason.", _FIX)
+        return reply if exported else silent
 
     def close(self) -> None:
         self._exporter.shutdown()
