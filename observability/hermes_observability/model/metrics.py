@@ -49,6 +49,7 @@ IDENTITY = (HOST, PROFILE, JOURNAL)
 PLATFORM = Label("platform", 30, "Where the turn came from: `cli`, `cron`, `telegram` and so on.")
 TURN_KIND = Label("turn_kind", 10, "`user`, `cron`, `delegation_result` or `background_review`.")
 CRON_JOB = Label("cron_job", 100, "The cron job's name, or else its id.")
+JOB_STATE = Label("state", None, "As in `hermes trace jobs`: `ok`, `failing`, `overdue`, `paused` or `new`.")
 OUTCOME = Label("outcome", None, "`ok`, `error`, `timeout`, `blocked`, `cancelled` or `incomplete`.")
 FLAG = Label("flag", None, "What went wrong in a turn, such as `unresolved_failure` or `undelivered`.")
 PHASE = Label("phase", None, "`model`, `tools`, `retry_wait`, `approval` or `other`.")
@@ -160,13 +161,11 @@ CRON_LAST_SUCCESS = _gauge(
     "hermes.cron.last_success.timestamp", "s", "When a cron job's last good run ended.", CRON_JOB
 )
 CRON_NEXT_RUN = _gauge("hermes.cron.next_run.timestamp", "s", "When a cron job is next due, unless paused.", CRON_JOB)
-#: The value of CRON_STATE is the state's place here.
-JOB_STATES = ("ok", "new", "paused", "overdue", "failing")
 CRON_STATE = _gauge(
-    "hermes.cron.state",
-    "{state}",
-    f"As in `hermes trace jobs`: {', '.join(f'{value} is {state}' for value, state in enumerate(JOB_STATES))}.",
-    CRON_JOB,
+    "hermes.cron.state.timestamp",
+    "s",
+    "When a cron job was seen in this state. It is still in it while this equals `hermes.metrics.timestamp`.",
+    *(CRON_JOB, JOB_STATE),
 )
 CRON_GAP = _gauge(
     "hermes.cron.gap",
