@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from hermes_observability.hermes.databases import query
 from hermes_observability.hermes.home import dig
-from hermes_observability.hermes.state import query
 from hermes_observability.model import events
 from hermes_observability.model.events import Event, Response, Route, Source
 from hermes_observability.model.spans import Outcome

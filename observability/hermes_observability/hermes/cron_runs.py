@@ -1,16 +1,15 @@
 """Hermes's own record of its cron runs, kept from 0.19 on. A run that never reaches the agent is only here."""
 
-import sqlite3
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from hermes_observability._util import forks
 from hermes_observability._util.guard import log
+from hermes_observability.hermes.databases import EXECUTIONS, query
 
 _FINISHED = """SELECT id, job_id, source, pid, status, ifnull(started_at, claimed_at), finished_at, error
   FROM executions WHERE finished_at IS NOT NULL"""
+_SESSION = "SELECT id FROM sessions WHERE id GLOB ? AND started_at BETWEEN ? AND ? ORDER BY started_at LIMIT 1"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +28,22 @@ class Execution:
 
 def executions(home: Path) -> list[Execution]:
     """In the order of their ends. Empty if they cannot be read just now."""
-    path = home / "cron" / "executions.db"
-    if not path.exists():
-        return []
+    rows = query(home, _FINISHED, file=EXECUTIONS) or []
     try:
-        uri = f"{path.absolute().as_uri()}?mode=ro"
-        with forks.databases.busy, closing(sqlite3.connect(uri, uri=True, timeout=0.2)) as connection:
-            rows = connection.execute(_FINISHED).fetchall()
         found = [
             Execution(id, job, trigger, pid, status, _ns(start), _ns(end), error or "")
             for id, job, trigger, pid, status, start, end, error in rows
         ]
-    except (sqlite3.Error, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         log.debug("Hermes's cron records could not be read: %s", error)
         return []
     return sorted(found, key=lambda run: run.end_ns)
+
+
+def session_of(home: Path, run: Execution) -> str | None:
+    """The id of the run's session. None if it never reached the agent."""
+    rows = query(home, _SESSION, [f"cron_{run.job_id}_*", run.start_ns / 1e9, run.end_ns / 1e9])
+    return rows[0][0] if rows else None
 
 
 def _ns(moment: str) -> int:

@@ -17,6 +17,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from hermes_observability.hermes.databases import STATE, connect
 from hermes_observability.hermes.home import PLUGIN_NAME, dig
 
 _PLUGIN_MODULE = "hermes_observability.plugin"
@@ -128,13 +129,11 @@ def run_hermes(home: Path, env: Mapping[str, str], *arguments: str) -> str:
 
 def last_replies(home: Path) -> dict[str, float]:
     """When a model last answered on each surface (`cli`, `tui`, `telegram` ...), by Hermes's own record."""
-    path = (home / "state.db").absolute()
+    path = (home / STATE).absolute()
     if not path.exists():
         return {}
-    # With no WAL file nobody has it open, and a reader that is not told so would leave one behind.
-    mode = "mode=ro" if path.with_name("state.db-wal").exists() else "immutable=1"
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=2)) as connection:
+        with closing(connect(path, 2, leave_no_file=True)) as connection:
             query = _LEDGER_REPLIES if connection.execute(_HAS_LEDGER).fetchall() else _STORED_REPLIES
             return {str(source): float(moment) for source, moment in connection.execute(query)}
     except (sqlite3.Error, ValueError) as error:

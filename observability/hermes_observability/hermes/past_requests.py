@@ -8,9 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from hermes_observability._util.guard import log
+from hermes_observability.hermes.databases import query
 from hermes_observability.hermes.home import config_source
 from hermes_observability.hermes.inspection import Unanswered, run_python
-from hermes_observability.hermes.state import query
 from hermes_observability.model.spans import Json
 
 # In a process of its own, because Hermes binds its tools and plugins to one home when it imports them.

@@ -7,23 +7,21 @@ from __future__ import annotations
 
 import json
 import re
-import sqlite3
-from collections.abc import Collection, Sequence
-from contextlib import closing
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from hermes_observability._util import forks
 from hermes_observability._util.guard import log
+from hermes_observability.hermes.databases import query
 from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Usage
 
 _CRON_SESSION = re.compile(r"cron_(.+)_\d{8}_\d{6}")
 _LEDGER = """SELECT session_id, task, model, billing_provider, billing_base_url, billing_mode, last_seen,
-  api_call_count, estimated_cost_usd, actual_cost_usd,
-  input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens
-  FROM session_model_usage WHERE task != '' AND {}"""
+  api_call_count, {} FROM session_model_usage WHERE task != '' AND {}"""
+_AMOUNTS = """estimated_cost_usd, actual_cost_usd,
+  input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens"""
+_NO_AMOUNTS = "0, 0, 0, 0, 0, 0, 0"
 _MAIN_ROUTES = """SELECT model, billing_provider, billing_base_url FROM session_model_usage
   WHERE session_id = ? AND task = '' ORDER BY last_seen DESC"""
 _ANCESTOR = """WITH RECURSIVE line (id, depth) AS (
@@ -49,11 +47,13 @@ class LedgerRow:
 
 
 def ledger_rows(home: Path, sessions: Collection[str] | None = None, since: float = 0) -> list[LedgerRow] | None:
-    """Of those sessions, or of all that have changed since. None if it cannot be read just now."""
-    if sessions is None:
-        rows = query(home, _LEDGER.format("last_seen >= ?"), [since])
-    else:
-        rows = query(home, _LEDGER.format("session_id IN (SELECT value FROM json_each(?))"), [json.dumps([*sessions])])
+    """Of those sessions, or of all that have changed since. None if it cannot be read just now.
+
+    Where Hermes has renamed an amount, the rows have only their calls, whose usage is then unknown.
+    """
+    where = "last_seen >= ?" if sessions is None else "session_id IN (SELECT value FROM json_each(?))"
+    value = since if sessions is None else json.dumps([*sessions])
+    rows = query(home, _LEDGER.format(_AMOUNTS, where), [value], otherwise=_LEDGER.format(_NO_AMOUNTS, where))
     if rows is None:
         return None
     return [
@@ -94,17 +94,3 @@ def cron_changed_ns(home: Path) -> int:
         return (home / "cron" / "jobs.json").stat().st_mtime_ns
     except OSError:
         return 0
-
-
-def query(home: Path, statement: str, parameters: Sequence[object]) -> list[Any] | None:
-    """Rows of state.db. None if it cannot be read just now."""
-    path = home / "state.db"
-    if not path.exists():
-        return []
-    try:
-        uri = f"{path.absolute().as_uri()}?mode=ro"
-        with forks.databases.busy, closing(sqlite3.connect(uri, uri=True, timeout=0.2)) as connection:
-            return connection.execute(statement, parameters).fetchall()
-    except sqlite3.Error as error:
-        log.debug("Hermes's state.db could not be read: %s", error)
-        return [] if str(error).startswith("no such") else None

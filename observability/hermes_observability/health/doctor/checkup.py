@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hermes_observability.config.profile import Profile
-from hermes_observability.health import installation
+from hermes_observability.health import installation, internals
 from hermes_observability.health.checks import Check, Status, masker, ok, unknown
 from hermes_observability.health.doctor.probes import probe
 from hermes_observability.health.doctor.round_trip import send_test
@@ -28,6 +28,8 @@ def _checks(profile: Profile, read_only: bool, test_wait: float | None) -> Itera
     yield enabled
     yield installation.check_loaded(profile, read_only=read_only)
     yield from installation.check_hermes()
+    yield from internals.check_code()
+    yield from internals.check_tables(profile.home)
     yield from installation.check_profiles(profile)
     yield from others
     yield check_prices(profile, read_only=read_only)
