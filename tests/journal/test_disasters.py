@@ -15,10 +15,12 @@ import pytest
 
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
+from hermes_observability.journal.imports import record_imported
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.losses import collect_notes, leave_note, recording_losses
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import ProcessLock
+from hermes_observability.journal.queries import list_turns
 from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.spans import Origin
@@ -138,17 +140,12 @@ def test_a_locked_journal_says_so_and_can_still_be_read(tmp_path, holder):
         assert stored(journal) == same(spans)
 
 
-@pytest.mark.parametrize("where", ["header", "table", "cut short"])
-def test_a_corrupt_journal_is_set_aside_once_and_kept(journal, writer, where, caplog):
+@pytest.mark.parametrize("where", ["header", "emptied"])
+def test_a_journal_of_which_nothing_can_be_read_is_set_aside_once_and_kept(journal, writer, where, caplog):
     spans = conversation(30)
     writer.record(spans[:50])
-    if where == "table":
-        damage_table(journal, "spans")
     journal.close()
-    if where == "header":
-        overwrite(journal.path, 0, b"not a database at all")
-    elif where == "cut short":
-        os.truncate(journal.path, 50_000)
+    overwrite(journal.path, 0, b"not a database at all") if where == "header" else os.truncate(journal.path, 0)
     damaged = journal.path.read_bytes()
     with Journal(journal.directory, read_only=True) as reader, failing("corrupt"):
         stored(reader)
@@ -172,10 +169,10 @@ def test_other_connections_follow_to_the_new_journal_and_route_by_destination(jo
         assert len(stored(reader)) == 4
         with failing("corrupt"):
             finder.get_state("any")
-        bind(finder, [Memory().spec("first"), Memory().spec("now with the old id")])
+        bind(finder, [Memory().spec("first"), Memory().spec("second")])
         writer.record(spans[4:], outboxes)
-        assert journal.opening() != opening and stored(reader) == stored(finder) == same(spans[4:])
-    assert [(entry.name, entry.waiting) for entry in balanced(journal) if entry.recorded] == [("ours", 4)]
+        assert journal.opening() != opening and stored(reader) == stored(finder) == same(spans)
+    assert [(entry.name, entry.waiting) for entry in balanced(journal) if entry.recorded] == [("ours", 8)]
     assert len(journal.set_aside_files()) == 1
 
 
@@ -266,6 +263,20 @@ def test_an_older_and_a_newer_process_work_side_by_side(journal, writer):
         assert stored(newer) == stored(journal) == same(spans) and balanced(newer)[0].waiting == 8
         with newer.read() as connection:
             assert connection.execute("SELECT count(*) FROM turns WHERE mood IS NULL").fetchone() == (4,)
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_an_older_version_goes_on_recording_but_can_neither_remove_nor_import(tmp_path, number):
+    spans = conversation(3, days_ago=40)
+    with Journal(tmp_path, migrations=MIGRATIONS[:number]) as older, Journal(tmp_path) as newer:
+        Writer(older).record(spans[:2])
+        record_imported(newer, spans[2:4])
+        Writer(older).record(spans[4:])
+        for statement in ("DELETE FROM turns", "UPDATE spans SET content = NULL", "INSERT INTO imported VALUES (1, 0)"):
+            with pytest.raises(sqlite3.IntegrityError, match="restart Hermes"), older.write() as connection:
+                connection.execute("DELETE FROM turn_texts")  # as its retention begins
+                connection.execute(statement)
+        assert stored(newer) == same(spans) and all(turn.prompt for turn in list_turns(newer))
 
 
 def test_a_migration_that_fails_changes_nothing(journal, writer):

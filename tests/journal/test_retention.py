@@ -1,16 +1,21 @@
 import math
 import time
 import zlib
+from contextlib import closing
 
 import pytest
 
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import recording_losses
+from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.queries import TurnFilter, list_turns
 from hermes_observability.journal.retention import prune, purge, used_bytes
+from hermes_observability.journal.search_index import backlog, update_index
 from hermes_observability.model import attributes as attr
-from support.delivery import Memory, balanced, conversation, opened, same, stored
+from hermes_observability.model.destination import Result, Verdict
+from hermes_observability.reports.search import search
+from support.delivery import Line, Memory, balanced, conversation, opened, same, stored
 from support.spans import many_spans
 
 DAY_NS = 86_400 * 10**9
@@ -29,12 +34,59 @@ def every_byte(journal):
     return b"".join(path.read_bytes() for path in journal.directory.rglob("*") if path.is_file())
 
 
-def test_old_turns_go_whole_and_their_unsent_spans_are_counted(journal, writer, outboxes):
+def prune_after(journal, days, monkeypatch, *, outbox=None):
+    """With `outbox`, an attempt to send has just failed."""
+    now = time.time_ns() + round(days * DAY_NS)
+    monkeypatch.setattr(time, "time_ns", lambda: now)
+    if outbox:
+        Outbox(journal, outbox).note_failing(Result(Verdict.RETRY, "It is down.", "Start it."))
+    prune(journal, 30, 1000)
+
+
+def test_old_turns_go_whole(journal, writer):
     young, running = conversation(3, "young", days_ago=29), conversation(1, "running", days_ago=40)
-    writer.record([*conversation(130, "old", days_ago=31, chars=10), *young, running[0], opened(running[1])], outboxes)
+    writer.record([*conversation(130, "old", days_ago=31, chars=10), *young, running[0], opened(running[1])])
     prune(journal, 30, 1000)
     assert stored(journal) == same([*young, running[0], opened(running[1])])
-    assert [(entry.lost, entry.waiting) for entry in balanced(journal)] == [({"expired": 260}, 7)]
+
+
+@pytest.mark.parametrize(("tried", "days"), [(True, 7), (False, 30)])
+def test_unsent_turns_expire_only_after_days_of_use_however_long_the_machine_was_off(
+    journal, writer, outboxes, monkeypatch, tried, days
+):
+    (outbox,), spans = outboxes, conversation(3, days_ago=31)
+    writer.record(spans, outboxes)
+    for off in [0, 0.1, 90, *[1] * (days - 2)]:
+        prune_after(journal, off, monkeypatch, outbox=tried and outbox)
+    assert stored(journal) == same(spans)
+    prune_after(journal, 1, monkeypatch, outbox=tried and outbox)
+    assert [(entry.lost, entry.waiting) for entry in balanced(journal)] == [({"expired": 6}, 0)]
+
+
+def test_on_its_last_day_a_backlog_still_gets_an_attempt_and_goes_once_it_is_sent(tmp_path, monkeypatch):
+    backend = Memory()
+    with closing(Line(tmp_path, backend.spec())) as line:
+        line.record(conversation(3, days_ago=31))
+        for _ in range(7):
+            prune_after(line.journal, 1, monkeypatch, outbox=line.id)
+        prune_after(line.journal, 60, monkeypatch)
+        line.drain()
+        prune(line.journal, 30, 1000)
+        assert (len(backend.spans), stored(line.journal), balanced(line.journal)[0].lost) == (6, [], {})
+
+
+def test_a_damaged_entry_of_the_search_index_stops_nothing(journal, writer):
+    old, young = conversation(3, "old", days_ago=31, chars=20), conversation(3, "young", chars=20)
+    writer.record(old + young)
+    list(update_index(journal))
+    with journal.write() as connection:
+        connection.execute("UPDATE indexed_turns SET words = substr(words, 2) WHERE turn = 2")
+    prune(journal, 30, 1000)
+    list(update_index(journal))
+    hits = [len(list(search(journal, spans[1].content["input"]))) for spans in (old, young)]
+    assert (stored(journal), hits, backlog(journal)) == (same(young), [0, 1], 0)
+    journal.close()
+    assert old[3].content["input"][3:].encode() not in every_byte(journal)
 
 
 def test_nothing_goes_within_the_limits_or_once_asked_to_stop(journal, writer):

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from hermes_observability._util.file_permissions import open_private
+from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability.langfuse.api import NotFound, with_http
 from hermes_observability.langfuse.target import DATASET_ITEMS, DATASETS
 from hermes_observability.model import ids
@@ -50,8 +50,8 @@ def add_items(
 
     def add(http: httpx.Client) -> None:
         dataset_id = _find(http, f"{DATASETS}/{quote(dataset, safe='')}") or _create(http, DATASETS, {"name": dataset})
-        state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(state / ids.span_id(spec.address, dataset_id), "a+", encoding="ascii", opener=open_private) as file:
+        make_folder(state)
+        with open(state / ids.span_id(spec.address, dataset_id), "a+", encoding="ascii", opener=open_fitted) as file:
             file.seek(0)
             had = set(file.read().split())
             for item in items:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from hermes_observability._util.file_permissions import open_private
+from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability.langfuse.mapping import LangfuseMapping, timestamp
 from hermes_observability.langfuse.project import ask_project, not_langfuse
 from hermes_observability.langfuse.scores import score_event, score_result
@@ -71,8 +71,8 @@ class LangfuseDestination(Destination):
         if isinstance(project, Result):
             return None
         if saved:
-            saved.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(saved, "w", encoding="utf-8", opener=open_private) as file:
+            make_folder(saved.parent)
+            with open(saved, "w", encoding="utf-8", opener=open_fitted) as file:
                 file.write(project.trace_link(self._url))
         return project.trace_link(self._url)
 

@@ -12,11 +12,11 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from hermes_observability._util.file_permissions import open_private
+from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability.model.destination import DELIVERED, Result
 from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.convertible import convertible_calls
-from hermes_observability.relay.files import make_folder, read_note, resolved, write_json, writing_to
+from hermes_observability.relay.files import read_note, resolved, write_json, writing_to
 from hermes_observability.relay.overwriting import Overwriting
 from hermes_observability.relay.runner import Failed, Relay, RelayDestination
 from hermes_observability.relay.targets import AtofTarget
@@ -39,7 +39,7 @@ class AtofDestination(RelayDestination):
             for path in paths:  # before any append, as a batch that is refused comes again in parts
                 with writing_to(path, relative=not self._target.path.is_absolute()):
                     make_folder(path.parent)
-                    os.close(open_private(path, os.O_RDWR | os.O_CREAT))
+                    os.close(open_fitted(path, os.O_RDWR | os.O_CREAT))
             with writing_to(self._note):
                 notes = {name: note for name, note in read_note(self._note).items() if Path(name) in paths}
             for path, some in groupby(sorted(spans, key=path_of), path_of):
@@ -50,7 +50,7 @@ class AtofDestination(RelayDestination):
         return DELIVERED
 
     def _append(self, path: Path, spans: list[Span], notes: dict[str, Json]) -> None:
-        with open(path, "a+b", buffering=0, opener=open_private) as file:
+        with open(path, "a+b", buffering=0, opener=open_fitted) as file:
             written = _written(file.fileno(), notes.get(str(path))) & {span.span_id for span in spans}
             if not (spans := [span for span in spans if span.span_id not in written]):
                 return

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from hermes_observability._util.file_permissions import open_private
+from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability.model.destination import Verdict
 from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.json_lines import json_line
@@ -24,12 +24,6 @@ _LASTING = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT, errno.EEXIST, 
 def resolved(path: Path, span: Span) -> Path:
     """A relative path means what it meant to the process that recorded the span."""
     return Path(span.origin.directory, path).absolute()
-
-
-def make_folder(path: Path) -> None:
-    if not path.is_dir():
-        make_folder(path.parent)
-        path.mkdir(mode=0o700, exist_ok=True)
 
 
 def probe(directory: Path) -> None:
@@ -59,7 +53,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     span = path.with_name(f".{path.name}.tmp")  # a fixed name, so that the next write clears up after a crash
     span.unlink(missing_ok=True)
     try:
-        with open(span, "xb", opener=open_private) as file:
+        with open(span, "xb", opener=open_fitted) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

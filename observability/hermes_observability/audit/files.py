@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
 
-from hermes_observability._util.file_permissions import open_private
+from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability.journal.locks import FileLock
 
 _OPENING = b'{"time":"'
@@ -37,7 +37,7 @@ class LogFiles:
                 raise OSError(errno.EEXIST, "It holds something other than an audit log")
             if lines and size and size + len(lines) > self._rotation.most_bytes:
                 self._rotate()
-            with FileIO(self.path, "a+", opener=open_private) as file:
+            with FileIO(self.path, "a+", opener=open_fitted) as file:
                 _write(file, lines)
 
     def lines_since(self, moment: float) -> Iterator[bytes]:
@@ -65,7 +65,7 @@ class LogFiles:
     def _locked(self) -> Iterator[None]:
         if self.path.exists() and not self.path.is_file():
             raise OSError(errno.EINVAL, "It is not a plain file")
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(self.path.parent)
         with closing(FileLock(self.path.with_name(f".{self.path.name}.lock"))) as lock:
             if not lock.acquire(timeout=5):
                 raise TimeoutError(errno.ETIMEDOUT, "Another process holds its lock")

@@ -9,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from hermes_observability._util.file_permissions import fit_to_folder, is_shared, make_folder
+
 
 class Refused(Exception):
     """What was asked cannot be done safely. The text says why, and holds no secret."""
@@ -32,11 +34,11 @@ def check_writable(path: Path) -> None:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Follows a link, and keeps the mode and the owner. A new file is private."""
+    """Follows a link, and keeps the mode and the owner."""
     target = path.resolve()
     check_writable(target)
     try:
-        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(target.parent)
         descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
         try:
             with os.fdopen(descriptor, "wb") as file:
@@ -45,6 +47,8 @@ def replace_file(path: Path, data: bytes) -> None:
                 os.fsync(descriptor)
             if target.exists():
                 _copy_rights(target, Path(name))
+            else:
+                fit_to_folder(Path(name))
             Path(name).replace(target)
         finally:
             Path(name).unlink(missing_ok=True)
@@ -55,5 +59,6 @@ def replace_file(path: Path, data: bytes) -> None:
 def _copy_rights(source: Path, target: Path) -> None:
     old, new = source.stat(), target.stat()
     if sys.platform != "win32" and (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
-        os.chown(target, old.st_uid, old.st_gid)
+        # Only root can give a file away. Where a group shares the folder, the group is what counts.
+        os.chown(target, -1 if os.geteuid() and is_shared(target.parent) else old.st_uid, old.st_gid)
     shutil.copymode(source, target)

@@ -13,6 +13,7 @@ from hermes_observability.config import edits
 from hermes_observability.config.discovery import discover
 from hermes_observability.config.placement import misplaced, overwritten
 from hermes_observability.config.settings import Settings, load_settings
+from hermes_observability.hermes.deployment import wal_wanted
 from hermes_observability.hermes.home import (
     command_environment,
     config_source,
@@ -55,6 +56,11 @@ class Profile:
     @property
     def directory(self) -> Path:
         return data_directory(self.home)
+
+    @property
+    def wal(self) -> bool | None:
+        """Whether the journal is to use a write-ahead log. None if nothing speaks for or against it."""
+        return wal_wanted(self.home, self.config)
 
     def taking(self, signal: str) -> list[DestinationSpec]:
         return [spec for spec in self.destinations if signal in spec.signals]

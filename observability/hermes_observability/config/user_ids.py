@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from functools import cached_property
 
+from hermes_observability._util.file_permissions import make_file, make_folder
 from hermes_observability._util.guard import log
 from hermes_observability._util.variables import variable
 from hermes_observability.config.profile import Profile
@@ -35,10 +36,10 @@ class Identities:
         path = self._profile.directory / KEY_FILE
         try:
             if not path.exists():
-                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                make_folder(path.parent)
                 span = path.with_suffix(f".{os.urandom(4).hex()}")
                 try:
-                    span.touch(mode=0o600)
+                    make_file(span)
                     span.write_text(os.urandom(32).hex(), encoding="ascii")
                     with suppress(FileExistsError):  # of processes that start together, the first one's key holds
                         os.link(span, path)

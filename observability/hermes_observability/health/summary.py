@@ -93,7 +93,7 @@ def read_health(profile: Profile, *, thorough: bool = False, unattended: bool = 
         set_aside = [str(path) for path in journal.set_aside_files()]
         health = Health(profile, [], [], set_aside, sum(sizes) if sizes else None, noted_losses(profile.directory))
         general = [*_check_setup(profile, thorough=thorough or unattended, keys=not unattended)]
-        general.append(file := storage.check_journal(journal, thorough=thorough))
+        general.append(file := storage.check_journal(journal, thorough=thorough, wal=profile.wal))
         delivery: list[Check] = []
         try:
             _read_figures(journal, health)

@@ -81,7 +81,7 @@ def import_history(
     with ExitStack() as stack:
         history = stack.enter_context(History(profile.home))
         found = conversations(history.sessions())
-        journal = stack.enter_context(Journal(profile.directory, read_only=dry_run))
+        journal = stack.enter_context(Journal(profile.directory, read_only=dry_run, wal=profile.wal))
         if not dry_run:
             catch_up(profile, journal)
             if not stack.enter_context(closing(FileLock(journal.directory / "locks" / "import"))).acquire():

@@ -1,4 +1,4 @@
-"""The journal's file: opening it, one writer at a time, and starting anew when it is corrupt."""
+"""The journal's file: opening it, one writer at a time, and replacing it when it is corrupt."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from hermes_observability._util.file_permissions import make_file, make_folder
 from hermes_observability._util.forks import ForkAware
 from hermes_observability._util.guard import log
-from hermes_observability.journal.errors import Damaged, JournalError, explained
+from hermes_observability.journal.errors import Damaged, JournalError, Repaired, explained
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.schema import MIGRATIONS, emulate_migrations, migrate
 from hermes_observability.model.spans import Json
 
 FILE_NAME = "journal.db"
+_SIDE_FILES = ("-wal", "-shm", "-journal")
 _MOST_VARIABLES = 30_000
 # Temporary views come before the tables of the same name. Spans are reached through their turns.
 _HIDING = """CREATE TEMP VIEW turns AS SELECT * FROM main.turns WHERE id > {0};
@@ -40,10 +42,17 @@ class Journal(ForkAware):
     """One thread's connection, opened at first use. Whatever is wrong with the file or the disk raises JournalError.
 
     With `read_only`, nothing is made, migrated or repaired, and a journal that is not there has the reason "missing".
+    `wal` chooses, at each opening, between a write-ahead log and a rollback journal. None changes nothing.
     """
 
     def __init__(
-        self, directory: Path, *, read_only: bool = False, patience: float = 10, migrations: Sequence[str] = MIGRATIONS
+        self,
+        directory: Path,
+        *,
+        read_only: bool = False,
+        wal: bool | None = None,
+        patience: float = 10,
+        migrations: Sequence[str] = MIGRATIONS,
     ) -> None:
         super().__init__()
         self.directory, self.path = directory, directory / FILE_NAME
@@ -53,6 +62,8 @@ class Journal(ForkAware):
         # SQLite before 3.51.3 can corrupt a WAL file when two connections write or checkpoint at once.
         self._lock = FileLock(directory / "locks" / "write")
         self._made = directory / "locks" / "made"  # SQLite takes a file that was cut to nothing for a new one
+        self._suspected = directory / "locks" / "damaged"  # a reader's word to the next writer
+        self.wal, self._wal_in_use = wal, wal is not False
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._version = 0  # of the file, as a reader found it
@@ -144,6 +155,11 @@ class Journal(ForkAware):
         with self.write() as connection:
             connection.execute("REPLACE INTO state VALUES (?, ?)", (key, dumps(value)))
 
+    def verify(self) -> None:
+        """Read every page, and raise JournalError if one is damaged."""
+        with self.read() as connection:
+            _verify(connection)
+
     def set_aside_files(self) -> list[Path]:
         return sorted(self.directory.glob("journal.corrupt-*.db"))
 
@@ -167,13 +183,13 @@ class Journal(ForkAware):
             if not self.path.exists():
                 raise JournalError("missing", self.path)
             return self._connect()
-        self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(self.directory)
         with self._locked():
             if not self.path.exists():  # closing a descriptor of an open database would drop SQLite's locks on it
-                for suffix in ("-wal", "-shm"):  # of a deleted journal, which other processes may still have open
+                for suffix in _SIDE_FILES:  # of a deleted journal, which other processes may still have open
                     Path(f"{self.path}{suffix}").unlink(missing_ok=True)
                 self._made.unlink(missing_ok=True)
-                self.path.touch(mode=0o600)
+                make_file(self.path)
             return self._connect()
 
     def _is_current(self, connection: sqlite3.Connection) -> bool:
@@ -186,8 +202,9 @@ class Journal(ForkAware):
         with self.busy:
             self._inode = self._inode_now()
             uri = f"{self.path.absolute().as_uri()}?mode=rw"
-            # Our own writers queue at the file lock, so only another program can make SQLite wait.
-            connection = sqlite3.connect(uri, uri=True, timeout=1, isolation_level=None, check_same_thread=False)
+            # Our own writers queue at the file lock, so only another program can make one wait in SQLite.
+            wait = self._patience if self._read_only else 1
+            connection = sqlite3.connect(uri, uri=True, timeout=wait, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare(connection)
             except BaseException:
@@ -218,10 +235,23 @@ class Journal(ForkAware):
                 "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8000000;"
             )
             connection.execute("PRAGMA cache_size = -500")  # kB; it is emptied whenever another connection writes
-            migrate(connection, self._migrations)
+            if self._suspected.exists():
+                _verify(connection)
+                self._suspected.unlink(missing_ok=True)
+            migrate(connection, self._migrations, wal=self.wal is not False)
+            self._set_mode(connection)
             if not made:
-                self._made.touch(mode=0o600)
+                make_file(self._made)
         self._check_format(connection)
+
+    def _set_mode(self, connection: sqlite3.Connection) -> None:
+        if self.wal is not None:
+            with suppress(sqlite3.OperationalError):  # another connection has it open; `doctor` says so
+                connection.execute(f"PRAGMA journal_mode = {'WAL' if self.wal else 'DELETE'}")
+        # Without a write-ahead log, a writer waits for readers, and only a full sync is safe from a power cut.
+        self._wal_in_use = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+        if not self._wal_in_use:
+            connection.executescript(f"PRAGMA synchronous = FULL; PRAGMA busy_timeout = {self._patience * 1000:.0f}")
 
     def _check_format(self, connection: sqlite3.Connection) -> int:
         needs, sweeps = connection.execute("SELECT needs, sweeps FROM format").fetchall()[0]
@@ -252,27 +282,62 @@ class Journal(ForkAware):
             known = explained(error, self.path)
             if known is None or not outermost:
                 raise
-            if known.reason == "corrupt" and not self._read_only:
-                self._set_aside()
+            if known.reason == "corrupt" and self._read_only:
+                with suppress(OSError):  # no writer may ever come across that page
+                    make_file(self._suspected)
+            elif known.reason == "corrupt":
+                known = self._repair() or known
             elif known.reason == "read_only" and self._connection:
                 self._unwritable_inode = self._inode
                 self.close()  # SQLite fell back to opening it for reading, and would stay so once it is fixed
             raise known from error
 
-    def _set_aside(self) -> None:
+    def _repair(self) -> JournalError | None:
+        """Set the file aside, and put in its place a new one with all that can be read. None if that failed."""
         kept = self.directory / f"journal.corrupt-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.db"
         if os.name == "nt":
             self.close()  # elsewhere it stays open, as closing would fold the WAL into the damaged file
         try:
             with self._locked():
                 if self._inode == self._inode_now():  # else another process has done it
-                    for suffix in ("-wal", "-shm", ""):
+                    carried = self._salvaged()
+                    for suffix in (*_SIDE_FILES, ""):
                         with suppress(FileNotFoundError):
                             Path(f"{self.path}{suffix}").rename(f"{kept}{suffix}")
-                    log.warning("The trace journal was corrupt. It is kept as %s, and a new one is started.", kept)
+                    if carried:
+                        carried.rename(self.path)
+                    self._suspected.unlink(missing_ok=True)
+                    rest = "All that could be read is in a new one" if carried else "A new one is started"
+                    log.warning("The trace journal was corrupt, and is kept as %s. %s.", kept, rest)
         except OSError as error:
             log.warning("The corrupt trace journal %s could not be set aside: %s", self.path, error.strerror)
-        self.close()
+            return None
+        finally:
+            self.close()
+        return Repaired(self.path)
+
+    def _salvaged(self) -> Path | None:
+        """The new file. The old one stays in place until that is whole, so a kill costs nothing."""
+        from hermes_observability.journal.salvage import salvage
+
+        target = self.directory / f"{FILE_NAME}.new"
+        for leftover in self.directory.glob(f"{target.name}*"):
+            leftover.unlink()
+        make_file(target)
+        try:
+            salvage(self.path, target, self._migrations, wal=self._wal_in_use)
+        except sqlite3.Error as error:
+            target.unlink()
+            if (known := explained(error, self.path)) and known.reason == "disk_full":
+                raise known from error
+            log.debug("Nothing could be carried over from %s: %s", self.path, error)
+            return None
+        return target
+
+
+def _verify(connection: sqlite3.Connection) -> None:
+    if connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+        raise Damaged("a page is damaged")
 
 
 def insert(connection: sqlite3.Connection, statement: str, row: str, rows: Sequence[Sequence[object]]) -> None:

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from hermes_observability.journal.database import Journal
 
+#: In the table `state`, once a corrupt journal was carried over: the tables of which a part could not be read.
+UNREADABLE_TABLES = "unreadable_tables"
+
 
 class Loss(NamedTuple):
     """How much was dropped in one place for one reason."""
@@ -27,9 +30,8 @@ def database_bytes(journal: Journal) -> int:
     return int(_value(journal, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
 
 
-def is_intact(journal: Journal) -> bool:
-    """Whether SQLite finds the file sound. It reads every page."""
-    return bool(_value(journal, "PRAGMA quick_check(1)") == "ok")
+def uses_wal(journal: Journal) -> bool:
+    return bool(_value(journal, "PRAGMA journal_mode") == "wal")
 
 
 def stored_losses(journal: Journal) -> list[Loss]:

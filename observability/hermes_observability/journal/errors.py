@@ -33,7 +33,7 @@ _MESSAGES = {
     "disk_full": ("cannot grow: the disk is full.", "Free some space, or lower `retention.megabytes`."),
     "read_only": ("cannot be opened for writing.", "Give the user who runs Hermes write access to it and its folder."),
     "locked": ("is locked by another program.", "Close whatever holds it open, such as an SQLite shell."),
-    "corrupt": ("is corrupt.", "The next Hermes run, or `hermes trace ship`, sets it aside and starts a new one."),
+    "corrupt": ("is corrupt.", "The next Hermes run, or `hermes trace ship`, carries over all that can be read."),
     "disk_error": ("cannot be read or written.", "Check the disk, its free space, and that the folder is a local one."),
     "replaced": ("was replaced by a new one while it was in use.", "Recording and sending go on in the new one."),
     "too_new": ("was written by a newer hermes-observability.", "Update this copy, and restart Hermes."),
@@ -52,6 +52,16 @@ class JournalError(Exception):
         self.reason = reason
         self.problem = Problem("journal", f"{path} {cause}" + (f" ({detail})" if detail else ""), fix)
         super().__init__(str(self.problem))
+
+
+class Repaired(JournalError):
+    """The journal was corrupt and has been replaced, so what failed can be tried again."""
+
+    def __init__(self, path: Path) -> None:
+        self.reason = "corrupt"
+        cause = f"{path} was corrupt. It is set aside, and all that could be read is in a new file."
+        self.problem = Problem("journal", cause, "Run the command again. `hermes trace status` counts what was lost.")
+        self.args = (str(self.problem),)
 
 
 def explained(error: sqlite3.Error | OSError, path: Path) -> JournalError | None:

@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability._util.forks import ForkAware
 
 if sys.platform == "win32":
@@ -39,8 +40,9 @@ class FileLock(ForkAware):
         while True:
             with self.busy:
                 if self._descriptor is None:
-                    self.path.parent.mkdir(mode=0o700, exist_ok=True)
-                    self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+                    if self.path.parent.parent.exists():  # a journal that was deleted stays so
+                        make_folder(self.path.parent)
+                    self._descriptor = open_fitted(self.path, os.O_RDWR | os.O_CREAT)
             try:
                 _lock(self._descriptor)
             except (BlockingIOError, PermissionError):

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from hermes_observability._util.file_permissions import make_file, make_folder
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 
@@ -18,10 +19,11 @@ JOURNAL = 0  # in place of an outbox: never recorded, or recorded without its co
 REASONS = {
     "rejected": "spans that the backend refused",
     "too_large": "spans too large for the backend even without content",
-    "expired": "spans still unsent at `retention.days`",
+    "expired": "spans past `retention.days` that could not be sent in the days after",
     "size_cap": "spans still unsent when the journal reached `retention.megabytes`",
     "purged": "spans purged before they were sent",
     "unreadable": "spans whose row in the journal could not be read",
+    "corrupt": "spans in the part of a corrupt journal that could not be read",
     "events_dropped": "hook calls left unread at exit, or dropped because the queue in memory was full",
     "events_unreadable": "hook calls that could not be understood",
     "content_pressure": "hook calls or spans kept without their content, because the queue in memory was full",
@@ -52,8 +54,8 @@ def leave_note(directory: Path, losses: Mapping[str, int]) -> list[Path]:
     for reason, count in losses.items():
         name = f"lost.{reason}.{count}.{os.urandom(4).hex()}"
         try:
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (note := directory / name).touch(mode=0o600)
+            make_folder(directory)
+            make_file(note := directory / name)
         except OSError:
             (note := _spare_folder(directory, make=True) / name).touch(mode=0o600)
         notes.append(note)
@@ -72,7 +74,7 @@ def collect_notes(journal: Journal) -> None:
                 taken.append(path)
     except JournalError:
         for path in taken:
-            path.touch(mode=0o600)
+            make_file(path)
         raise
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hermes_observability.journal.database import Journal, dumps, insert
 from hermes_observability.journal.kinds import read_kind
+from hermes_observability.journal.spend import AMOUNTS
 from hermes_observability.journal.totals import Totals
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.measurements import measure_repricing
@@ -19,12 +20,8 @@ from hermes_observability.model.spend import PRICED, spend_of
 _UNPRICED = "cost_status = 'unknown' AND prompt_tokens > 0"
 _LIST = "(SELECT value FROM json_each(?))"
 _KEY = "turn, start_s, model, provider, subagent, side_task, cost_status"
-_AMOUNTS = (
-    *("calls", "failed_calls", "calls_without_usage", "prompt_tokens", "output_tokens", "cache_read_tokens"),
-    *("cache_write_tokens", "reasoning_tokens", "cost_usd", "cache_savings_usd", "listed_calls", "list_usd"),
-)
-_ADD = f"""INSERT INTO {{table}} ({{key}}, {", ".join(_AMOUNTS)}) VALUES {{{{}}}}
-  ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in _AMOUNTS)}"""
+_ADD = f"""INSERT INTO {{table}} ({{key}}, {", ".join(AMOUNTS)}) VALUES {{{{}}}}
+  ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in AMOUNTS)}"""
 _TURN_SUMS = f"""UPDATE turns SET (cost_usd, unpriced_calls) = (
     SELECT sum(cost_usd) FILTER (WHERE cost_status IN {PRICED}), total(calls) FILTER (WHERE cost_status = 'unknown')
     FROM spend WHERE turn = turns.id) WHERE id IN {_LIST}"""

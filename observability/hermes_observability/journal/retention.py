@@ -17,10 +17,18 @@ from hermes_observability.model import attributes as attr
 
 _TURNS_A_STEP = 100  # a step holds the write lock
 _ANY = 2**31
+_DAY_NS = 86_400 * 10**9
+_FAILING_DAYS = 7  # of use, after which a destination that still fails gets no more time for expired turns
+_UNTRIED_DAYS = 30  # the same for one that no process tries, as when it was taken out of the settings
 _CLOSED = "NOT EXISTS (SELECT 1 FROM spans WHERE turn = turns.id AND owner IS NOT NULL)"
 _EXPIRED = "start_ns < :cutoff AND NOT EXISTS (SELECT 1 FROM imported WHERE turn = turns.id AND at_ns >= :cutoff)"
 _SENT = """NOT EXISTS (SELECT 1 FROM spans CROSS JOIN outboxes CROSS JOIN waiting
   ON outbox = outboxes.id AND span = spans.id WHERE turn = turns.id)"""
+_NOT_SPARED = """NOT EXISTS (SELECT 1 FROM json_each(:spared) AS spared CROSS JOIN spans CROSS JOIN waiting
+  ON outbox = spared.value AND span = spans.id WHERE turn = turns.id)"""
+_OVERDUE = f"""SELECT id, delivered, iif(failing_since_ns IS NULL, 0, ifnull(error_ns, 0)) FROM outboxes WHERE EXISTS (
+  SELECT 1 FROM turns CROSS JOIN spans ON turn = turns.id CROSS JOIN waiting ON outbox = outboxes.id AND span = spans.id
+  WHERE turns.{_EXPIRED})"""
 _HAS_CONTENT = "EXISTS (SELECT 1 FROM spans WHERE turn = turns.id AND content IS NOT NULL)"
 _CHOSEN = "(SELECT value FROM json_each(:turns))"
 _THEIR_WAITING = f"outbox IN (SELECT id FROM outboxes) AND span IN (SELECT id FROM spans WHERE turn IN {_CHOSEN})"
@@ -44,7 +52,8 @@ def prune(journal: Journal, days: float, megabytes: float, stopping: Callable[[]
     """At the size cap, turns that are sent go first, then the content of unsent ones, and last their structure."""
     cutoff = {"cutoff": int(max(0, time.time_ns() - days * 86_400e9))}
     removed = False
-    while not stopping() and _step(journal, f"{_EXPIRED} AND {_CLOSED}", cutoff, _ANY, "expired"):
+    expired = {**cutoff, "spared": dumps(_still_hoped_for(journal, cutoff))}
+    while not stopping() and _step(journal, f"{_EXPIRED} AND {_CLOSED} AND {_NOT_SPARED}", expired, _ANY, "expired"):
         removed = True
     if used_bytes(journal) > megabytes * 1e6:
         removed, target = True, megabytes * 0.9e6  # some room, so that this does not run at every turn
@@ -58,6 +67,29 @@ def prune(journal: Journal, days: float, megabytes: float, stopping: Callable[[]
                     break
     if wipe_removed(journal, now=False) or removed:
         _tidy(journal)
+
+
+def _still_hoped_for(journal: Journal, cutoff: Mapping[str, int]) -> list[int]:
+    """The outboxes whose unsent turns stay though they have expired.
+
+    Only the days on which this runs count against an outbox, so time with the machine off does not. A delivery starts
+    the count again.
+    """
+    with journal.read() as connection:
+        overdue, before = connection.execute(_OVERDUE, cutoff).fetchall(), journal.get_state("overdue") or {}
+    now, counts, spared = time.time_ns(), {}, []
+    for outbox, delivered, failed_ns in overdue:
+        days, counted_ns, delivered_then = before.get(str(outbox), (0, now, delivered))
+        if delivered != delivered_then:
+            days, counted_ns = 0, now
+        elif abs(now - counted_ns) >= _DAY_NS:
+            days, counted_ns = days + 1, now
+        counts[str(outbox)] = [days, counted_ns, delivered]
+        if days < (_FAILING_DAYS if abs(now - failed_ns) < _DAY_NS / 24 else _UNTRIED_DAYS):
+            spared.append(outbox)
+    if counts != before:
+        journal.set_state("overdue", counts)
+    return spared
 
 
 def purge(journal: Journal, where: TurnFilter) -> Purged:

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise, repeat
 
+from hermes_observability._util.guard import log
 from hermes_observability.journal.content import ContentReader
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
@@ -21,6 +22,8 @@ from hermes_observability.model.words import PREFIX_CHARS, Term, fold
 
 #: Fewer turns than this are read through faster than it pays to index them.
 SMALL_BACKLOG = 50
+#: What the migrations make of the index. All of it can be built again from the turns.
+INDEX_TABLES = ("unindexed", "indexed_turns")
 
 _LONGEST_WORD = 32  # a longer one, such as base64, is indexed by its start
 _CHARS_A_STEP = 8_000
@@ -147,9 +150,16 @@ def _rewrite(journal: Journal) -> None:
 
 def _remove(journal: Journal, connection: sqlite3.Connection, turn: int) -> None:
     for (packed,) in connection.execute("SELECT words FROM indexed_turns WHERE turn = ?", (turn,)).fetchall():
-        text = zlib.decompress(packed).decode()
-        connection.execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", (turn, text))
-        connection.execute("DELETE FROM indexed_turns WHERE turn = ?", (turn,))
+        try:
+            text = zlib.decompress(packed).decode()
+        except (zlib.error, TypeError):  # without its words, a turn can only go with the whole index
+            log.warning("The search index of %s was damaged, and is built anew.", journal.path)
+            connection.execute("INSERT INTO words (words) VALUES ('delete-all')")
+            connection.execute("DELETE FROM indexed_turns")
+            connection.execute("INSERT OR IGNORE INTO unindexed (turn) SELECT id FROM turns")
+        else:
+            connection.execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", (turn, text))
+            connection.execute("DELETE FROM indexed_turns WHERE turn = ?", (turn,))
         journal.set_state(_REMOVALS, (journal.get_state(_REMOVALS) or 0) + 1)
 
 

@@ -35,9 +35,13 @@ _FROM = """(start_s * 1000000000 >= :{0} OR ((start_s + 900) * 1000000000 > :{0}
   AND (SELECT start_ns FROM turns WHERE id = turn) >= :{0}))"""
 _HISTORY_FROM = "start_s >= (:{0} - 1) / 1000000000 + 1"
 _QUARTER_NS = 900 * 10**9
-_TOTALLED = """start_s, model, provider, cost_status, calls, failed_calls, calls_without_usage, prompt_tokens,
-  output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd, cache_savings_usd, listed_calls,
-  list_usd"""
+#: The columns of `spend_totals` and `spend_history`.
+KEY = "start_s, model, provider, cost_status"
+AMOUNTS = (
+    *("calls", "failed_calls", "calls_without_usage", "prompt_tokens", "output_tokens", "cache_read_tokens"),
+    *("cache_write_tokens", "reasoning_tokens", "cost_usd", "cache_savings_usd", "listed_calls", "list_usd"),
+)
+_TOTALLED = f"{KEY}, {', '.join(AMOUNTS)}"
 _LIST = "(SELECT value FROM json_each(:{}))"
 
 Rows = list[tuple[tuple[Any, ...], Spend]]

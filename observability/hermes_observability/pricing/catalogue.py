@@ -23,6 +23,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from hermes_observability._util.file_permissions import make_folder
 from hermes_observability._util.guard import log
 from hermes_observability.model.pricing import Rates
 
@@ -201,8 +202,7 @@ class Catalogue:
         self._header = header if header.get("stamp") == stamp else {}
 
     def _start(self, stamp: str, url: str, errors: int) -> subprocess.Popen[bytes]:
-        for folder in self.path.parent.parent, self.path.parent:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(self.path.parent)
         # A download needs the user's proxy and certificates. Otherwise the child gets none of the agent's keys.
         env = {name: value for name, value in os.environ.copy().items() if url or name in _NEEDED_TO_START}
         return subprocess.Popen(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hermes_observability._util.file_permissions import make_file, make_folder
 from hermes_observability._util.guard import log
 from hermes_observability.hermes.home import config_source
 from hermes_observability.journal.database import Journal, data_directory
@@ -50,8 +51,8 @@ def apply_new_prices(
             with Journal(directory) as writer:
                 price_unpriced(load_profile(home, env), journal, writer, progress or no_progress, stopping)
             if not stopping() and config == _stamp(home / "config.yaml"):
-                tried.parent.mkdir(mode=0o700, exist_ok=True)
-                tried.touch(mode=0o600)
+                make_folder(tried.parent)
+                make_file(tried)
                 tried.write_bytes(_state(home, unpriced_routes(journal)))
     except (JournalError, OSError, ValueError) as error:
         log.debug("New prices were not applied: %s", error)

@@ -14,7 +14,6 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, emit, emit_json
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.metrics.push import push_metrics
 from hermes_observability.model.destination import DestinationSpec
@@ -44,10 +43,10 @@ def run(args: argparse.Namespace) -> int:
     profile = load_profile(args.home)
     chosen = [_named(profile, args.to)] if args.to else [spec for spec in profile.destinations if spec.signals]
     deliveries, queued = list[Delivery](), dict[str, dict[str, int]]()
-    with Journal(profile.directory, patience=min(10, args.timeout or 10)) as journal:
+    with Journal(profile.directory, wal=profile.wal, patience=min(10, args.timeout or 10)) as journal:
         record_failed_runs_of(args.home)
         if journal.path.exists() or args.move:
-            _catch_up(profile, journal)
+            catch_up(profile, journal)
             if args.move:
                 queued["moved"] = move_backlog(journal, profile, args.move, chosen[0])
             bind(journal, profile.taking("traces"))
@@ -97,15 +96,6 @@ def _named(profile: Profile, name: str) -> DestinationSpec:
     there = f"Give one of: {', '.join(spec.name for spec in takers)}." if takers else "`hermes trace setup` adds one."
     problems = (str(problem) for problem in profile.problems if not problem.notice)
     raise UsageError("\n".join([f"No destination called {name} takes traces. {there}", *problems]))
-
-
-def _catch_up(profile: Profile, journal: Journal) -> None:
-    try:
-        catch_up(profile, journal)
-    except JournalError as error:
-        if error.reason == "corrupt" and (kept := journal.set_aside_files()):
-            error.args = (f"The journal was corrupt, and what waited in it is not sent. It is kept as {kept[-1]}.",)
-        raise
 
 
 def _pusher(profile: Profile) -> Push:

@@ -23,6 +23,7 @@ from hermes_observability.health import configuration, packages
 from hermes_observability.health.checks import Status, masker
 from hermes_observability.health.doctor.probes import probe
 from hermes_observability.health.setup.proposal import Proposal
+from hermes_observability.hermes.deployment import is_managed_home
 from hermes_observability.hermes.home import PLUGIN_NAME, dig, enabled_plugins, plugin_entry
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
@@ -33,6 +34,11 @@ def connect(profile: Profile, proposal: Proposal, questions: Questions, *, dry_r
     # What stays the same is left as it is written, which may be with ${VARIABLE}.
     old = profile.settings.destinations.get(proposal.name, {})
     edit = Edit(proposal.name, {key: value for key, value in proposal.entry.items() if old.get(key) != value})
+    if not dry_run and is_managed_home(profile.home, profile.env):
+        raise Refused(
+            f"{profile.home} is managed by a package manager such as Nix, which would undo the change. "
+            "Run this with --dry-run, and put what it lists into that configuration. Nothing was changed."
+        )
     _texts(profile.home, proposal, edit)
     outlook = _outlook(profile, proposal, edit)
     if mistakes := _mistakes(outlook, proposal):

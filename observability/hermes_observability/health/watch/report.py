@@ -13,6 +13,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from hermes_observability._util.file_permissions import make_folder
 from hermes_observability._util.terminal import printable
 from hermes_observability._util.units import counted
 from hermes_observability.config.files import Refused, replace_file
@@ -69,7 +70,7 @@ def changes(profile: Profile, *, remember: bool = True) -> list[str]:
         return _look(profile, _recall(path), repair=False)
     with closing(FileLock(profile.directory / "locks" / "watch")) as lock:
         try:
-            profile.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(profile.directory)
             if not lock.acquire(timeout=60):
                 return []  # the watch that holds it will report
         except OSError as error:

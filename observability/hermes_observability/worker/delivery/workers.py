@@ -31,7 +31,7 @@ class Worker:
     """A daemon thread with its own connection to the journal."""
 
     def __init__(self, name: str, profile: Profile) -> None:
-        self.profile, self.journal = profile, Journal(profile.directory)
+        self.profile, self.journal = profile, Journal(profile.directory, wal=profile.wal)
         self.done = threading.Event()
         self.stopping = self.finishing = False
         self.outdated: Callable[[], None] = lambda: None  # asks for a new `profile`, or a new worker

@@ -163,7 +163,7 @@ class Recorder:
 
     def _load(self, env: Mapping[str, str]) -> tuple[ContentRecorder, HomeTurnContext]:
         self.profile: Profile = load_profile(self._home, env)
-        self.opening = 0
+        self.journal.wal, self.opening = self.profile.wal, 0
         for problem in self.profile.problems:
             if problem not in self._said:
                 self._said.add(problem)
