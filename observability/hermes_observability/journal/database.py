@@ -292,29 +292,30 @@ class Journal(ForkAware):
                 self.close()  # SQLite fell back to opening it for reading, and would stay so once it is fixed
             raise known from error
 
-    def _repair(self) -> JournalError | None:
-        """Set the file aside, and put in its place a new one with all that can be read. None if that failed."""
+    def _repair(self) -> Repaired | None:
+        """Set the file aside, and put in its place a new one with all that can be read. None if we did not."""
         kept = self.directory / f"journal.corrupt-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.db"
         if os.name == "nt":
             self.close()  # elsewhere it stays open, as closing would fold the WAL into the damaged file
         try:
             with self._locked():
-                if self._inode == self._inode_now():  # else another process has done it
-                    carried = self._salvaged()
-                    for suffix in (*_SIDE_FILES, ""):
-                        with suppress(FileNotFoundError):
-                            Path(f"{self.path}{suffix}").rename(f"{kept}{suffix}")
-                    if carried:
-                        carried.rename(self.path)
-                    self._suspected.unlink(missing_ok=True)
-                    rest = "All that could be read is in a new one" if carried else "A new one is started"
-                    log.warning("The trace journal was corrupt, and is kept as %s. %s.", kept, rest)
+                if self._inode != self._inode_now():  # another process has done it
+                    return None
+                carried = self._salvaged()
+                for suffix in (*_SIDE_FILES, ""):
+                    with suppress(FileNotFoundError):
+                        Path(f"{self.path}{suffix}").rename(f"{kept}{suffix}")
+                if carried:
+                    carried.rename(self.path)
+                self._suspected.unlink(missing_ok=True)
         except OSError as error:
             log.warning("The corrupt trace journal %s could not be set aside: %s", self.path, error.strerror)
             return None
         finally:
             self.close()
-        return Repaired(self.path)
+        repaired = Repaired(kept, carried=carried is not None)
+        log.warning("%s", repaired.problem.cause)
+        return repaired
 
     def _salvaged(self) -> Path | None:
         """The new file. The old one stays in place until that is whole, so a kill costs nothing."""

@@ -57,9 +57,10 @@ class JournalError(Exception):
 class Repaired(JournalError):
     """The journal was corrupt and has been replaced, so what failed can be tried again."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, kept: Path, *, carried: bool) -> None:
         self.reason = "corrupt"
-        cause = f"{path} was corrupt. It is set aside, and all that could be read is in a new file."
+        rest = "all that could be read is in a new one" if carried else "as none of it could be read, a new one starts"
+        cause = f"The trace journal was corrupt. It is kept as {kept}, and {rest}."
         self.problem = Problem("journal", cause, "Run the command again. `hermes trace status` counts what was lost.")
         self.args = (str(self.problem),)
 
