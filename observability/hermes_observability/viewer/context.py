@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hermes_observability.api import JournalReader
+from hermes_observability.model.amount import Amount
 from hermes_observability.reports.context.report import KINDS, Context, Part
 from hermes_observability.viewer.charts import Chart, Column, groups
 from hermes_observability.viewer.rendering import address, compact
@@ -25,7 +26,7 @@ class Section(NamedTuple):
     name: str
     colour: str
     tokens: int
-    cost_usd: float | None
+    cost: Amount
     parts: Sequence[Part]
 
 
@@ -38,13 +39,19 @@ def turn_context(journals: JournalReader, typed: str) -> dict[str, object]:
     trace = journals.trace(typed, content=False)
     report, names = journals.context(trace.turn.id), step_names(trace.spans)
     agents = {span.span_id: span.parent_id for span in trace.spans if span.parent_id != span.root_id}
-    calls, columns = report.by_call, []
-    for group in groups(len(calls)):
-        call = max((calls[index] for index in group), key=lambda call: call.prompt_tokens)
+    calls, columns, growth = report.by_call, [], {}
+    latest: dict[str | None, int] = {}  # by agent
+    for call in calls:
+        growth[call.span_id] = call.prompt_tokens - latest.get(agents.get(call.span_id), 0)
+        latest[agents.get(call.span_id)] = call.prompt_tokens
+    for group in groups(len(calls)):  # as tall as its largest call, and named for the one at which that agent grew most
+        largest = max((calls[index] for index in group), key=lambda call: call.prompt_tokens)
+        own = (calls[index] for index in group if agents.get(calls[index].span_id) == agents.get(largest.span_id))
+        call = max(own, key=lambda call: growth[call.span_id])
         label, note = names.get(call.span_id, "").replace("Model call", "Call"), ""
         if agent := agents.get(call.span_id):
             label, note = names.get(agent, "Subagent"), label.lower()
-        values = {KINDS[kind]: tokens for kind, tokens in call.tokens.items() if tokens}
+        values = {KINDS[kind]: tokens for kind, tokens in largest.tokens.items() if tokens}
         columns.append(Column(label, address(f"/trace/{trace.turn.id}", span=call.span_id), values, note))
     sections = _sections(report)
     chart = Chart(columns, {section.name: section.colour for section in sections}, compact)
@@ -56,7 +63,7 @@ def _sections(report: Context) -> list[Section]:
     found = []
     for kind, name in KINDS.items():
         if parts := [part for part in report.parts if part.kind == kind]:
-            costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+            cost = Amount.sum(part.cost for part in parts)
             tokens = sum(part.tokens for part in parts)
-            found.append(Section(name, _COLOURS.get(kind, "other"), tokens, sum(costs) if costs else None, parts))
+            found.append(Section(name, _COLOURS.get(kind, "other"), tokens, cost, parts))
     return found

@@ -53,11 +53,16 @@ def _costs(costs: Mapping[str, float | None]) -> Iterator[Column]:
 
 
 def _contexts(sizes: Sequence[RequestSize], numbers: Mapping[str, int]) -> Iterator[Column]:
-    """Of neighbours, the first request after a cut stands for all, or else the largest."""
+    """Of neighbours, the first request after a cut stands for all.
+
+    Otherwise they are as tall as their largest, and named for the one at which the context grew most.
+    """
+    growth = [size.tokens - before for size, before in zip(sizes, [0, *(size.tokens for size in sizes)], strict=False)]
     for group in groups(len(sizes)):
-        index = max(group, key=lambda index: (bool(sizes[index].cut), sizes[index].tokens))
-        turn, span, tokens, cached, cut = sizes[index]
+        index = next((index for index in group if sizes[index].cut), max(group, key=growth.__getitem__))
+        turn, span, _, _, cut = sizes[index]
+        shown = sizes[index] if cut else max((sizes[index] for index in group), key=lambda size: size.tokens)
         label = f"Turn {numbers[turn]}" if len(numbers) > 1 else f"Request {index + 1}"
-        values = {"cached": cached, "not cached": tokens - cached}
+        values = {"cached": shown.cached_tokens, "not cached": shown.tokens - shown.cached_tokens}
         note = f"after the history was {cut}" if cut else ""
         yield Column(label, address(f"/trace/{turn}", span=span), values, note, marked=bool(cut))
