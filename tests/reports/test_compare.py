@@ -1,6 +1,7 @@
 import itertools
 import json
 import time
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,8 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.pricing import Rates, cost_attributes
 from hermes_observability.model.spans import Outcome, Usage
+from support.hermes_history import PRICES, HermesHistory
+from support.replay import configure
 from support.spans import model_span
 
 DAY = 86_400 * 10**9
@@ -96,7 +99,8 @@ def test_the_causes_always_add_up(tmp_path_factory, before, now):
                 period(journal, days_ago, **part)
     with open_journal(home) as reader:
         found = reader.compare()
-    assert sum(cause.cost_usd for cause in found.causes) == pytest.approx(found.difference_usd, abs=1e-8)
+    explained = found.difference_usd if found.explained else 0
+    assert sum(cause.cost_usd for cause in found.causes) == pytest.approx(explained, abs=1e-8)
     assert found.summary
 
 
@@ -147,3 +151,68 @@ def test_a_session_is_named_only_if_it_stands_out(journal, trace, before, now, n
         for session, turns in sessions.items():
             period(journal, days_ago, turns=turns, shared={attr.SESSION_ID: session})
     assert [mover["name"] for mover in compared(trace)["movers"]] == named
+
+
+def test_a_users_share_is_that_of_all_their_sessions(journal, trace):
+    for days_ago, session, turns in (10, "a", 1), (10, "b", 2), (1, "c", 3), (1, "d", 4):
+        period(journal, days_ago, turns=turns, shared={attr.USER_ID: "ann", attr.SESSION_ID: session})
+    (ann,) = (mover for mover in compared(trace)["movers"] if mover["kind"] == "user")
+    assert (ann["previous_usd"], ann["current_usd"]) == pytest.approx((3 * 0.0416, 7 * 0.0416))
+
+
+NO_PRICE, NO_USAGE = {"model": "local", "rates": Rates()}, {"usage": None}
+ONE, TWO, TEN = ({"turns": turns} for turns in (1, 2, 10))
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "usd", "said"),
+    [
+        ([TEN], [ONE, {"turns": 9, **NO_PRICE}], None, "not known. In tokens, 210,000 against 210,000: no change."),
+        ([ONE, {"turns": 9, **NO_PRICE}], [TWO], None, "not known. In tokens, 42,000 against 210,000: -80.0%."),
+        ([NO_PRICE], [NO_PRICE, NO_PRICE], None, "not known. In tokens, 168,000 against 84,000: +100.0%."),
+        ([TEN], [ONE, {"turns": 9, **NO_USAGE}], None, "the difference is not known."),
+        ([ONE], [TWO, NO_PRICE], 0.0416, "at least $0.0416 more. In tokens, 126,000 against 21,000: +500.0%."),
+        ([TWO, NO_PRICE], [ONE], -0.0416, "at least $0.0416 less. In tokens, 21,000 against 126,000: -83.3%."),
+        ([], [ONE], None, "$0.0416, with no record of the period before."),
+    ],
+)
+def test_no_change_is_claimed_that_cannot_be_known(home, journal, before, now, usd, said):
+    for days_ago, parts in (10, before), (1, now):
+        for part in parts:
+            period(journal, days_ago, **part)
+    with open_journal(home) as reader:
+        found = reader.compare()
+    assert found.summary.endswith(said)
+    assert (found.json()["difference_usd"], found.causes, found.movers) == (usd, [], [])
+
+
+def test_one_interrupted_call_does_not_hide_a_clear_change(journal, trace):
+    period(journal, 10, turns=10)
+    period(journal, 1, turns=5)
+    period(journal, 1, turns=1, calls=1, usage=None)
+    assert ": about -$0.2080 (-50.0%). Mostly: fewer turns" in trace("costs", "--compare")
+
+
+def test_removed_turns_that_a_filter_cannot_choose_do_not_count_as_nothing(journal, trace):
+    for days_ago in 40, 1:
+        period(journal, days_ago, shared={attr.USER_ID: "ann"})
+    prune(journal, 30, 1000)
+    said = trace("costs", "--compare", "--since", "30d", "--user", "ann")
+    assert "against $0.00+ in the period before: the difference is not known." in said
+    assert "Not shown: $0.1664 for 8 calls" in trace("costs", "--user", "ann")
+
+
+def test_more_of_the_same_imported_turns_have_one_cause(home, trace):
+    configure(home, {"prices": PRICES})
+    with closing(HermesHistory(home)) as history:
+        for days_ago, turns in (10, 10), (3, 12):
+            history.now = time.time() - days_ago * 86_400
+            history.start(session := f"chat-{turns}")
+            for _ in range(turns):
+                history.turn(session, "Check the disk.")
+    trace("import")
+    assert [(cause["title"], cause["evidence"]) for cause in compared(trace)["causes"]] == [("More turns", "10 → 12")]
+    with open_journal(home) as reader:
+        calls = [span for span in reader.trace().spans if span.usage]
+    saved = [call.usage.cache_read * (2 - 0.5) / 1e6 for call in calls]
+    assert [call.number(attr.CACHE_SAVINGS) for call in calls] == pytest.approx(saved)

@@ -144,6 +144,10 @@ def test_without_prices_no_dollars_are_shown(record, context):
     report = context()
     assert {report.cost_usd, report.advice[0].saves_usd_per_month, *(part.cost_usd for part in report.parts)} == {None}
     assert "tokens a month" in report.advice[0].saving
+    record(conversation("priced"))
+    report = context()
+    assert {part.json()["cost_bound"] for part in report.parts} == {report.json()["cost_bound"]} == {"at_least"}
+    assert "+ a month" in report.advice[0].saving
 
 
 def test_under_metadata_it_says_what_it_cannot_know(home, record, trace):
@@ -153,6 +157,7 @@ def test_under_metadata_it_says_what_it_cannot_know(home, record, trace):
     assert [(part["kind"], part["tokens"]) for part in report["parts"]] == [("unknown", 2000)]
     assert report["advice"] == []
     assert "`capture: metadata` keeps no requests" in report["notes"][-1]
+    assert "Whether anything could be saved is not known" in trace("context")
 
 
 def test_under_metadata_the_fixed_prompt_is_still_known(home, context, trace):
@@ -191,6 +196,35 @@ def test_a_toolset_counts_as_used_by_any_turn_of_its_platform(record, context):
         ("hermes tools disable --platform cli file", {"platform_toolsets": {"cli": ["browser", "terminal"]}}),
         ("hermes tools disable --platform telegram browser file", {"platform_toolsets": {"telegram": ["terminal"]}}),
     ]
+
+
+def test_a_toolset_that_a_job_used_before_the_period_stays_on(home, record, context):
+    schedule(home, {"id": "job1", "enabled_toolsets": ["browser", "file", "terminal"]})
+    record(conversation("monthly", [("browser_click", {}, "ok")], days=20, shared=cron("disk")))
+    record(conversation("daily", [LS], shared=cron("disk")))
+    (unused,) = advice(context(), "unused_toolsets")
+    assert unused.title == "Turn off 1 toolset never used in the cron job disk"
+    assert "browser" in unused.command and "browser" not in unused.evidence[0]
+
+
+def test_a_toolset_that_a_job_with_no_run_in_the_period_used_stays_on(home, record, context):
+    schedule(home, {"id": "job1"})
+    record(conversation("monthly", [("browser_click", {}, "ok")], days=20, shared=cron("report", "job2")))
+    record(conversation("daily", [LS], shared=cron("disk")))
+    (unused,) = advice(context(), "unused_toolsets")
+    assert (unused.config, unused.title) == (None, "Turn off 2 toolsets never used in the cron job disk")
+
+
+def test_large_results_are_priced_for_a_month(record, context):
+    record(conversation("turn", [LOG, LS], days=3, usage=Usage(20_000, 10)))
+    (large,) = advice(context(), "large_results")
+    assert large.saves_tokens_per_month == pytest.approx(large.saves_tokens_per_call * 3 * 30 / 3, rel=0.01)
+    assert large.saves_usd_per_month == pytest.approx(large.saves_tokens_per_month * 2e-6, rel=0.01)
+
+
+def test_a_period_without_calls_says_nothing_of_other_times(record, context):
+    record(conversation("old", days=20))
+    assert context().summary == "No model call with a count of tokens is in this period."
 
 
 def test_advice_that_was_followed_is_not_given_again(home, record, context):

@@ -92,6 +92,9 @@ def test_what_was_not_recorded_is_no_difference(record, diff):
     found = diff(record(conversation("a", [LS])), record(conversation("b", [LS], content=False)))
     assert (found.parts_at, found.changes) == (None, [])
     assert found.notes[0].startswith("B has no content")
+    assert found.summary.endswith("Whether with the same arguments and results is unknown.")
+    longer = diff(found.b.id, record(conversation("c", [LS, READ], content=False)))
+    assert " or before: " in longer.summary
 
 
 def test_real_turns(home, trace):

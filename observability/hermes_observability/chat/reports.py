@@ -14,7 +14,7 @@ from hermes_observability.reports.diff import Side, StepPair, compare
 from hermes_observability.reports.errors import WITHOUT_MESSAGES, error_groups, read_failures
 
 _LISTED = 10
-_PART = ("kind", "name", "tokens", "cost_usd")
+_PART = ("kind", "name", "tokens")
 _ADVICE = ("title", "evidence", "saves_tokens_per_call", "saves_usd_per_month", "few_turns", "command", "config")
 _ERROR = ("source", "name", "type", "example_message", "count", "wasted_seconds", "example_turn")
 
@@ -23,7 +23,7 @@ def context(report: Context) -> Json:
     return {
         "summary": report.summary,
         "prompt_tokens": report.prompt_tokens,
-        "parts": [_some(part, _PART) for part in report.parts[:_LISTED]],
+        "parts": [_some(part, _PART) | part.cost.json("cost") for part in report.parts[:_LISTED]],
         "tokens_of_other_parts": sum(part.tokens for part in report.parts[_LISTED:]),
         "advice": [_some(advice, _ADVICE) for advice in report.advice[:3]],
         "notes": [

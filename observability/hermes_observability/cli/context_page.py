@@ -16,7 +16,7 @@ def context_page(report: Context, width: int, limit: int) -> Iterator[Line]:
     yield []
     yield from ([(line, "bold" if heading else "")] for line, heading in text.table(report, limit))
     yield []
-    yield [("What to change", "bold")] if report.advice else ["Nothing to change was found."]
+    yield [("What to change", "bold")] if report.advice else [report.without_advice]
     profiles = {advice.profile for advice in report.advice}
     for number, advice in enumerate(report.advice, 1):
         where = f" (profile {advice.profile})" if len(profiles) > 1 else ""

@@ -12,6 +12,7 @@ from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.queries import SELECT_TURNS, SpanReader, TurnFilter, TurnRow
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Json, Span, Usage
 
 _ANSWERED = f"""spans.kind = 'model' AND json_valid(attributes)
@@ -42,6 +43,14 @@ class ScopeSpend(NamedTuple):
     usage: Usage
     cost_usd: float
     unpriced_calls: int  # with no cost, or covered by a subscription
+    may_be_more: bool  # the provider may have charged more for some
+    may_be_less: bool
+
+    @property
+    def cost(self) -> Amount:
+        if self.unpriced_calls and self.unpriced_calls >= self.calls:
+            return Amount(None)
+        return Amount(self.cost_usd, bool(self.unpriced_calls or self.may_be_more), bool(self.may_be_less))
 
 
 def spend_by_scope(journal: Journal, where: TurnFilter) -> list[ScopeSpend]:
@@ -49,12 +58,13 @@ def spend_by_scope(journal: Journal, where: TurnFilter) -> list[ScopeSpend]:
     query = f"""SELECT {_SCOPE}, side_task, iif(side_task = '', '', spend.model), iif(side_task = '', '', provider),
         sum(calls - failed_calls - calls_without_usage), sum(prompt_tokens - cache_read_tokens - cache_write_tokens),
         sum(output_tokens), sum(cache_read_tokens), sum(cache_write_tokens), total(spend.cost_usd),
-        sum(iif(cost_status IN ('unknown', 'included', ''), calls - failed_calls, 0))
+        sum(iif(cost_status IN ('unknown', 'included', ''), calls - failed_calls, 0)),
+        max(cost_status = 'lower_bound'), max(cost_status = 'upper_bound')
       FROM turns CROSS JOIN spend ON turn = turns.id WHERE {condition} AND prompt_tokens > 0 GROUP BY 1, 2, 3, 4, 5"""
     with journal.read() as connection:
         return [
-            ScopeSpend(Scope(platform, job), task, model, provider, calls, Usage(*tokens), cost, unpriced)
-            for platform, job, task, model, provider, calls, *tokens, cost, unpriced in connection.execute(
+            ScopeSpend(Scope(platform, job), task, model, provider, calls, Usage(*tokens), cost, unpriced, more, less)
+            for platform, job, task, model, provider, calls, *tokens, cost, unpriced, more, less in connection.execute(
                 query, parameters
             )
         ]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from itertools import product
@@ -24,10 +24,11 @@ from hermes_observability.journal import spend as stored
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Attributes, Kind, Span
 from hermes_observability.model.spend import PRICED
 from hermes_observability.reports.cost_text import price
-from hermes_observability.reports.costs import Spend, added, added_by_key
+from hermes_observability.reports.costs import Spend, added, added_by_key, unattributed_spend
 from hermes_observability.reports.filters import BadFilter, parse_filters
 
 #: A cause's kind -> what it is called when it raises the cost, and when it lowers it.
@@ -42,12 +43,15 @@ CAUSES = {
     "price": ("Higher prices", "Lower prices"),
 }
 _DEFAULT_NS = 7 * 86_400 * 10**9
+_QUARTER_NS = 900 * 10**9  # by which the time of the first call is known
 _USUAL_REPLY_WEIGHT = 5.0  # a reply token's price in prompt tokens, where no recorded call shows it
+_MOST_UNPRICED = 0.01  # of a period's tokens. With more, the dollars say nothing about why the cost changed.
+_ROUNDING = 0.001  # of the larger period's cost. A smaller cause may come from sharing out whole tokens.
 _MOVERS = 3  # of each kind
 # A session is named if it explains this much of the difference, and of the larger period's cost.
 _SESSION_OF_DIFFERENCE, _SESSION_OF_COST = 0.1, 0.02
 
-_Model = tuple[str, str]  # its name, and `priced`, `included` or `unknown`
+_Model = tuple[str, str]  # its name, and `priced` or `included`
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +62,26 @@ class Period:
     until: datetime
     turns: int | None  # that called a model; None if some have been removed
     spend: Spend
+    unpriced_tokens: int = 0
+    unattributed_calls: int = 0  # of removed turns, which may or may not have passed the filters
+
+    @property
+    def cost(self) -> Amount:
+        return self.spend.cost + Amount(None) if self.unattributed_calls else self.spend.cost
+
+    @property
+    def price(self) -> str:
+        return str(self.cost) if self.unattributed_calls else price(self.spend)
+
+    @property
+    def unpriced_share(self) -> float:
+        return self.unpriced_tokens / (self.spend.tokens or 1)
+
+    @property
+    def uncounted_share(self) -> float:
+        """Of the calls, those whose tokens are not in `spend`."""
+        missing = self.spend.calls_without_usage + self.unattributed_calls
+        return missing / (self.spend.calls + self.unattributed_calls or 1)
 
     def json(self) -> dict[str, object]:
         times = {"since": self.since.isoformat(timespec="seconds"), "until": self.until.isoformat(timespec="seconds")}
@@ -93,37 +117,59 @@ class Mover:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """What `hermes trace costs --compare` shows. Only the calls that have a price count in its dollars."""
+    """What `hermes trace costs --compare` shows. Where the dollars cannot be compared, the tokens are."""
 
     current: Period
     previous: Period
+    difference: Amount  # unknown unless it is sure whether the cost rose or fell
+    difference_tokens: int | None  # likewise
+    explained: bool  # whether so little is unknown that the dollars can be split into causes and movers
     causes: Sequence[Cause]  # the largest first; they add up to `difference_usd`
     movers: Sequence[Mover]  # the largest first; a session's cost is also in its user's
     notes: Sequence[str]
 
     @property
-    def difference_usd(self) -> float:
-        return round(self.current.spend.known_cost - self.previous.spend.known_cost, 9)
+    def difference_usd(self) -> float | None:
+        return self.difference.usd
+
+    @property
+    def change(self) -> str:
+        """Such as "+$4.00", "about -$1.00" or "at least $4.00 more". Empty where it is not known."""
+        if (usd := self.difference.usd) is None:
+            return ""
+        if not self.explained:
+            return f"at least {money(abs(usd))} {'more' if usd > 0 else 'less'}"
+        return signed_money(usd) if self.difference.exact else f"about {signed_money(usd)}"
 
     @property
     def summary(self) -> str:
         """Such as "$12.00 against $8.00 in the period before: +$4.00 (+50.0%). Mostly: more turns (+$3.10)." """
-        now, before = self.current.spend, self.previous.spend
-        both = f"{price(now)} against {price(before)} in the period before"
-        if now.cost_usd is None or before.cost_usd is None:
-            return f"{both}."
-        share = f" ({self.difference_usd / before.cost_usd:+,.1%})" if before.cost_usd else ""
-        change = f"{signed_money(self.difference_usd)}{share}" if self.difference_usd else "no change"
-        main = next((cause for cause in self.causes if cause.cost_usd * self.difference_usd > 0), None)
-        return f"{both}: {change}." + (
-            f" Mostly: {main.title.lower()} ({signed_money(main.cost_usd)})." if main else ""
-        )
+        before, usd = self.previous.cost.usd, self.difference.usd
+        if usd is None and not (self.previous.spend.calls or self.previous.unattributed_calls):
+            return f"{self.current.price}, with no record of the period before."
+        both = f"{self.current.price} against {self.previous.price} in the period before"
+        if usd is None or not self.explained:
+            return f"{both}: {self.change or 'the difference is not known'}.{self._tokens()}"
+        if not usd:
+            return f"{both}: no change."
+        share = f" ({usd / before:+,.1%})" if before else ""
+        main = next((cause for cause in self.causes if cause.cost_usd * usd > 0), None)
+        mostly = f" Mostly: {main.title.lower()} ({signed_money(main.cost_usd)})." if main else ""
+        return f"{both}: {self.change}{share}.{mostly}"
+
+    def _tokens(self) -> str:
+        now, before = self.current.spend.tokens, self.previous.spend.tokens
+        if self.difference_tokens is None or not before:
+            return ""
+        change = f"{self.difference_tokens / before:+,.1%}" if self.difference_tokens else "no change"
+        return f" In tokens, {now:,} against {before:,}: {change}."
 
     def json(self) -> dict[str, object]:
         return {
             "current": self.current.json(),
             "previous": self.previous.json(),
-            "difference_usd": self.difference_usd,
+            **self.difference.json("difference"),
+            "difference_tokens": self.difference_tokens,
             "causes": [asdict(cause) | {"title": cause.title} for cause in self.causes],
             "movers": [asdict(mover) | {"difference_usd": mover.difference_usd} for mover in self.movers],
             "notes": list(self.notes),
@@ -137,6 +183,7 @@ class _Sums(NamedTuple):
     spenders: list[stored.Spender] | None  # None if turns have been removed
     reply_weights: dict[str, float]
     first_ns: int | None  # of the whole journal
+    unattributed_calls: int
 
 
 _EachJournal = Callable[[Callable[[Journal, TurnFilter], list[_Sums]], Mapping[str, object]], Mapping[str, list[_Sums]]]
@@ -168,7 +215,9 @@ def _read(journal: Journal, where: TurnFilter) -> _Sums:
         calls = {model: stored.last_priced_call(journal, model, where) for (model, _), _ in rows}
         spenders = None if removed else stored.spenders(journal, where)
     weights = {model: weight for model, call in calls.items() if (weight := _reply_weight(call))}
-    return _Sums(rows + removed, spenders, weights, stored.first_call_ns(journal))
+    return _Sums(
+        rows + removed, spenders, weights, stored.first_call_ns(journal), unattributed_spend(journal, where).calls
+    )
 
 
 def compare(each_journal: _EachJournal, filters: Mapping[str, object], home: Path) -> Comparison:
@@ -187,19 +236,47 @@ def compare(each_journal: _EachJournal, filters: Mapping[str, object], home: Pat
             calendar.at(until),
             None if each.spenders is None else sum(spender.turns for spender in each.spenders),
             added(spend for _, spend in each.rows),
+            sum(spend.tokens or 0 for (_, status), spend in each.rows if status == "unknown"),
+            each.unattributed_calls,
         )
         for (since, until), each in zip(limits, sums, strict=True)
     )
+    first_ns = sums[0].first_ns
+    notes = list(_notes(previous, current, None if first_ns is None else calendar.at(first_ns)))
+    if first_ns is None or not (previous.spend.calls or first_ns < limits[0][1] - _QUARTER_NS):
+        return Comparison(current, previous, Amount(None), None, False, [], [], notes)
+    uncounted = max(previous.uncounted_share, current.uncounted_share)
+    unpriced = max(previous.unpriced_share, current.unpriced_share)
+    before, now = previous.spend.tokens or 0, current.spend.tokens or 0
+    tokens = now - before if stands_out(before, now, uncounted) else None
+    difference = current.cost - previous.cost
+    if unpriced > _MOST_UNPRICED or not stands_out(previous.cost.usd, current.cost.usd, uncounted + unpriced):
+        rose = difference.known_usd > 0 and not difference.may_be_less
+        fell = difference.known_usd < 0 and not difference.may_be_more
+        return Comparison(current, previous, difference if rose or fell else Amount(None), tokens, False, [], [], notes)
     movers = _movers(sums[0].spenders or (), sums[1].spenders or ()) if counted_turns else []
-    notes = [] if counted_turns else ["Some of these turns have been removed, so who spent the money is not known."]
-    if not previous.spend.calls:
-        notes.append("No model call was recorded in the period before.")
-    elif (first := sums[0].first_ns) and first > limits[0][0] + (limits[0][1] - limits[0][0]) / 10:
-        notes.append(f"The first recorded call was on {calendar.at(first):%Y-%m-%d}, well into the period before.")
+    causes = _causes(sums, (previous.turns or 0, current.turns or 0) if counted_turns else None)
+    return Comparison(current, previous, difference, tokens, True, causes, movers, notes)
+
+
+def stands_out(before: float | None, now: float | None, missing: float) -> bool:
+    """Whether two figures differ by clearly more than the share that either of them leaves out."""
+    if before is None or now is None:
+        return False
+    return not missing or abs(now - before) > 2 * missing * max(before, now)
+
+
+def _notes(previous: Period, current: Period, first_call: datetime | None) -> Iterator[str]:
+    if previous.turns is None or current.turns is None:
+        yield "Some of these turns have been removed, so who spent the money is not known."
+    if removed := previous.unattributed_calls + current.unattributed_calls:
+        yield f"The figures leave out {counted(removed, 'call')} of removed turns, which no filter on turns can choose."
+    elif not previous.spend.calls:
+        yield "No model call was recorded in the period before."
+    elif first_call and first_call > previous.since + (previous.until - previous.since) / 10:
+        yield f"The first recorded call was on {first_call:%Y-%m-%d}, well into the period before."
     if unpriced := previous.spend.unpriced_calls + current.spend.unpriced_calls:
-        notes.append(f"The dollars leave out {counted(unpriced, 'call')} without a price.")
-    turns = (previous.turns or 0, current.turns or 0) if counted_turns else None
-    return Comparison(current, previous, _causes(sums, turns), movers, notes)
+        yield f"The dollars leave out {counted(unpriced, 'call')} without a price. `hermes trace costs` says which."
 
 
 def _merged(journals: Sequence[_Sums]) -> _Sums:
@@ -209,6 +286,7 @@ def _merged(journals: Sequence[_Sums]) -> _Sums:
         [spender for each in journals for spender in each.spenders or ()] if whole else None,
         {model: weight for each in journals for model, weight in each.reply_weights.items()},
         min((each.first_ns for each in journals if each.first_ns is not None), default=None),
+        sum(each.unattributed_calls for each in journals),
     )
 
 
@@ -216,17 +294,23 @@ def _reply_weight(attributes: Attributes) -> float | None:
     """A reply token's price in uncached prompt tokens, from one call's costs."""
     call = Span("", "", None, "", Kind.MODEL, "", 0, attributes=attributes)
     parts = attr.COST_INPUT, attr.COST_CACHE_READ, attr.COST_CACHE_WRITE, attr.CACHE_SAVINGS
-    uncached, usage = sum(call.number(part) or 0 for part in parts), call.usage
-    if not (usage and usage.output and uncached > 0):
+    if not ((usage := call.usage) and usage.output):
         return None
-    return (call.number(attr.COST_OUTPUT) or 0) / usage.output * usage.prompt / uncached
+    if usage.input:
+        rate = (call.number(attr.COST_INPUT) or 0) / usage.input
+    else:  # what the prompt would have cost without a cache
+        rate = sum(call.number(part) or 0 for part in parts) / (usage.prompt or 1)
+    return (call.number(attr.COST_OUTPUT) or 0) / usage.output / rate if rate > 0 else None
 
 
 def _causes(sums: Sequence[_Sums], turns: tuple[int, int] | None) -> list[Cause]:
     # An attempt without a status was not served, and counting it would make prompts look smaller.
+    # One without a price would look like a cheaper model.
     sides = [
         added_by_key(
-            ((model, "priced" if status in PRICED else status), spend) for (model, status), spend in rows if status
+            ((model, "priced" if status in PRICED else status), spend)
+            for (model, status), spend in rows
+            if status not in ("", "unknown")
         )
         for rows, *_ in sums
     ]
@@ -243,11 +327,21 @@ def _causes(sums: Sequence[_Sums], turns: tuple[int, int] | None) -> list[Cause]
         for chosen in product((0, 1), repeat=len(kinds))
     }
     effects = {kind: usd for at, kind in enumerate(kinds) if (usd := round(_shapley(costs, at), 9))}
+    effects = _without_rounding(effects, max(added(side.values()).known_cost for side in sides) * _ROUNDING)
     causes = [
         Cause(kind, usd, _count_change(kind, volume[kind]) if kind in volume else _evidence(kind, usd, sides, models))
         for kind, usd in effects.items()
     ]
     return sorted(causes, key=lambda cause: -abs(cause.cost_usd))
+
+
+def _without_rounding(effects: dict[str, float], least_usd: float) -> dict[str, float]:
+    """The largest effect takes over those too small to be real, so that all still add up."""
+    if not (largest := max(effects, key=lambda kind: abs(effects[kind]), default=None)):
+        return {}
+    others = {kind: usd for kind, usd in effects.items() if kind != largest and abs(usd) >= least_usd}
+    usd = round(sum(effects.values()) - sum(others.values()), 9)
+    return others | {largest: usd} if usd else others
 
 
 def _factors(side: Mapping[_Model, Spend], reply_weights: Mapping[str, float]) -> dict[_Model, _Factors]:
@@ -328,13 +422,13 @@ def _evidence(
 
     model = max(models[0], key=effect)
     factors, spends = [side[model] for side in models], [side.get(model) or added(side.values()) for side in sides]
-    name = one_line(model[0], 44) + {"included": " (subscription)", "unknown": " (no price)"}.get(model[1], "")
+    name = one_line(model[0], 44) + " (subscription)" * (model[1] == "included")
     prices = (f"{money(each.price[0] * 1e6)}/{money(each.price[1] * 1e6)}" for each in factors)
-    hits = (each.cache_read_tokens / max(each.prompt_tokens, 1) for each in spends)
+    hits = [each.cache_read_tokens / max(each.prompt_tokens, 1) for each in spends]
     change = {
         "prompt_size": f"{_change((each.prompt for each in factors), ',.0f')} tokens a call",
         "reply_size": f"{_change((each.reply for each in factors), ',.0f')} tokens a call",
-        "cache": f"{_change(hits, '.0%')} of prompt tokens",
+        "cache": f"{_change(hits, '.0%' if abs(hits[0] - hits[1]) > 0.01 else '.2%')} of prompt tokens",
         "model": f"{_change((each.share for each in factors), '.0%')} of calls",
         "price": f"{' → '.join(prices)} a million prompt/reply tokens",
     }

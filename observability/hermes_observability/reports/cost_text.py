@@ -74,7 +74,10 @@ def caveats(total: Spend, unpriced_models: Sequence[str]) -> Iterator[str]:
 def removed(report: Costs) -> Iterator[str]:
     """What only the reports by time, model and provider still know."""
     if report.removed.calls:
-        yield f"Not shown: {sentence(report.removed)} of removed turns. `--by day`, `model` or `provider` has them."
+        yield (
+            f"Not shown: {sentence(report.removed)} of removed turns. `--by day`, `model` or `provider` has them, "
+            "if no filter chooses turns."
+        )
 
 
 def write_csv(report: Costs, by: str, file: TextIO) -> None:

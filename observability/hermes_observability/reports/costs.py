@@ -54,11 +54,12 @@ class Costs:
 
 def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
     """`by` is a key of GROUPS. The filter's times and model choose calls; the rest of it chooses turns."""
-    where, column, removed = where or TurnFilter(), GROUPS[by], Spend()
+    where, column = where or TurnFilter(), GROUPS[by]
     with journal.read():
         found = stored.sums(journal, [column], where)
         if column in stored.LASTING:
             found += stored.history(journal, [column], where)
+            removed = unattributed_spend(journal, where)
         else:
             removed = removed_spend(journal, where)
     if by in PERIODS:
@@ -69,7 +70,15 @@ def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
 
 def removed_spend(journal: Journal, where: TurnFilter) -> Spend:
     """The sums that removed turns have left in the filter's period."""
-    return added(spend for _, spend in stored.history(journal, ["provider"], where))
+    if where.session or where.id:  # the sums of other sessions would only mislead
+        return Spend()
+    period = TurnFilter(where.since_ns, where.until_ns, model=where.model)
+    return added(spend for _, spend in stored.history(journal, ["provider"], period))
+
+
+def unattributed_spend(journal: Journal, where: TurnFilter) -> Spend:
+    """Those sums, if the filter chooses turns: nothing tells which of them would have passed it."""
+    return removed_spend(journal, where) if stored.chooses_turns(where) else Spend()
 
 
 def spend_over_time(journal: Journal, edges_ns: Sequence[int]) -> list[dict[str, Spend]]:

@@ -18,6 +18,8 @@ from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFil
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.error_kinds import error_line
 from hermes_observability.model.spans import Json, Kind, Outcome, Span
+from hermes_observability.model.spend import spend_of
+from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.findings import Field, grouped, listed, model_name, tool_name
 from hermes_observability.reports.steps import gist, step_numbers
 from hermes_observability.reports.turns import Turn, read_turns
@@ -49,6 +51,7 @@ class Step:
     seconds: float | None
     cost_usd: float | None
     result: str  # its error, or an excerpt of what it gave
+    price: str  # of a model call, such as "$0.0312+" or "unknown"; else empty
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,7 @@ class Diff:
     changes: Sequence[Change]
     steps: Sequence[StepPair]
     notes: Sequence[str]  # what cannot be known
+    has_content: bool  # if not, steps that seem equal may differ in their arguments and results
 
     @property
     def parts_at(self) -> int | None:
@@ -78,6 +82,8 @@ class Diff:
 
     @property
     def summary(self) -> str:
+        if self.parts_at is None and not self.has_content:
+            return "The turns called the same models and tools. Whether with the same arguments and results is unknown."
         if self.parts_at is None:
             return "The turns took the same steps."
         pair = self.steps[self.parts_at]
@@ -85,7 +91,7 @@ class Diff:
             how = f"{pair.b.label} differs in its {listed(pair.differs)}"
         else:
             how = next(f"only {name} has {step.label}" for name, step in (("A", pair.a), ("B", pair.b)) if step)
-        return f"The turns part at step {self.parts_at + 1}: {how}."
+        return f"The turns part at step {self.parts_at + 1}{'' if self.has_content else ' or before'}: {how}."
 
     def json(self) -> dict[str, object]:
         """As `hermes trace diff --json` prints it."""
@@ -94,6 +100,7 @@ class Diff:
             "b": self.b.json(),
             "summary": self.summary,
             "parts_at": self.parts_at,
+            "has_content": self.has_content,
             "changes": [asdict(change) for change in self.changes],
             "steps": [asdict(pair) for pair in self.steps],
             "notes": list(self.notes),
@@ -116,6 +123,8 @@ class Side:
             first = next((span for _, span in self.steps if span.kind is Kind.MODEL), None)
             self.messages = (first and field(first, "messages")) or []
             self.tools = {tool["function"]["name"]: tool for tool in (first and field(first, "tools")) or ()}
+        dropped = any(attr.DROPPED in span.attributes for _, span in self.steps if span.kind is Kind.TOOL)
+        self.has_content = any(self.inputs.values()) and not dropped
         self.models = listed(list(dict.fromkeys(model_name(span) for _, span in self.steps if span.kind is Kind.MODEL)))
 
     def _below(self, parent: str, depth: int) -> Iterator[tuple[int, Span]]:
@@ -137,7 +146,9 @@ class Side:
         label = f"{name} {self._numbers[span.id]}" if name else tool_name(span)
         label = one_line(f"{label} {self.gists[span.id]}", 100)
         result = _excerpt(self.results[span.id], other_result)
-        return Step(span.id, span.kind, label, depth, span.outcome or "running", span.seconds, span.cost_usd, result)
+        outcome, spend = span.outcome or ("abandoned" if self.turn.abandoned else "running"), spend_of([span])
+        cost = price(spend) if spend.priced_calls or spend.unpriced_calls else ""
+        return Step(span.id, span.kind, label, depth, outcome, span.seconds, span.cost_usd, result, cost)
 
     def keys(self, *, exact: bool) -> list[tuple[object, ...]]:
         """What must be equal for two steps to be paired. A model call is known by the step that it led to."""
@@ -153,7 +164,7 @@ class Side:
 
 def compare(a: Side, b: Side) -> Diff:
     pairs = [_pair(a, b, *indexes) for indexes in _aligned(a, b)]
-    return Diff(a.turn, b.turn, list(_changes(a, b)), pairs, list(_notes(a, b)))
+    return Diff(a.turn, b.turn, list(_changes(a, b)), pairs, list(_notes(a, b)), a.has_content and b.has_content)
 
 
 def last_good_run(journal: Journal, run: TurnRow) -> TurnRow:

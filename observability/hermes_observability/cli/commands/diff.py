@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from itertools import groupby
 
-from hermes_observability._util.units import counted, duration, money
+from hermes_observability._util.units import counted, duration
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, outcome_part, padded
 from hermes_observability.cli.waiting import waiting
@@ -75,4 +75,4 @@ def _pair(number: int, pair: StepPair, width: int) -> Iterator[Line]:
 
 
 def _figures(step: Step) -> str:
-    return duration(step.seconds) + ("" if step.cost_usd is None else f" {money(step.cost_usd)}")
+    return f"{duration(step.seconds)} {step.price}".rstrip()

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from hermes_observability._util.units import counted, duration
 from hermes_observability.cli import arguments
@@ -10,6 +11,8 @@ from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_j
 from hermes_observability.cli.waiting import waiting
 from hermes_observability.model.amount import Amount
 from hermes_observability.reports.errors import WITHOUT_MESSAGES, WITHOUT_TREND, ErrorGroup
+from hermes_observability.reports.filters import Filters
+from hermes_observability.reports.period import with_default_period
 
 _TRENDS = {"new": "red", "rising": "yellow"}
 _GROUPS = 15
@@ -29,6 +32,7 @@ def run(args: argparse.Namespace) -> int:
     with arguments.reader(args) as journal, waiting("Reading failures"):
         groups = journal.errors(**filters)
         recorded = groups or journal.turns(limit=1)
+        ran = groups or journal.turns(limit=1, **cast(Filters, with_default_period(filters, journal.home)))
     shown = groups[: args.limit or None]
     if args.json:
         emit_json([group.json() for group in (groups if args.limit == _GROUPS else shown)])
@@ -38,6 +42,8 @@ def run(args: argparse.Namespace) -> int:
             emit([[], [f"{counted(len(rest), 'rarer error')} not shown. --limit 0 shows all."]])
         if groups[0].trend == "unknown" and "session" not in filters:
             emit([[], [WITHOUT_TREND]])
+    elif recorded and not ran:
+        emit([["No turn fits." if filters else "No turn was recorded in the last 7 days."]])
     elif recorded:
         emit([["Nothing failed in these turns." if filters else "Nothing failed in the last 7 days."]])
     else:

@@ -16,6 +16,7 @@ from hermes_observability.api import JournalReader
 from hermes_observability.health.watch.text import plain
 from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.home import profile_name
+from hermes_observability.reports.compare import stands_out
 from hermes_observability.reports.context.report import Advice
 from hermes_observability.reports.cost_text import sentence
 from hermes_observability.reports.costs import Spend
@@ -88,9 +89,10 @@ def _against(now: Spend, before: Spend, period: str) -> str:
     """By cost where both periods have all their prices, and else by tokens."""
     if not before.calls:
         return f"None was recorded in {period}."
+    uncounted = max(each.calls_without_usage / (each.calls or 1) for each in (now, before))
     if before.cost_usd and now.cost_usd is not None and not (now.unpriced_calls or before.unpriced_calls):
         change, earlier = now.cost_usd / before.cost_usd - 1, money(before.cost_usd)
-    elif before.tokens and now.tokens is not None:
+    elif before.tokens and now.tokens is not None and stands_out(before.tokens, now.tokens, uncounted):
         change, earlier = now.tokens / before.tokens - 1, counted(before.tokens, "token")
     else:
         return f"In {period}: {sentence(before)}."

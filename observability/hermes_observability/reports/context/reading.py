@@ -12,6 +12,7 @@ from hermes_observability.hermes.home import profile_name
 from hermes_observability.journal import prompt_use
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter, TurnRow
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.tokens import apportion
 from hermes_observability.reports.context import cache_advice, cron_advice, result_advice, side_advice, toolset_advice
 from hermes_observability.reports.context.pieces import NOT_CAPTURED, Piece
@@ -53,7 +54,7 @@ def _days(journal: Journal, where: TurnFilter) -> float:
 def _report(found: Survey) -> Context:
     prompt_tokens = sum(spend.usage.prompt for spend in found.spends)
     parts = _parts(found, prompt_tokens)
-    costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+    partial = any(spend.unpriced_calls for spend in found.spends if not spend.side_task)
     advice = [each for adviser in _ADVISERS for each in adviser.advise(found)]
     report = Context(
         turns=sum(map(len, found.rows.values())),
@@ -61,10 +62,10 @@ def _report(found: Survey) -> Context:
         calls=sum(spend.calls for spend in found.spends),
         side_calls=sum(spend.calls for spend in found.spends if spend.side_task),
         prompt_tokens=prompt_tokens,
-        cost_usd=round(sum(costs), 9) if costs else None,
+        lacks_requests=any(NOT_CAPTURED in tally.tokens for tally in found.tallies.values()),
         unpriced_calls=sum(spend.unpriced_calls for spend in found.spends),
         parts=parts,
-        advice=by_saving([replace(each, profile=profile_name(found.home)) for each in advice]),
+        advice=by_saving([replace(each, profile=profile_name(found.home), may_save_more=partial) for each in advice]),
     )
     return replace(report, notes=list(_notes(found, report)) if prompt_tokens else [])
 
@@ -84,11 +85,11 @@ def _parts(found: Survey, prompt_tokens: int) -> list[Part]:
     for piece, tokens in (apportion(prompt_tokens - sum(side.values()), shares) | side).items():
         if tokens:
             details[piece.kind, piece.name][piece.detail] = tokens
-    priced = any(spend.unpriced_calls < spend.calls for spend in found.spends)
-    all_priced = not any(spend.unpriced_calls for spend in found.spends)
     parts = []
     for (kind, name), detail in details.items():
-        cost = round(usd[kind, name], 9) if priced and (all_priced or usd[kind, name]) else None
+        task = name if kind == "side_task" else ""
+        whole = Amount.sum(spend.cost for spend in found.spends if spend.side_task == task)
+        cost = replace(whole, usd=round(usd[kind, name], 9)) if whole.exact or usd[kind, name] else Amount(None)
         tools = dict(sorted(detail.items(), key=lambda item: -item[1])) if kind in ("toolset", "mcp_server") else {}
         parts.append(Part(kind, name, sum(detail.values()), cost, tools))
     return sorted(parts, key=lambda part: (-part.tokens, part.kind, part.name))
@@ -100,7 +101,7 @@ def _notes(found: Survey, report: Context) -> Iterator[str]:
         yield f"The split comes from a sample of {report.turns_read:,} turns. --all reads all {report.turns:,}."
     if report.unpriced_calls:
         yield f"The dollars leave out {counted(report.unpriced_calls, 'call')} without a price or in a subscription."
-    if any(NOT_CAPTURED in tally.tokens for tally in found.tallies.values()):
+    if report.lacks_requests:
         metadata = found.profile.settings.capture == "metadata"
         why = "`capture: metadata` keeps no requests" if metadata else "Some requests were not kept"
         yield f"{why}, so their parts, unused tools, large results and the causes of cache misses cannot be known."

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
-from hermes_observability._util.units import counted, money
+from hermes_observability._util.units import counted
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Json
 
 #: The kinds of part, with their headings.
@@ -35,8 +36,15 @@ class Part:
     kind: str  # a key of KINDS
     name: str
     tokens: int
-    cost_usd: float | None
+    cost: Amount
     tools: Mapping[str, int] = field(default_factory=dict)  # of a toolset or MCP server: the tokens of each tool
+
+    @property
+    def cost_usd(self) -> float | None:
+        return self.cost.usd
+
+    def json(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if name != "cost"} | self.cost.json("cost")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +71,7 @@ class Advice:
     config: Mapping[str, Json] | None = None  # to merge into Hermes's config.yaml
     example: str | None = None  # a turn that shows it
     profile: str = "default"
+    may_save_more: bool = False  # its dollars leave out calls without a price
 
     @property
     def few_turns(self) -> bool:
@@ -73,7 +82,7 @@ class Advice:
         """As a sentence."""
         saved = [f"{counted(self.saves_tokens_per_call, 'token')} a call"] if self.saves_tokens_per_call else []
         if self.saves_usd_per_month is not None:
-            saved.append(f"about {money(self.saves_usd_per_month)} a month at the present rate")
+            saved.append(f"about {Amount(self.saves_usd_per_month, self.may_save_more)} a month at the present rate")
         elif self.saves_tokens_per_month:
             saved.append(f"about {counted(self.saves_tokens_per_month, 'token')} a month at the present rate")
         doubt = f" This rests on only {counted(self.turns, 'turn')}." if self.few_turns else ""
@@ -99,12 +108,28 @@ class Context:
     calls: int = 0
     side_calls: int = 0  # of `calls`
     prompt_tokens: int = 0
-    cost_usd: float | None = None  # of the prompts alone
     unpriced_calls: int = 0  # not in `cost_usd`
     parts: Sequence[Part] = ()  # the largest first
     advice: Sequence[Advice] = ()  # the largest saving first
     notes: Sequence[str] = ()  # what is estimated, and what cannot be known
     by_call: Sequence[CallParts] = ()  # only for a turn
+    lacks_requests: bool = False  # some were not kept, so advice may be missing
+
+    @property
+    def cost(self) -> Amount:
+        """Of the prompts alone."""
+        return Amount.sum(part.cost for part in self.parts) if self.parts else Amount(None)
+
+    @property
+    def cost_usd(self) -> float | None:
+        return self.cost.usd
+
+    @property
+    def without_advice(self) -> str:
+        """What to say where there is none."""
+        if self.lacks_requests:
+            return "Whether anything could be saved is not known, because requests were not kept."
+        return "Nothing to change was found."
 
     @property
     def fixed_tokens(self) -> int:
@@ -124,9 +149,9 @@ class Context:
     @property
     def summary(self) -> str:
         if not self.prompt_tokens:
-            return "No model call with a count of tokens has been recorded."
+            return f"No model call with a count of tokens is in this {'turn' if self.turn else 'period'}."
         turns = "" if self.turn else f" in {counted(self.turns, 'turn')}"
-        cost = f", for {money(self.cost_usd)}{'+' * bool(self.unpriced_calls)}" if self.cost_usd is not None else ""
+        cost = f", for {self.cost}" if self.cost_usd is not None else ""
         text = f"{counted(self.calls, 'model call')}{turns} sent {counted(self.prompt_tokens, 'prompt token')}{cost}."
         if not self.fixed_tokens:
             return text
@@ -139,6 +164,8 @@ class Context:
         times = {"since": self.since, "until": self.until}
         return asdict(self) | {
             **{name: when and when.isoformat(timespec="seconds") for name, when in times.items()},
+            **self.cost.json("cost"),
+            "parts": [part.json() for part in self.parts],
             "fixed_tokens": self.fixed_tokens,
             "estimated": True,
             "advice": [each.json() for each in self.advice],
@@ -156,24 +183,19 @@ def merged(reports: Sequence[Context]) -> Context:
         return reports[0] if reports else Context()
     parts: dict[tuple[str, str], Part] = {}
     for part in (part for report in reports for part in report.parts):
-        known = parts.get((part.kind, part.name), Part(part.kind, part.name, 0, None))
+        known = parts.get((part.kind, part.name), Part(part.kind, part.name, 0, part.cost))
         tools = dict(Counter(known.tools) + Counter(part.tools))
-        cost = _known_sum([known.cost_usd, part.cost_usd])
+        cost = known.cost + part.cost if known.tokens else part.cost
         parts[part.kind, part.name] = Part(part.kind, part.name, known.tokens + part.tokens, cost, tools)
     counts = ("turns", "turns_read", "calls", "side_calls", "prompt_tokens", "unpriced_calls")
     sums: dict[str, Json] = {name: sum(getattr(report, name) for report in reports) for name in counts}
     return Context(
         **sums,
-        cost_usd=_known_sum([report.cost_usd for report in reports]),
+        lacks_requests=any(report.lacks_requests for report in reports),
         parts=sorted(parts.values(), key=lambda part: -part.tokens),
         advice=by_saving([each for report in reports for each in report.advice]),
         notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
     )
-
-
-def _known_sum(amounts: Sequence[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return round(sum(known), 9) if known else None
 
 
 def _yaml(mapping: Mapping[str, Json], indent: str) -> Iterator[str]:

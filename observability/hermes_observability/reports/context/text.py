@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from hermes_observability._util.terminal import one_line
-from hermes_observability._util.units import money, number
+from hermes_observability._util.units import number
+from hermes_observability.model.amount import Amount
 from hermes_observability.reports.context.report import KINDS, Advice, Context, Part
 
 _NAME = 40
@@ -45,6 +46,6 @@ def _tokens(parts: Sequence[Part]) -> int:
 
 
 def _figures(report: Context, parts: Sequence[Part]) -> tuple[str, str, str, str]:
-    tokens, costs = _tokens(parts), [part.cost_usd for part in parts if part.cost_usd is not None]
+    tokens, cost = _tokens(parts), Amount.sum(part.cost for part in parts)
     each, share = number(report.per_call(tokens, parts[0].kind)), tokens / report.prompt_tokens
-    return f"{tokens:,}", each, f"{share:.0%}" if share >= 0.005 else "<1%", money(sum(costs) if costs else None)
+    return f"{tokens:,}", each, f"{share:.0%}" if share >= 0.005 else "<1%", str(cost)
