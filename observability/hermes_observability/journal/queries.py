@@ -14,7 +14,8 @@ from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.kinds import read_kind
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import SCORES, Attributes, Content, Origin, Outcome, Span
+from hermes_observability.model.scores import score_condition
+from hermes_observability.model.spans import SCORE_NAME, SCORES, Attributes, Content, Origin, Outcome, Span
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +43,9 @@ class TurnRow:
     cost_usd: float | None
     prompt: str | None  # its start
     answer: str | None
-    score: float | None = None  # the latest
+    score: float | None = None  # the latest verdict
     imported: bool = False
+    scores: str | None = None  # those that are neither verdicts nor flags, as a JSON list of [time, row, name, value]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,7 @@ class TurnFilter:
     active_since_ns: int | None = None  # had not ended by then, or made a model call after it
     min_cost: float | None = None
     min_time_ns: int | None = None
-    score: str | None = None  # a key of SCORES, or "none"
+    score: str | None = None  # a key of SCORES, "none", or the text of a ScoreCondition
     id: str | None = None  # the start of a turn's id or of its trace's, or a session's id
     abandoned: Sequence[str] | None = None  # the ids of the turns whose process has died, from `filters.resolve`
 
@@ -79,7 +81,12 @@ class TurnFilter:
             given["text"] = self.text.casefold()
         if self.outcome == "failed_step" and self.tool is not None:
             known["tool"] = _FAILED_TOOL
-        if self.score is not None:
+        if test := score_condition(self.score or ""):
+            label = f"casefold(ifnull({_SCORE_LABEL}, ''))"
+            left, right = (label, test.value.casefold()) if isinstance(test.value, str) else (_SCORE_VALUE, test.value)
+            known["score"] = _SCORE_MEETS.format(f"{left} {test.operator}")
+            given |= {"score": right, "score_name": test.name.casefold()}
+        elif self.score is not None:
             known["score"], given["score"] = _SCORED if self.score in SCORES else _UNSCORED, SCORES.get(self.score)
         condition = " AND ".join(known[name] for name in given if name in known) or "1"
         if ":abandoned" in condition:
@@ -122,8 +129,20 @@ _CONDITIONS = {
     "id": f"({_ID_STARTS} OR turns.session_id = :id)",
 }
 _FAILED_TOOL = "EXISTS (SELECT 1 FROM tool_use WHERE turn = turns.id AND tool = :tool AND tool_use.failures > 0)"
-_SCORE = f"""(SELECT json_extract(attributes, '$."{attr.SCORE_VALUE}"') FROM spans
-  WHERE turn = turns.id AND spans.kind = 'score' AND json_valid(attributes) ORDER BY spans.id DESC LIMIT 1)"""
+_SCORE_NAME, _SCORE_VALUE, _SCORE_LABEL, _SCORE_FLAG = (
+    f"""json_extract(attributes, '$."{name}"')"""
+    for name in (attr.SCORE_NAME, attr.SCORE_VALUE, "hermes.score.label", attr.SCORE_FLAG)
+)
+_ITS_SCORES = "FROM spans WHERE turn = turns.id AND spans.kind = 'score' AND json_valid(attributes)"
+_LATEST = "ORDER BY spans.start_ns DESC, spans.id DESC LIMIT 1"
+# A number under any other name is no verdict: 1 is good for `correctness`, and bad for `toxicity`.
+_IS_VERDICT = f"(lower({_SCORE_NAME}) = '{SCORE_NAME}' OR lower({_SCORE_LABEL}) IN {tuple(SCORES)})"
+_SCORE = f"(SELECT {_SCORE_VALUE} {_ITS_SCORES} AND {_IS_VERDICT} {_LATEST})"
+_SCORES = f"""(SELECT nullif(json_group_array(json_array(spans.start_ns, spans.id, {_SCORE_NAME},
+    ifnull({_SCORE_LABEL}, {_SCORE_VALUE}))), '[]')
+  {_ITS_SCORES} AND {_SCORE_FLAG} IS NULL AND {_IS_VERDICT} IS NOT 1)"""
+_SCORE_MEETS = f"""turns.id IN (SELECT turn FROM spans WHERE kind = 'score') AND
+  (SELECT {{}} :score {_ITS_SCORES} AND casefold(ifnull({_SCORE_NAME}, '')) = :score_name {_LATEST})"""
 _SCORED = f"turns.id IN (SELECT turn FROM spans WHERE kind = 'score') AND {_SCORE} = :score"
 _UNSCORED = f"{_SCORE} IS NULL"
 _LIKE = """EXISTS (SELECT 1 FROM turn_texts WHERE turn = turns.id
@@ -134,7 +153,7 @@ _OUTCOMES = {
     "failed": FAILED_TURN,
     "failed_step": "turns.failures > 0",
 }
-_COMPUTED = {"score": _SCORE, "imported": "turns.id IN (SELECT turn FROM imported)"}
+_COMPUTED = {"score": _SCORE, "scores": _SCORES, "imported": "turns.id IN (SELECT turn FROM imported)"}
 _COLUMNS = ", ".join(_COMPUTED.get(field.name, field.name) for field in fields(TurnRow))
 SELECT_TURNS = f"SELECT {_COLUMNS} FROM turns LEFT JOIN turn_texts ON turn = turns.id"
 # A caller's session is among the newest spans, and Hermes's own database knows the older ones.

@@ -17,6 +17,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.queries import TurnFilter, session_of
 from hermes_observability.model.calendar import Calendar
+from hermes_observability.model.scores import score_condition
 from hermes_observability.model.spans import SCORES, Outcome
 
 OUTCOMES = (*map(str, Outcome), "failed", "failed_step", "running", "abandoned")
@@ -115,6 +116,14 @@ def one_of(*choices: str) -> Callable[[str], str]:
     return parse
 
 
+def _score(given: str) -> str:
+    if score_condition(text := parse_text(given)):
+        return text
+    if text.lower() not in (*SCORES, "none"):
+        raise BadFilter(f"invalid choice: {given!r} (choose from good, bad, none, or as in 'NAME<0.5' and NAME=LABEL)")
+    return text.lower()
+
+
 class Filter(NamedTuple):
     """How one filter is read and described."""
 
@@ -147,7 +156,7 @@ FILTERS = {
     "conversation": Filter("conversation", parse_text, "KEY", "turns of this gateway chat, by its key in --json"),
     "min_cost": Filter("min_cost", _dollars, "USD", "turns that cost at least this"),
     "min_time": Filter("min_time_ns", _length_ns, "TIME", "turns that took at least this long: 30s, 5m"),
-    "score": Filter("score", one_of(*SCORES, "none"), "SCORE", "turns whose latest score is good, bad or none"),
+    "score": Filter("score", _score, "SCORE", "by latest score: good, bad, none, 'NAME<0.5' or NAME=LABEL"),
     "id": Filter("id", parse_text, "ID", ""),
 }
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 
@@ -55,6 +56,7 @@ class Turn:
     prompt: str | None  # its first 2,000 characters; for a cron job, without what Hermes adds
     answer: str | None
     score: str | None  # the latest: "good" or "bad"
+    scores: Mapping[str, float | str | None] = field(hash=False)  # the latest pulled score of each other name
     abandoned: bool  # a process that has died left it, or one of its steps, open
     imported: bool  # from Hermes's own history, so its time, tokens and cost are approximate
     profile: str
@@ -75,6 +77,12 @@ class Turn:
     def price(self) -> str:
         """The cost to show people, such as "$0.0312", "$0.0312+", "included" or "unknown"."""
         return price(self.spend) if self.spend.calls else UNKNOWN
+
+    @property
+    def named_scores(self) -> list[str]:
+        """`scores` to show people, such as "helpfulness 0.4"."""
+        shown = {name: f"{value:g}" if isinstance(value, float) else value or "" for name, value in self.scores.items()}
+        return [f"{name} {value}".strip() for name, value in shown.items()]
 
     @property
     def root_id(self) -> str:
@@ -131,6 +139,7 @@ def turn_from(row: TurnRow, spend: Spend, abandoned: bool, profile: str, calenda
         prompt=job_prompt(row.prompt) if row.prompt and row.kind == "cron" else row.prompt,
         answer=row.answer,
         score=score_word(row.score),
+        scores={name: value for _, _, name, value in sorted(json.loads(row.scores or "[]"))},
         abandoned=abandoned,
         imported=bool(row.imported),
         profile=profile,
