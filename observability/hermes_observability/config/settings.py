@@ -12,6 +12,7 @@ from hermes_observability._util.variables import truthy as truthy
 from hermes_observability._util.variables import variable as variable
 from hermes_observability.config.coercion import spelling
 from hermes_observability.config.validation import Options, shown, validate
+from hermes_observability.hermes.cron_jobs import names_job
 from hermes_observability.hermes.trace_context import propagated
 from hermes_observability.model.destination import View
 from hermes_observability.model.problems import Problem
@@ -31,16 +32,20 @@ def _variable_name(name: str) -> str:
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
-def _check_pattern(number: int, pattern: str) -> None:
+def _separated(items: list[str]) -> list[str]:
+    return list(dict.fromkeys(part.strip() for item in items for part in item.split(",") if part.strip()))
+
+
+def _check_pattern(name: str, pattern: str) -> None:
     if "\b" in pattern:
-        raise ValueError(f"Pattern {number} holds a backspace: YAML reads \\b so in double quotes. Use single quotes.")
+        raise ValueError(f"{name} holds a backspace: YAML reads \\b so in double quotes. Use single quotes.")
     if _NESTED_REPEAT.search(pattern):
-        raise ValueError(f"Pattern {number} repeats a repeat, as in (a+)+, which can stall Hermes. Repeat it once.")
+        raise ValueError(f"{name} repeats a repeat, as in (a+)+, which can stall Hermes. Repeat it once.")
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError):
         raise ValueError(
-            f"Pattern {number} is not a regular expression. Put a backslash before any ( [ * + or ? meant as text."
+            f"{name} is not a regular expression. Put a backslash before any ( [ * + or ? meant as text."
         ) from None
 
 
@@ -51,7 +56,7 @@ class Redact(Options):
     @classmethod
     def _usable(cls, patterns: list[str]) -> list[str]:
         for number, pattern in enumerate(patterns, 1):
-            _check_pattern(number, pattern)
+            _check_pattern(f"Pattern {number}", pattern)
         # YAML's block style ends the text with a line break.
         return [pattern.rstrip("\r\n") for pattern in patterns if pattern.strip()]
 
@@ -97,6 +102,33 @@ class Budget(Options):
     turn_usd: float | None = Field(default=None, gt=0, description="The watch warns when a running turn costs more.")
 
 
+class Expectations(Options):
+    """What the owner of a cron job says that each of its runs must do."""
+
+    must_succeed: list[str] = Field(default=[], description="Tools that must each succeed at least once in a run.")
+    answer_matches: str | None = Field(default=None, description="A regular expression to be found in the answer.")
+    max_seconds: float | None = Field(default=None, gt=0, description="The longest that a run may take.")
+
+    @field_validator("must_succeed")
+    @classmethod
+    def _tools(cls, tools: list[str]) -> list[str]:
+        return _separated(tools)
+
+    @field_validator("answer_matches")
+    @classmethod
+    def _usable(cls, pattern: str | None) -> str | None:
+        _check_pattern("The pattern", pattern or "")
+        return pattern
+
+
+class Watch(Options):
+    """The settings of `hermes trace watch`."""
+
+    heartbeat_url: str | None = Field(
+        default=None, description="An address that the watch calls at each scheduled run, such as a Healthchecks ping."
+    )
+
+
 class Settings(Options):
     capture: Capture = Field(default="full", description="`full` keeps redacted content; `metadata` keeps none.")
     user_ids: Literal["hashed", "plain", "none"] = Field(default="hashed", description="How users' ids are recorded.")
@@ -119,6 +151,8 @@ class Settings(Options):
     tags: list[str] = Field(default=[], description="Labels put on every span.")
     prices: dict[str, Price] = Field(default={}, description="Prices by model name. They win over every other source.")
     budget: Budget = Field(default=Budget(), description="Spending limits to warn about. Nothing is ever blocked.")
+    jobs: dict[str, Expectations] = Field(default={}, description="What each cron job must do, by its name or id.")
+    watch: Watch = Field(default=Watch(), description="The watch's heartbeat.")
     agent_tool: bool = Field(default=False, description="Give the agent a read-only tool for its own traces.")
     exit_wait_seconds: float = Field(default=2, ge=0, le=600, description="The longest wait for delivery at exit.")
     retention: Retention = Field(default=Retention(), description="How much the journal keeps.")
@@ -133,6 +167,10 @@ class Settings(Options):
         "retention.megabytes": ("retention", "retain", "keep", "gigabytes"),
     }
 
+    def expectations(self, job_id: str | None, name: str | None) -> Expectations | None:
+        """Of that cron job."""
+        return next((each for typed, each in self.jobs.items() if names_job(typed, job_id, name)), None)
+
     @field_validator("propagate", mode="before")
     @classmethod
     def _words(cls, typed: object) -> list[str]:
@@ -141,7 +179,7 @@ class Settings(Options):
     @field_validator("tags")
     @classmethod
     def _separate(cls, tags: list[str]) -> list[str]:
-        return list(dict.fromkeys(part.strip() for tag in tags for part in tag.split(",") if part.strip()))
+        return _separated(tags)
 
 
 class DestinationOptions(Options):

@@ -59,8 +59,13 @@ def judge_stored(name: str, arguments: object, result: str) -> Verdict:
     for pattern, outcome, error_type in _STAND_INS:
         if pattern.match(result):
             return Verdict(outcome, error_type, result)
-    own = _APPENDED.split(result, maxsplit=1)[0]
+    own = own_result(result)
     return judge(name, arguments, own, reported_by(own))
+
+
+def own_result(result: str) -> str:
+    """Without the notes that Hermes adds for the model."""
+    return _APPENDED.split(result, maxsplit=1)[0]
 
 
 def judge(name: str, arguments: object, result: object, reported: Verdict) -> Verdict:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 
 from hermes_observability._util.jsonable import describe
-from hermes_observability.hermes import hooks
+from hermes_observability.hermes import hooks, log_notices
 from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.tool_results import Verdict, judge, reported_by
 from hermes_observability.hermes.usage import reply_billing, reply_usage, stated_charge
@@ -49,6 +49,8 @@ _REVIEW = re.compile(
 )
 # What Hermes says in the model's place, in a turn that it still calls completed.
 _NO_ANSWER = re.compile(r"\(empty\)$|⚠️ No reply: |I apologize, but I encountered (an error while processing|repeated)")
+# Newer Hermes says that in the user's language, and gives one of these reasons.
+_NO_ANSWER_REASONS = ("empty_response_exhausted", "local_processing_error")
 _HALTED = re.compile(r"I stopped retrying .{1,200} because it hit the tool-call guardrail")
 
 
@@ -283,6 +285,11 @@ def _custom_span(source: Source, given: Arguments) -> Event:
     )
 
 
+def _side_call_failed(source: Source, given: Arguments) -> Event:
+    failure = _text(given.get("error_type")), _text(given.get("error"))
+    return events.SideCall(source, _text(given.get("aux_task")), _route(given), 0, None, Response(), *failure)
+
+
 def _subagent_started(source: Source, given: Arguments) -> Event:
     source.session, source.turn = _text(given.get("parent_session_id")), _text(given.get("parent_turn_id"))
     session, identity, role = (_text(given.get(f"child_{name}")) for name in ("session_id", "subagent_id", "role"))
@@ -299,7 +306,7 @@ def _answered(source: Source, given: Arguments) -> Event:
     text = answer if isinstance(answer, str) else ""
     if _HALTED.match(text):
         return events.Answered(source, answer, Outcome.BLOCKED, "guardrail_halt")
-    if _NO_ANSWER.match(text):
+    if _NO_ANSWER.match(text) or text.isspace():
         return events.Answered(source, answer, Outcome.ERROR, "no_answer")
     return events.Answered(source, answer, Outcome.OK, "completed")
 
@@ -308,7 +315,8 @@ def _turn_ended(source: Source, given: Arguments) -> Event:
     # Newer Hermes adds details in brackets, which can quote an error.
     reason = _text(given.get("reason") or given.get("turn_exit_reason")).partition("(")[0]
     completed, interrupted, failed = (bool(given.get(name)) for name in ("completed", "interrupted", "failed"))
-    return events.TurnEnded(source, completed, interrupted, failed, reason)
+    unanswered = completed and not failed and reason in _NO_ANSWER_REASONS
+    return events.TurnEnded(source, completed, interrupted, failed, "no_answer" if unanswered else reason)
 
 
 _READERS: Mapping[str, Callable[[Source, Arguments], Event | None]] = {
@@ -317,6 +325,8 @@ _READERS: Mapping[str, Callable[[Source, Arguments], Event | None]] = {
     hooks.RETURNED: _returned,
     hooks.RAISED: _raised,
     hooks.CUSTOM_SPAN: _custom_span,
+    log_notices.SIDE_CALL_FAILED: _side_call_failed,
+    log_notices.FELL_BACK: lambda source, _: events.FellBack(source),
     "post_api_request": _reply_accepted,
     "api_request_error": _request_failed,
     "on_human_input_request": _input_wait,

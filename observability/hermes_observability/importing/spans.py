@@ -8,6 +8,7 @@ from typing import cast
 
 from hermes_observability._util.guard import report
 from hermes_observability.config.profile import Profile
+from hermes_observability.hermes.actions import Action, read_action
 from hermes_observability.hermes.history import FAILED, INTERRUPTED, History, StoredMessage, StoredSession
 from hermes_observability.hermes.tool_bridge import bridged_call
 from hermes_observability.hermes.tool_results import Verdict, judge_stored, stored_result
@@ -15,10 +16,12 @@ from hermes_observability.hermes.translation import Translator
 from hermes_observability.importing.outline import Call, Run, Share, ToolUse
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Answered, Source, TurnStarted
+from hermes_observability.model.flags import flag_attributes
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Outcome, Span
 from hermes_observability.pricing.pricer import route_attributes
+from hermes_observability.reports.flags.rules import decide
 from hermes_observability.worker.recording.tools import parsed_arguments, tool_attributes
 from hermes_observability.worker.recording.turn_context import HomeTurnContext
 
@@ -34,6 +37,7 @@ class _Turn:
     shared: Values
     messages: Mapping[int | None, StoredMessage]
     spans: list[Span] = field(default_factory=list)
+    actions: dict[str, Action] = field(default_factory=dict)
 
     def text(self, message: int | None) -> str:
         return self.messages[message].text if message in self.messages else ""
@@ -57,7 +61,10 @@ class SpanMaker:
         own = {name: value for name, value in self._describe(first).items() if name not in attr.SHARED}
         own |= {attr.SKILLS: [self._cleaner.label(skill) for skill in started.skills]} if started.skills else {}
         self._agent(turn, run, trace_id[:16], None, own)
-        return turn.spans
+        *steps, root = turn.spans
+        flags = decide(root, steps, turn.actions, self._context.expectations(root), turn.text(run.answer))
+        root = replace(root, attributes={**root.attributes, **flag_attributes(flags)})
+        return [*steps, root, *(flag.span(root) for flag in flags)]
 
     def later_sums(self, first: StoredSession, trace_id: str, run: Run, seed: object) -> list[Span]:
         """Usage that Hermes noted after this turn was imported. `seed` sets their ids apart from earlier ones."""
@@ -154,6 +161,7 @@ class SpanMaker:
         own |= {} if verdict.exit_code is None else {attr.EXIT_CODE: verdict.exit_code}
         own |= {} if verdict.outcome is Outcome.OK else {attr.ERROR_TYPE: verdict.error_type or verdict.outcome.value}
         name, times = f"execute_tool {label(called)}".strip(), (tool.start, tool.end)
+        turn.actions[id] = read_action(called, arguments, result)
         content = {"input": arguments, "output": result, "error": verdict.error}
         turn.spans.append(self._span(turn, (id, parent), Kind.TOOL, name, times, own, content, verdict.outcome))
 

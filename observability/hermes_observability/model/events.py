@@ -11,6 +11,8 @@ from hermes_observability.model.spans import Outcome, Usage
 
 #: The side tasks of a mixture of agents.
 ADVISER, AGGREGATOR = "moa_reference", "moa_aggregator"
+#: The side task that describes an image.
+VISION = "vision"
 
 
 @dataclass(slots=True)
@@ -229,6 +231,11 @@ class TurnEnded(Event):
     interrupted: bool
     failed: bool = False
     reason: str = ""
+
+
+@dataclass(slots=True)
+class FellBack(Event):
+    """Hermes could not get the chosen provider's credentials, so the turn that follows begins on a fallback."""
 
 
 @dataclass(slots=True)

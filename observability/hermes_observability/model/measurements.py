@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
+from hermes_observability.model.flags import FLAGS, is_good_run
 from hermes_observability.model.spans import Kind, Outcome, Span
 
 Values = Mapping[m.Label, str | None]
@@ -54,6 +55,9 @@ def measure(span: Span) -> Iterator[Measurement]:
             yield from _step(m.APPROVALS, m.APPROVAL_DURATION, seconds, {**labels, **asked})
         case Kind.SUBAGENT:
             yield from _step(m.SUBAGENTS, m.SUBAGENT_DURATION, seconds, labels)
+        case Kind.SCORE if attr.SCORE_FLAG in span.attributes and attr.APPROXIMATE not in span.attributes:
+            flag = span.text(attr.SCORE_FLAG)
+            yield Measurement(m.FLAGS, 1, {**labels, m.FLAG: flag if flag in FLAGS else m.OVERFLOW})
         case Kind.RETRY_WAIT:
             yield from _step(m.RETRIES, m.RETRY_DURATION, seconds, labels)
     for masked in span.texts(attr.MASKED):
@@ -87,7 +91,8 @@ def _turn(span: Span, labels: Values, seconds: float | None) -> Iterator[Measure
     if labels[m.CRON_JOB] and kind == "cron":
         ended = (span.end_ns or 0) / 1e9
         yield Measurement(m.CRON_LAST_RUN, ended, labels)
-        yield Measurement(m.CRON_LAST_SUCCESS, ended if span.outcome is Outcome.OK else None, labels)
+        good = is_good_run(span.outcome, span.texts(attr.FLAGS))
+        yield Measurement(m.CRON_LAST_SUCCESS, ended if good else None, labels)
 
 
 def _model_call(span: Span, shared: Values, seconds: float | None) -> Iterator[Measurement]:

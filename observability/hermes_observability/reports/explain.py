@@ -55,6 +55,7 @@ def explain(
     path = critical_path(turn)
     findings = [
         *_few(failures.endings(turn)),
+        *failures.flags(turn),
         *_slow(turn, path),
         *_costly(turn),
         *_few(failures.retries(turn)),

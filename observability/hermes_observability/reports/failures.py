@@ -7,19 +7,22 @@ from collections.abc import Iterator, Sequence
 
 from hermes_observability._util.units import counted, duration
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.error_kinds import error_line
+from hermes_observability.model.flags import LOOP, UNRESOLVED_FAILURE, flags_in
 from hermes_observability.model.messages import CUT_OFF
 from hermes_observability.model.spans import Kind, Outcome, Span
 from hermes_observability.reports.findings import (
     Evidence,
     Finding,
+    failure_code,
     finding,
     grouped,
     listed,
-    model_name,
     seconds_in,
     times,
     tool_name,
 )
+from hermes_observability.reports.steps import gist
 
 REPEATS = 3
 APPROVAL_SECONDS = 5.0
@@ -42,6 +45,21 @@ _ENDINGS = {
 }
 _REFUSALS = ("deny", "timeout")
 _SORTED = json.JSONEncoder(sort_keys=True, ensure_ascii=False)
+
+
+def flags(turn: Evidence) -> Iterator[Finding]:
+    """Each flag's reason, with what its first step ran and printed. A finding's kind is the flag's name."""
+    spans = {span.span_id: span for span in turn.spans}
+    raising = {span.text(attr.SCORE_FLAG): span for span in turn.of(Kind.SCORE)}
+    for flag in flags_in(turn.spans):
+        steps = [spans[id] for id in flag.steps if id in spans] or [raising[flag.name]]
+        step, text = steps[0], f"{flag.name}: {flag.reason}"
+        if step.kind in (Kind.TOOL, Kind.MODEL):
+            given = turn.quote(gist(turn.field(step, "input")), " “{}”", 100)
+            text += f" See step {step.span_id[:8]}, {tool_name(step)}{given}"
+            printed = error_line(turn.field(step, "error"), turn.field(step, "output"))
+            text += f"{turn.quote(printed, ', which gave “{}”')}."
+        yield finding(flag.name, text + turn.quote(turn.field(raising[flag.name], "input"), " Hermes got “{}”."), steps)
 
 
 def endings(turn: Evidence) -> Iterator[Finding]:
@@ -68,12 +86,10 @@ def retries(turn: Evidence) -> Iterator[Finding]:
         if not failed:
             continue
         waited = waits.get(agent, [])
-        reasons = ", ".join(dict.fromkeys(filter(None, map(_code, failed))))
+        reasons = ", ".join(dict.fromkeys(filter(None, map(failure_code, failed))))
         text = f"{counted(len(failed), 'attempt')} at the model{turn.within(failed[0])} failed"
         text += f"{f' ({reasons})' if reasons else ''} and Hermes tried again. That took "
         text += f"{duration(seconds_in([*failed, *waited]))}, of which {duration(seconds_in(waited))} was waiting."
-        if model_name(calls[-1]) != model_name(failed[0]):
-            text += f" It fell back from {model_name(failed[0])} to {model_name(calls[-1])}."
         yield finding("retries", text, [*failed, *waited])
 
 
@@ -97,17 +113,21 @@ def approvals(turn: Evidence) -> Iterator[Finding]:
 def failed_tools(turn: Evidence) -> Iterator[Finding]:
     troubled = (Outcome.ERROR, Outcome.TIMEOUT, Outcome.BLOCKED)
     failed = [span for span in turn.of(Kind.TOOL) if span.outcome in troubled]
+    if {span.span_id for span in failed} <= set(_flagged_steps(turn, UNRESOLVED_FAILURE)[:1]):
+        return
     alike = grouped(failed, lambda span: (tool_name(span), _ending(span), _cause(turn, span)))
     for (name, ending, cause), spans in alike.items():
         yield finding("tool_failed", f"{name} {ending} {times(len(spans))}{_commands(turn, spans)}{cause}.", spans)
 
 
 def repeated_tools(turn: Evidence) -> Iterator[Finding]:
+    """Those that are no loop, but may be waste."""
+    looping = set(_flagged_steps(turn, LOOP))
     # Arguments that were cut or masked may only look the same.
     known = [span for span in turn.of(Kind.TOOL) if not _input_altered(span)]
     groups = grouped(known, lambda span: (span.parent_id, tool_name(span), arguments_of(turn, span)))
     for (_, name, arguments), spans in groups.items():
-        if arguments and len(spans) >= REPEATS:
+        if arguments and len(spans) >= REPEATS and not {span.span_id for span in spans} & looping:
             result = turn.field(spans[0], "output")
             same = result is not None and all(turn.field(span, "output") == result for span in spans[1:])
             text = f"{name} was called {times(len(spans))}{turn.within(spans[0])} with the same arguments"
@@ -121,6 +141,10 @@ def cut_replies(turn: Evidence) -> Iterator[Finding]:
         yield finding("reply_cut", f"The reply to {names} was cut off at the limit of output tokens.", cut)
 
 
+def _flagged_steps(turn: Evidence, name: str) -> Sequence[str]:
+    return next((flag.steps for flag in flags_in(turn.of(Kind.SCORE)) if flag.name == name), ())
+
+
 def _last_step(turn: Evidence, agent: Span) -> Span | None:
     steps = [span for span in turn.children(agent) if span.kind in (Kind.MODEL, Kind.TOOL)]
     return next((span for span in reversed(steps) if attr.SIDE_TASK not in span.attributes), None)
@@ -130,16 +154,8 @@ def _ending(span: Span) -> str:
     return _ENDINGS[span.outcome or Outcome.INCOMPLETE]
 
 
-def _code(span: Span) -> str:
-    if exit_code := span.count(attr.EXIT_CODE):
-        return f"exit code {exit_code}"
-    status = span.count(attr.STATUS_CODE)
-    reason = span.text(attr.FAILURE_REASON) or span.text(attr.ERROR_TYPE) or ""
-    return f"{f'HTTP {status}' if status else ''} {reason}".strip()
-
-
 def _cause(turn: Evidence, span: Span) -> str:
-    code = "" if span.outcome in (Outcome.CANCELLED, Outcome.INCOMPLETE) else _code(span)
+    code = "" if span.outcome in (Outcome.CANCELLED, Outcome.INCOMPLETE) else failure_code(span)
     return f"{f' ({code})' if code else ''}{turn.quote(turn.field(span, 'error'))}"
 
 

@@ -57,6 +57,15 @@ def model_name(span: Span) -> str:
     return span.text(attr.REQUEST_MODEL) or "the model"
 
 
+def failure_code(span: Span) -> str:
+    """Such as "exit code 2" or "HTTP 429 rate_limit"."""
+    if exit_code := span.count(attr.EXIT_CODE):
+        return f"exit code {exit_code}"
+    status = span.count(attr.STATUS_CODE)
+    reason = span.text(attr.FAILURE_REASON) or span.text(attr.ERROR_TYPE) or ""
+    return f"{f'HTTP {status}' if status else ''} {reason}".strip()
+
+
 class Evidence:
     """The spans of one turn, in order of their start."""
 

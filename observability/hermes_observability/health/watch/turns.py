@@ -8,7 +8,6 @@ from hermes_observability._util.units import money
 from hermes_observability.health.checks import Check, ago, failed
 from hermes_observability.health.watch.text import plain
 from hermes_observability.journal.database import Journal
-from hermes_observability.reports.findings import times, tool_name
 from hermes_observability.reports.running import running_turns
 
 
@@ -21,8 +20,7 @@ def check_running_turns(journal: Journal, turn_usd: float | None) -> Iterator[Ch
         began = f"It began {ago(turn.start_ns)} ({plain(where)}) and is still running."
         fix = f"`hermes trace explain {turn.id[:8]}` says more. Nothing stops it but you."
         if loop:
-            repeated = f"{plain(tool_name(loop[0]))} {times(len(loop))} with the same arguments and result"
-            yield failed(name, f"{began} It may be in a loop: it has just called {repeated}.", fix, "loop")
+            yield failed(name, f"{began} It may be in a loop. {plain(loop.reason, 200)}", fix, "loop")
         if turn_usd is not None and (turn.cost_usd or 0) > turn_usd:
             cost = f"It has cost {turn.price}, which is over the budget of {money(turn_usd)} for a turn."
             yield failed(name, f"{began} {cost}", fix, "cost")

@@ -9,12 +9,13 @@ from hermes_observability.model.ids import span_id, trace_id
 from hermes_observability.model.messages import text_of
 from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import Kind, Outcome, Span
-from hermes_observability.worker.recording import endings
+from hermes_observability.worker.recording import endings, flagging
 from hermes_observability.worker.recording.calls import Calls
 from hermes_observability.worker.recording.content import ContentRecorder
 from hermes_observability.worker.recording.endings import Ending
 from hermes_observability.worker.recording.open_spans import Agent, OpenSpan, Trace, TurnContext
 from hermes_observability.worker.recording.open_turns import MOST_OPEN, OpenTurns
+from hermes_observability.worker.recording.preludes import Preludes
 from hermes_observability.worker.recording.reactions import Reactions
 from hermes_observability.worker.recording.tools import Tools
 
@@ -27,6 +28,8 @@ class Assembler:
     def __init__(self, content: ContentRecorder, context: TurnContext) -> None:
         self._open_turns = OpenTurns()
         self._reactions = Reactions()
+        self._preludes = Preludes()
+        self._fell_back_ns = 0
         self._changes: list[Span] = []
         self._ahead: dict[str, int] = {}  # of the clock, by turn: those that were open when it was set back
         self.configure(content, context)
@@ -39,8 +42,8 @@ class Assembler:
 
     @property
     def busy(self) -> bool:
-        """Whether any span is open."""
-        return bool(self._open_turns.open)
+        """Whether any span is open, or waits for its turn."""
+        return bool(self._open_turns.open or self._preludes.waiting)
 
     def take(self) -> list[Span]:
         """The spans that have opened or finished since the last call."""
@@ -59,11 +62,17 @@ class Assembler:
         elif isinstance(event, events.TurnEnded) and not source.turn:
             for agent in self._open_turns.of_session(source.session):
                 agent.interrupted |= event.interrupted  # the TUI says this when it closes, even after a clean turn
-        elif found := self._agent_for(event):
-            source.at = self._time(found, source.at)
-            self._apply(found, event)
+        elif isinstance(event, events.FellBack):
+            self._fell_back_ns = source.at
+        elif not self._preludes.hold(event):
+            self._deliver(event)
         while len(self._open_turns.open) > MOST_OPEN:
             self._abandon(next(iter(self._open_turns.open)), "evicted", None)
+
+    def _deliver(self, event: Event) -> None:
+        if agent := self._agent_for(event):
+            event.source.at = self._time(agent, event.source.at)
+            self._apply(agent, event)
 
     def clock_set_back(self, by_ns: int) -> None:
         """The open turns keep to the time that they began in, so that their durations stay right."""
@@ -72,6 +81,8 @@ class Assembler:
 
     def tick(self, now_ns: int) -> None:
         """Close the turns that have gone quiet."""
+        for call in self._preludes.unclaimed(now_ns):
+            self._deliver(call)
         for agent in list(self._open_turns.open):
             if self._read_codex_turn(agent, now_ns, now_ns - _WRITTEN_NS):
                 continue
@@ -79,6 +90,8 @@ class Assembler:
                 self._abandon(agent, "session_closed" if agent.finalized else "silence", None)
 
     def close_all(self, now_ns: int) -> None:
+        for call in self._preludes.unclaimed(None):
+            self._deliver(call)
         for agent in sorted(self._open_turns.open, key=lambda agent: -agent.span.start_ns):  # children first
             if not self._read_codex_turn(agent, now_ns, now_ns):
                 self._abandon(agent, "process_exit", self._time(agent, now_ns))
@@ -128,6 +141,8 @@ class Assembler:
                 self._calls.failed(agent, event)
             case events.SideCall():
                 self._calls.side_call(agent, event)
+                if not agent.trace.open_agents and self._changes:
+                    flagging.raise_flags(agent.trace, flagging.judge_late_call(self._changes[-1]))
             case events.ApprovalAnswered():
                 self._tools.approval_answered(agent, event)
             case events.ApprovalAsked():
@@ -142,6 +157,7 @@ class Assembler:
                 self._start_subagent(agent, event)
             case events.Answered() if not agent.closed:
                 agent.answered = event.outcome, event.reason
+                agent.answer = None if event.source.bare else text_of(event.answer)
                 self._content.put(agent, agent.span, "output", text_of(event.answer), bare=event.source.bare)
         agent.saw(event.source)
         if isinstance(event, events.TurnEnded):
@@ -168,7 +184,8 @@ class Assembler:
         trace, parent = self._context.caller(turn) or (trace_id(seed), None)
         described, root_id = self._context.describe(turn), span_id(seed)
         shared = {name: described.pop(name) for name in attr.SHARED & described.keys()}
-        start_ns = source.at - int(getattr(event, "seconds", 0) * 1e9)
+        preludes = self._preludes.claim(turn)
+        start_ns = min(each.source.at - int(getattr(each, "seconds", 0) * 1e9) for each in (event, *preludes))
         span = OpenSpan(root_id, parent, Kind.TURN, "invoke_agent hermes", start_ns, described)
         agent = Agent(Trace(trace, root_id, shared, self._changes), span, source.session, source.at, source.turn)
         agent.announced, agent.codex = turn is event, self._context.codex_route(turn) if turn is event else None
@@ -177,8 +194,14 @@ class Assembler:
         span.note(attr.TURN_ID, self._content.label(source.turn))
         span.note(attr.REQUEST_MODEL, self._content.label(turn.model))
         span.note(attr.SKILLS, [self._content.label(skill) for skill in turn.skills])
+        if flagging.begins_on_fallback(
+            turn, self._open_turns.latest(source.session), self._fell_back_ns, self._context
+        ):
+            span.note(attr.ON_FALLBACK, True)
         self._content.put(agent, span, "input", text_of(turn.prompt), bare=source.bare)
         self._open(agent)
+        for call in preludes:
+            self._calls.side_call(agent, call)
         return agent
 
     def _unannounced(self, event: Event) -> events.TurnStarted:
@@ -258,9 +281,13 @@ class Assembler:
             if ending.error:
                 span.content["error"] = ending.error
             span.attributes |= summarise(agent.snapshot(span, at), trace.finished)
+            flags = flagging.judge_turn(agent, at, ending.outcome, self._context) if span.kind is Kind.TURN else []
             agent.finish(span, at, ending.outcome, ending.reason)
             trace.open_agents -= 1
             if not trace.open_agents:
+                flags = flags if span.kind is Kind.TURN else flagging.judge_again(trace)
                 trace.finished.clear()
-        agent.span.content, agent.failure, agent.last_reply = {}, None, None
+                trace.actions.clear()
+            flagging.raise_flags(trace, flags)
+        agent.span.content, agent.failure, agent.last_reply, agent.answer = {}, None, None, None
         self._open_turns.retire(agent)

@@ -69,6 +69,8 @@ def patience(agent: Agent) -> float:
 def reported(agent: Agent, event: TurnEnded, reason: str) -> Ending:
     if event.interrupted:
         return Ending(Outcome.CANCELLED, reason or "interrupted")
+    if event.completed and event.reason == "no_answer":
+        return Ending(Outcome.ERROR, reason)
     if event.completed and not event.failed:
         return _completed(agent)
     if failure := agent.failure:

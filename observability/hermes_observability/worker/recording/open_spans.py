@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
+from hermes_observability.hermes.actions import Action
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Event, Response, Route, SideCall, Source, TurnStarted
 from hermes_observability.model.pricing import Rates, cost_attributes
 from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Message, Outcome, Span, Usage
 from hermes_observability.worker.recording.mixture import Advisers
+
+if TYPE_CHECKING:
+    from hermes_observability.config.settings import Expectations
 
 
 class TurnContext(Protocol):
@@ -41,6 +45,14 @@ class TurnContext(Protocol):
 
     def codex_events(self, start: Source, route: Route, until_ns: int) -> list[Event]:
         """The rest of such a turn, once it has answered."""
+
+    def expectations(self, turn: Span) -> Expectations | None:
+        """What the owner of its cron job expects of a turn."""
+        return None
+
+    def is_fallback(self, model: str) -> bool:
+        """Whether Hermes's config has it among the models to fall back on."""
+        return False
 
     def cron_ran(self, since_ns: int) -> bool:
         """Whether a cron job may have run since then."""
@@ -75,6 +87,9 @@ class Trace:
     finished: list[Span] = field(default_factory=list)  # without content, for the agents' totals
     masked: set[str] = field(default_factory=set)  # the kinds of secret that have been noted
     open_agents: int = 0
+    actions: dict[str, Action] = field(default_factory=dict)  # its tool calls by span id, until its flags are decided
+    turn: Span | None = None  # without content, once it has ended
+    flags: set[str] = field(default_factory=set)  # those raised so far
 
 
 @dataclass(slots=True)
@@ -137,6 +152,7 @@ class Agent:
     tools_done: set[tuple[str, str]] = field(default_factory=set)
     approvals: dict[str, OpenSpan] = field(default_factory=dict)
     answered: tuple[Outcome, str] | None = None  # the ending that its answer tells of
+    answer: str | None = None  # raw, and only until it has closed
     truncated: bool = False  # the last reply was cut off, and Hermes has not asked for the rest
     interrupted: bool = False
     finalized: bool = False

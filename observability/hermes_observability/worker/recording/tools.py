@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 
+from hermes_observability.hermes.actions import read_action
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
     ApprovalAnswered,
@@ -62,6 +63,8 @@ class Tools:
             outcome = Outcome.CANCELLED if event.outcome is Outcome.CANCELLED else Outcome.INCOMPLETE
             agent.finish(approval, source.at, outcome)
         span.note(attr.EXIT_CODE, event.exit_code)
+        if agent.trace.open_agents and not source.bare:
+            agent.trace.actions[span.span_id] = read_action(event.name, event.arguments, event.result)
         self._content.put(agent, span, "output", event.result, bare=source.bare)
         self._content.put(agent, span, "error", event.error, bare=source.bare)
         if asked and asked.denied and event.outcome is Outcome.ERROR:

@@ -8,14 +8,16 @@ from dataclasses import replace
 from functools import lru_cache
 
 from hermes_observability.config.profile import Profile
+from hermes_observability.config.settings import Expectations
 from hermes_observability.config.user_ids import Identities
 from hermes_observability.hermes import codex, prices, state
 from hermes_observability.hermes.home import dig
+from hermes_observability.hermes.log_notices import fallback_models
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Event, Response, Route, SideCall, Source, TurnStarted
 from hermes_observability.model.ids import parse_traceparent
 from hermes_observability.model.pricing import Rates
-from hermes_observability.model.spans import AttributeValue, Usage
+from hermes_observability.model.spans import AttributeValue, Span, Usage
 from hermes_observability.pricing.pricer import Pricer
 from hermes_observability.pricing.pricer import own_rates as own_rates
 from hermes_observability.worker.recording.side_usage import SideUsage
@@ -92,6 +94,14 @@ class HomeTurnContext:
 
     def codex_events(self, start: Source, route: Route, until_ns: int) -> list[Event]:
         return codex.codex_events(self._profile.home, start, route, until_ns)
+
+    def expectations(self, turn: Span) -> Expectations | None:
+        if turn.text(attr.TURN_KIND) != "cron":
+            return None
+        return self._profile.settings.expectations(turn.text(attr.CRON_JOB_ID), turn.text(attr.CRON_JOB_NAME))
+
+    def is_fallback(self, model: str) -> bool:
+        return model in fallback_models(self._profile.config)
 
     def cron_ran(self, since_ns: int) -> bool:
         return state.cron_changed_ns(self._profile.home) > since_ns

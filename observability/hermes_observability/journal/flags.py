@@ -1,0 +1,36 @@
+"""What the flags that are learnt late ask of the journal."""
+
+from collections.abc import Collection
+
+from hermes_observability.journal.database import Journal, dumps
+
+_LONGEST_SEND_NS = 600 * 10**9
+
+
+def unjudged_turns(journal: Journal, limit: int) -> list[str]:
+    """The ids of turns whose flags are still to be decided, the newest first."""
+    query = "SELECT root_id FROM unjudged CROSS JOIN turns ON id = turn ORDER BY turn DESC LIMIT ?"
+    with journal.read() as connection:
+        return [root_id for (root_id,) in connection.execute(query, (limit,))]
+
+
+def existing_turns(journal: Journal, root_ids: Collection[str]) -> list[str]:
+    query = "SELECT root_id FROM turns WHERE root_id IN (SELECT value FROM json_each(?))"
+    with journal.read() as connection:
+        return [root_id for (root_id,) in connection.execute(query, (dumps(list(root_ids)),))]
+
+
+def mark_judged(journal: Journal, root_ids: Collection[str]) -> None:
+    query = """DELETE FROM unjudged
+      WHERE turn IN (SELECT id FROM turns WHERE root_id IN (SELECT value FROM json_each(?)))"""
+    with journal.write() as connection:
+        connection.execute(query, (dumps(list(root_ids)),))
+
+
+def answering_turn(journal: Journal, conversation: str, sent_ns: int) -> str | None:
+    """The id of the turn whose answer the gateway began to send to that chat at that time."""
+    query = """SELECT root_id FROM (SELECT * FROM turns WHERE conversation = ? AND start_ns <= ?
+        AND kind IS NOT 'background_review' ORDER BY start_ns DESC LIMIT 1) WHERE end_ns >= ?"""
+    with journal.read() as connection:
+        row = connection.execute(query, (conversation, sent_ns, sent_ns - _LONGEST_SEND_NS)).fetchone()
+    return str(row[0]) if row else None
