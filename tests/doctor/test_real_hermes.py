@@ -11,7 +11,8 @@ import pytest
 
 from hermes_observability.demo.script import call, say
 from hermes_observability.health.watch.job import JOB_NAME, script_path
-from hermes_observability.hermes.inspection import cron_jobs, load_afresh
+from hermes_observability.hermes.cron_jobs import cron_jobs
+from hermes_observability.hermes.inspection import load_afresh
 from support.backends import Status
 from support.drivers import TASK
 from support.installs import copy_bare_hermes, make_repository, offline_environment

@@ -29,7 +29,7 @@ def test_a_turn_that_loops_and_passes_its_budget_is_reported_once_while_it_runs(
 
         box.wait_for(tools_recorded, "five tool calls were recorded")
         loop, cost = [line for line in box.hermes_trace("watch").stdout.splitlines() if "FAILED turn" in line]
-        assert "it has just called terminal 5 times with the same arguments and result" in loop
+        assert "It called terminal 5 times with the same arguments and result" in loop
         assert "It has cost $0.0080, which is over the budget of $0.0050 for a turn." in cost
         assert "turn" not in box.hermes_trace("watch").stdout
         hermes.kill()
@@ -52,4 +52,4 @@ def test_only_recent_calls_that_make_no_progress_are_a_loop(tmp_path, steps, cal
     *ended, root = conversation("turn", steps)
     with Journal(tmp_path / "plugin-data" / "ours") as journal:
         Writer(journal).record([*ended, replace(root, end_ns=None, outcome=None)])
-        assert [len(running.loop) for running in running_turns(journal)] == [calls]
+        assert [len(running.loop.steps) if running.loop else 0 for running in running_turns(journal)] == [calls]

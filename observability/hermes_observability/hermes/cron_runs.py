@@ -7,7 +7,7 @@ from pathlib import Path
 from hermes_observability._util.guard import log
 from hermes_observability.hermes.databases import EXECUTIONS, query
 
-_FINISHED = """SELECT id, job_id, source, pid, status, ifnull(started_at, claimed_at), finished_at, error
+_FINISHED = """SELECT id, job_id, source, pid, status, ifnull(started_at, claimed_at), finished_at, error, {}
   FROM executions WHERE finished_at IS NOT NULL"""
 _SESSION = "SELECT id FROM sessions WHERE id GLOB ? AND started_at BETWEEN ? AND ? ORDER BY started_at LIMIT 1"
 
@@ -24,15 +24,16 @@ class Execution:
     start_ns: int
     end_ns: int
     error: str
+    undelivered: bool = False  # known from Hermes 0.22 on
 
 
 def executions(home: Path) -> list[Execution]:
     """In the order of their ends. Empty if they cannot be read just now."""
-    rows = query(home, _FINISHED, file=EXECUTIONS) or []
+    rows = query(home, _FINISHED.format("delivery_outcome"), file=EXECUTIONS, otherwise=_FINISHED.format("NULL")) or []
     try:
         found = [
-            Execution(id, job, trigger, pid, status, _ns(start), _ns(end), error or "")
-            for id, job, trigger, pid, status, start, end, error in rows
+            Execution(id, job, trigger, pid, status, _ns(start), _ns(end), error or "", delivery == "failed")
+            for id, job, trigger, pid, status, start, end, error, delivery in rows
         ]
     except (ValueError, TypeError) as error:
         log.debug("Hermes's cron records could not be read: %s", error)

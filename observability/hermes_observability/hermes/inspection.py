@@ -12,13 +12,12 @@ from configparser import ConfigParser
 from configparser import Error as ConfigError
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from hermes_observability.hermes.databases import STATE, connect
-from hermes_observability.hermes.home import PLUGIN_NAME, dig
+from hermes_observability.hermes.home import PLUGIN_NAME
 
 _PLUGIN_MODULE = "hermes_observability.plugin"
 _PATIENCE = 120  # seconds for a Hermes process to start on a busy machine
@@ -52,21 +51,6 @@ class Loading:
     folder: Path | None
     hooks: int
     error: str
-
-
-@dataclass(frozen=True, slots=True)
-class CronJob:
-    id: str
-    name: str
-    script: str
-    active: bool
-    deliver: str
-    minutes: int | None  # between runs, where the schedule is an interval
-    last_status: str | None  # None before its first run
-    undelivered: bool  # the output of its last run did not get where it should
-    due: float | None
-    runs_agent: bool = True
-    toolsets: Sequence[str] = ()  # its own list; with none it has that of the platform `cron`
 
 
 def hermes_version() -> str | None:
@@ -138,35 +122,6 @@ def last_replies(home: Path) -> dict[str, float]:
             return {str(source): float(moment) for source, moment in connection.execute(query)}
     except (sqlite3.Error, ValueError) as error:
         raise Unanswered(f"{path} cannot be read: {error}.") from error
-
-
-def cron_jobs(home: Path) -> list[CronJob]:
-    """From the file, since Hermes's own reader makes folders and repairs what it reads."""
-    path = home / "cron" / "jobs.json"
-    try:
-        stored = json.loads(path.read_bytes(), strict=False)
-        return [_job(job) for job in (stored["jobs"] if isinstance(stored, dict) else stored)]
-    except FileNotFoundError:
-        return []
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise Unanswered(f"{path} is not a readable list of cron jobs.") from error
-
-
-def _job(job: Mapping[str, Any]) -> CronJob:
-    minutes = dig(job, "schedule", "minutes")
-    return CronJob(
-        id=str(job["id"]),
-        name=str(job.get("name") or job["id"]),
-        script=str(job.get("script") or ""),
-        active=bool(job.get("enabled", True)) and job.get("state") != "paused",
-        deliver=str(job.get("deliver") or "local"),
-        minutes=minutes if isinstance(minutes, int) else None,
-        last_status="error" if job.get("state") == "error" else job.get("last_status"),  # it cannot be scheduled
-        undelivered=bool(job.get("last_delivery_error")),
-        due=datetime.fromisoformat(job["next_run_at"]).timestamp() if job.get("next_run_at") else None,
-        runs_agent=not job.get("no_agent"),
-        toolsets=tuple(map(str, job.get("enabled_toolsets") or ())),
-    )
 
 
 def _loading(plugins: Sequence[Mapping[str, Any]], file: str | None) -> Loading | None:

@@ -10,6 +10,9 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.measurements import Measurement
 
 _KEY = "cron_runs"
+_LONGEST_DELIVERY_NS = 600 * 10**9
+# A run's session ends in its date and time, so the index of sessions gives a job's runs in order, under any name.
+_OF_JOB = "session_id >= :prefix || '0' AND session_id < :prefix || ':' AND kind = 'cron'"
 
 
 @dataclass
@@ -35,6 +38,15 @@ def has_turn(journal: Journal, job_id: str, run_id: str, start_ns: int, end_ns: 
       AND ifnull(json_extract(shared, '$."{attr.CRON_RUN_ID}"'), ?) = ?"""
     with journal.read() as connection:
         return bool(connection.execute(query, (start_ns, end_ns, job_id, run_id, run_id)).fetchone())
+
+
+def run_before(journal: Journal, prefix: str, at_ns: int) -> str | None:
+    """The id of the turn of a job's run that ended shortly before then. Its sessions begin with `prefix`."""
+    query = f"""SELECT root_id FROM (SELECT * FROM turns WHERE {_OF_JOB} AND start_ns <= :at
+      ORDER BY session_id DESC LIMIT 1) WHERE end_ns >= :at - {_LONGEST_DELIVERY_NS}"""
+    with journal.read() as connection:
+        row = connection.execute(query, {"prefix": prefix, "at": at_ns}).fetchone()
+    return str(row[0]) if row else None
 
 
 def usual_outboxes(journal: Journal) -> Collection[int] | None:

@@ -12,7 +12,8 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.config.questions import Questions, say
 from hermes_observability.config.settings import variable
 from hermes_observability.health.checks import Check, age, ago, failed, ok, unknown
-from hermes_observability.hermes.inspection import CronJob, Unanswered, cron_jobs, run_hermes
+from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs
+from hermes_observability.hermes.inspection import Unanswered, run_hermes
 
 JOB_NAME = "hermes-observability watch"
 SCRIPT = "hermes_observability_watch.py"

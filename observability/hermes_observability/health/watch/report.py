@@ -25,8 +25,9 @@ from hermes_observability.health.summary import read_health
 from hermes_observability.health.watch.job import is_watch
 from hermes_observability.health.watch.text import plain
 from hermes_observability.health.watch.turns import check_running_turns
+from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs
 from hermes_observability.hermes.cron_runs import executions
-from hermes_observability.hermes.inspection import CronJob, Unanswered, cron_jobs
+from hermes_observability.hermes.inspection import Unanswered
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError

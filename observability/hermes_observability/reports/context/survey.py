@@ -9,7 +9,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.hermes.inspection import CronJob, Unanswered, cron_jobs
+from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs
+from hermes_observability.hermes.inspection import Unanswered
 from hermes_observability.hermes.past_requests import offered_tools
 from hermes_observability.hermes.toolsets import Toolsets, list_name
 from hermes_observability.journal import prompt_use

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from hermes_observability._util.units import counted
 from hermes_observability.hermes.commands import hermes_command, set_toolsets_command
-from hermes_observability.hermes.inspection import CronJob
+from hermes_observability.hermes.cron_jobs import CronJob
 from hermes_observability.hermes.toolsets import NO_MCP, list_name
 from hermes_observability.journal.prompt_use import Scope
 from hermes_observability.model.spans import Json

@@ -14,9 +14,9 @@ _NO_PROGRAM = re.compile(r"command not found|: not found|No module named|is not 
 _NO_FILE = re.compile(r"No such file|(?<!command )not found|does not exist|cannot stat|can't open|Failed to read", re.I)
 # The call was put wrongly, so the one that mends it has other arguments.
 _MISTAKE = re.compile(
-    r"not found|unknown|unrecognized|invalid|usage:|did you mean|did not match|does not (exist|match)|no such|not a valid"
-    r"|no matching|unable to locate|could not (find|resolve)|syntax error|missing|required|no rule to make|\b404\b"
-    r"|already (exists|in use|allocated)",
+    r"not found|unknown|unrecognized|invalid|usage:|did you mean|did not match|does not (exist|match)|no such"
+    r"|not a valid|no matching|unable to locate|could not (find|resolve)|syntax error|missing|required"
+    r"|no rule to make|\b404\b|already (exists|in use|allocated)",
     re.I,
 )
 _TESTS_FAILED = re.compile(r"^.*(?:FAIL|ERROR|✗|●).*$|\b\d+ (?:failed|failing)", re.M)
