@@ -82,7 +82,12 @@ def test_history_that_is_being_imported_is_not_news(home, tail):
 
 def following(*options, env=None):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    process = subprocess.Popen([*COMMAND, "tail", *options], env=env, **pipes)
+    # A suite that was started in the background ignores SIGINT, and so would its children.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        process = subprocess.Popen([*COMMAND, "tail", *options], env=env, **pipes)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert "Waiting" in process.stderr.readline()
     return process
 

@@ -59,6 +59,19 @@ def test_an_outage_drops_nothing_not_even_a_suspect_and_is_not_flooded(place, ba
     assert (line.stats.waiting, line.stats.suspects, line.stats.lost) == (101, 1, {})
 
 
+def test_failures_during_an_outage_do_not_count_against_a_suspect(open_line):
+    memory, error = Memory(), Result(Verdict.RETRY, "HTTP 500", server_error=True)
+    line = open_line(memory.spec(), HASTY)
+    suspect = ids(line.record(many_spans(2))[:1])
+    memory.answer = lambda spans: error if ids(spans) & suspect else None
+    line.run_until(lambda: line.stats.suspects)
+    for _ in range(10):  # nothing else is sent, so these look like an outage
+        line.shipper.step(at_once=True)
+    line.record(many_spans(1, prefix="later"))
+    line.shipper.step(at_once=True)
+    assert (line.stats.delivered, line.stats.waiting, line.stats.lost) == (2, 1, {})
+
+
 def test_a_backend_that_fails_half_of_all_requests_gets_every_span_once(open_line):
     memory, chance = Memory(), random.Random(1)
     memory.answer = lambda _: Result(Verdict.RETRY, "HTTP 500", server_error=True) if chance.random() < 0.5 else None

@@ -21,7 +21,7 @@ from support.hermes_history import HermesHistory
 from support.hook_calls import Bench
 from support.prices import with_catalogue
 from support.replay import configure, recorded
-from support.spans import model_span
+from support.spans import make_span, model_span
 
 MILLION = {"input_tokens": 1_000_000, "output_tokens": 0}
 DAY = 86_400 * 10**9
@@ -120,6 +120,31 @@ def test_reprice_leaves_stated_charges_and_earlier_calls_alone(home, trace):
     done = json.loads(trace("costs", "--reprice", "--since", "1d", "--yes", "--json"))
     assert (done["calls"], done["before_usd"], done["after_usd"]) == (2, 2, 16)
     assert everywhere(home, trace) == {1 + 2 + 16}
+
+
+def test_repricing_keeps_a_broken_streams_stated_charge_and_leaves_late_calls_out_of_the_turns_total(home, trace):
+    def call(key, at, **cost):
+        return model_span(key, Usage(10**6), at=at, attributes={attr.REQUEST_MODEL: "a-model", **cost})
+
+    stated = {attr.COST_STATUS: "lower_bound", attr.COST_SOURCE: "provider", attr.COST: 0.5}
+    unknown = {attr.COST_STATUS: "unknown"}
+    spans = [call("broke", 0, **stated), call("own", 1, **unknown), call("late", 9, **unknown)]
+    with Journal(data_directory(home)) as journal:
+        Writer(journal).record([*spans, make_span(kind=Kind.TURN, seconds=3)])
+    set_price(home, 2)
+    trace("costs", "--reprice", "--yes")
+    stored = recorded(home)
+    assert sorted(span.cost_usd for span in stored if span.kind is Kind.MODEL) == [0.5, 2, 2]
+    assert [span.number(attr.TOTAL_COST) for span in stored if span.kind is Kind.TURN] == [2.5]
+
+
+def test_a_new_price_leaves_the_priced_calls_of_the_same_turn_alone(home, trace):
+    priced = {attr.COST_STATUS: "estimated", attr.COST_SOURCE: "user", attr.COST: 7.0}
+    with Journal(data_directory(home)) as journal:
+        for key, cost in ("priced", priced), ("unpriced", {attr.COST_STATUS: "unknown"}):
+            Writer(journal).record([model_span(key, Usage(10**6), attributes={attr.REQUEST_MODEL: "a-model", **cost})])
+    set_price(home, 2)
+    assert json.loads(trace("costs", "--json"))["total"]["cost_usd"] == 9
 
 
 def test_a_price_with_a_mistake_stops_a_reprice(home, trace):

@@ -138,6 +138,23 @@ def test_a_running_turn_is_found_and_indexed_once_it_ends(journal):
     assert (index(journal), found(journal, "bilby hay")) == (1, ["new"])
 
 
+def test_a_turn_that_changes_while_it_is_indexed_is_indexed_again(journal, monkeypatch):
+    index(journal)
+    Writer(journal).record(turn("new", "Feed the bilby", at=9))
+    entry = search_index._entry
+
+    def overtaken(texts):
+        with Journal(journal.directory) as other:
+            Writer(other).record([make_span("late", turn="new", content={"output": "a numbat"})])
+        return entry(texts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(search_index, "_entry", overtaken)
+        index(journal)
+    assert (found(journal, "numbat"), backlog(journal)) == (["new"], 1)
+    assert (index(journal), found(journal, "numbat bilby")) == (1, ["new"])
+
+
 def test_the_index_rules_out_turns_that_have_the_words_but_not_the_phrase(journal):
     index(journal)
     left = candidates(journal, parse_query("src/app/main.py"), TurnFilter())

@@ -97,3 +97,10 @@ def _count(typed: str) -> int:
     if not typed.strip().isdecimal() or len(typed) > 12:
         raise argparse.ArgumentTypeError(f"{typed!r} is not a count. Give a whole number, or 0 for all.")
     return int(typed)
+
+
+def keeps_no_content(args: argparse.Namespace) -> bool:
+    """Whether the command's home is set to `capture: metadata`."""
+    from hermes_observability.config.profile import load_profile  # slow to import
+
+    return load_profile(args.home).settings.capture == "metadata"

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterator
-from pathlib import Path
 from typing import cast
 
 from hermes_observability._util.units import counted, duration
@@ -48,15 +47,9 @@ def run(args: argparse.Namespace) -> int:
         emit([["Nothing failed in these turns." if filters else "Nothing failed in the last 7 days."]])
     else:
         emit([["No turn has been recorded yet. `hermes trace import` reads the ones that Hermes has had so far."]])
-    if not all(group.message for group in groups) and _keeps_no_content(args.home):
+    if not all(group.message for group in groups) and arguments.keeps_no_content(args):
         remark(WITHOUT_MESSAGES)
     return 0
-
-
-def _keeps_no_content(home: Path) -> bool:
-    from hermes_observability.config.profile import load_profile  # slow to import
-
-    return load_profile(home).settings.capture == "metadata"
 
 
 def _lines(group: ErrorGroup) -> Iterator[Line]:

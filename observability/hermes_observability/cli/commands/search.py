@@ -36,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
         remark("Punctuation is not searched. Give a word or a number.")
     elif not hits:
         remark("No turn has all of these words." if recorded else NOTHING_RECORDED)
+        if recorded and arguments.keeps_no_content(args):
+            remark("`capture: metadata` keeps no prompts, answers or results to search.")
     elif len(found) > len(hits):
         remark(f"These are the newest {len(hits):,}. For more, raise --limit.")
     return 0
