@@ -11,6 +11,8 @@ from hermes_observability.net.connection import Connection
 TRACES = "/api/public/otel/v1/traces"
 INGESTION = "/api/public/ingestion"
 OBSERVATIONS = "/api/public/v2/observations"
+SCORES = "/api/public/v3/scores"
+OLDER_SCORES = "/api/public/v2/scores"  # Langfuse 4 refuses it
 DATASETS = "/api/public/v2/datasets"
 DATASET_ITEMS = "/api/public/dataset-items"
 PROJECTS = "/api/public/projects"

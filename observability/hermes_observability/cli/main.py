@@ -32,7 +32,7 @@ GROUPS = {
         "show": "show one turn as a waterfall",
         "tail": "print steps as they happen",
         "view": "open the traces in a browser",
-        "score": "mark a turn as good or bad",
+        "score": "mark a turn as good or bad, or pull scores from Langfuse",
     },
     "Find out why, and what to change": {
         "explain": "say why a turn was slow, costly or wrong",

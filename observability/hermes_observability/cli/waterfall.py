@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from hermes_observability._util.units import UNKNOWN, duration, number
 from hermes_observability.cli.screen import Line, Part, clipped, outcome_part, padded
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import Json, Kind, Outcome, Span, score_word
+from hermes_observability.model.scores import score_text
+from hermes_observability.model.spans import Json, Kind, Outcome, Span
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.traces import Trace
 
@@ -115,7 +116,7 @@ def _name(span: Span) -> tuple[str, str]:
         case Kind.CUSTOM:
             return span.name, ""
         case Kind.SCORE:
-            return f"score {score_word(span.number(attr.SCORE_VALUE) or 0)}", _text(given or "")
+            return f"score {score_text(span)}", _text(given or "")
     return span.kind.replace("_", " "), ""
 
 

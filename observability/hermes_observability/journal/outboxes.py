@@ -9,7 +9,11 @@ from hermes_observability.journal.copies import note_location
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.routes import identity, outbox_of, route
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
+
+#: Whether a row of `spans` is a score that came from a backend. None is ever sent.
+PULLED = f"""(spans.kind = 'score' AND instr(attributes, '"{attr.SCORE_SOURCE}"'))"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,8 +143,8 @@ def enqueue(journal: Journal, outbox: int, turns: Mapping[int, int]) -> int:
             for turn, mode in items[start : start + 100]:
                 connection.execute("UPDATE turns SET routes = json_set(routes, ?, ?) WHERE id = ?", (path, mode, turn))
                 count += connection.execute(
-                    """INSERT OR IGNORE INTO waiting (outbox, span, with_content)
-                       SELECT ?, id, ? FROM spans WHERE turn = ? AND end_ns IS NOT NULL""",
+                    f"""INSERT OR IGNORE INTO waiting (outbox, span, with_content)
+                       SELECT ?, id, ? FROM spans WHERE turn = ? AND end_ns IS NOT NULL AND NOT {PULLED}""",
                     (outbox, mode == 2, turn),
                 ).rowcount
             connection.execute("UPDATE outboxes SET recorded = recorded + ? WHERE id = ?", (count, outbox))

@@ -13,7 +13,7 @@ from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnRow
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id
-from hermes_observability.model.spans import Content, Kind, Outcome, Span
+from hermes_observability.model.spans import Attributes, Content, Kind, Outcome, Span
 from hermes_observability.privacy.values import Cleaner
 from hermes_observability.reports.findings import listed
 
@@ -29,7 +29,7 @@ class Scored:
     destinations: Sequence[str]
 
     def __str__(self) -> str:
-        text = f"TurnRow {self.span.root_id} is marked {self.verdict}."
+        text = f"Turn {self.span.root_id} is marked {self.verdict}."
         if self.comment_dropped:
             text += " The comment was not kept, because `capture` is `metadata`."
         if self.destinations:
@@ -39,22 +39,27 @@ class Scored:
 
 def record_score(journal: Journal, turn: TurnRow, verdict: str, comment: str, cleaner: Cleaner | None) -> Scored:
     """`verdict` is a key of VALUES. Without a cleaner the comment is not kept."""
-    known, destinations = SpanReader(journal).any_of_turn(turn.root_id), queued_for(journal, turn)
-    if known is None:
-        raise NoSuchTurn(f"TurnRow {turn.root_id} has just been removed from the journal.")
+    own: Attributes = {attr.SCORE_NAME: NAME, attr.SCORE_VALUE: VALUES[verdict]}
+    span = score_span(journal, turn, span_id(uuid4()), time.time_ns(), own, comment, cleaner)
+    Writer(journal).record([span])
+    return Scored(span, verdict, bool(comment.strip() and not cleaner), queued_for(journal, turn))
+
+
+def score_span(
+    journal: Journal, turn: TurnRow, id: str, at_ns: int, own: Attributes, comment: str, cleaner: Cleaner | None
+) -> Span:
+    """A score of that turn, with its `own` attributes. Without a cleaner the comment is not kept."""
+    if (known := SpanReader(journal).any_of_turn(turn.root_id)) is None:
+        raise NoSuchTurn(f"Turn {turn.root_id} has just been removed from the journal.")
     attributes = {name: value for name, value in known.attributes.items() if name in attr.SHARED}
-    attributes |= {attr.SCORE_NAME: NAME, attr.SCORE_VALUE: VALUES[verdict]}
-    attributes[attr.SCORE_TURN_START] = turn.start_ns // 10**6 + 1
-    content, comment = Content(), comment.strip()
-    if comment and cleaner:
-        cleaned = cleaner.clean(comment)
+    attributes |= {**own, attr.SCORE_TURN_START: turn.start_ns // 10**6 + 1}
+    content = Content()
+    if comment.strip() and cleaner:
+        cleaned = cleaner.clean(comment.strip())
         content["input"] = cleaned.value
         if cleaned.masked:
             attributes[attr.MASKED] = [f"{kind}@input" for kind in cleaned.masked]
         if cleaned.cut:
             attributes[attr.CUT] = ["input"]
-    now, root = time.time_ns(), turn.root_id
-    identity = turn.trace_id, span_id(uuid4()), root, root
-    span = Span(*identity, Kind.SCORE, f"score {NAME}", now, now, Outcome.OK, attributes, content)
-    Writer(journal).record([span])
-    return Scored(span, verdict, bool(comment and not cleaner), destinations)
+    identity = turn.trace_id, id, turn.root_id, turn.root_id
+    return Span(*identity, Kind.SCORE, f"score {own[attr.SCORE_NAME]}", at_ns, at_ns, Outcome.OK, attributes, content)

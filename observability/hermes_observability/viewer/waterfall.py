@@ -7,7 +7,8 @@ from typing import NamedTuple
 from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import duration
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import Json, Kind, Span, score_word
+from hermes_observability.model.scores import score_text
+from hermes_observability.model.spans import Json, Kind, Span
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.costs import Spend, spend_of
 from hermes_observability.reports.critical_path import Stretch
@@ -173,7 +174,7 @@ def _note(span: Span, given: Json) -> str:
         case Kind.RETRY_WAIT:
             parts = [span.text(attr.FAILURE_REASON)]
         case Kind.SCORE:
-            parts = [score_word(span.number(attr.SCORE_VALUE)), gist(given)]
+            parts = [score_text(span), gist(given)]
         case _:
             parts = [span.text(attr.INPUT_KIND), span.text(attr.APPROVAL_CHOICE), gist(parsed(given))]
     return excerpt(" · ".join(filter(None, parts)), 120)

@@ -1,23 +1,39 @@
 """`hermes trace score`"""
 
+from __future__ import annotations
+
 import argparse
 import json
+from typing import TYPE_CHECKING
 
+from hermes_observability._util.terminal import printable
+from hermes_observability._util.units import counted
 from hermes_observability.cli.arguments import add_json
+from hermes_observability.cli.main import UsageError
+from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import load_profile
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, find_turn
 from hermes_observability.reports.scores import VALUES, record_score
 
+if TYPE_CHECKING:
+    from hermes_observability.reports.pulled_scores import PulledScores
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("turn", metavar="ID", help="the start of a turn's id, or `last`")
-    parser.add_argument("verdict", type=str.lower, choices=VALUES)
+    parser.add_argument("turn", nargs="?", metavar="ID", help="the start of a turn's id, or `last`")
+    parser.add_argument("verdict", nargs="?", type=str.lower, choices=VALUES)
     parser.add_argument("comment", nargs="*", metavar="COMMENT", help="why; it is redacted like any content")
+    parser.add_argument("--pull", action="store_true", help="bring in the scores that were given in Langfuse")
+    parser.add_argument("--since", metavar="TIME", help="with --pull: only those first given from this time on")
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.pull and args.turn is None:
+        return _pull(args)
+    if args.pull or args.since or args.verdict is None:
+        raise UsageError("Give a turn's id and good or bad, as in `score last good`; or --pull, which takes --since.")
     profile = load_profile(args.home)
     with Journal(profile.directory) as journal:
         if not journal.path.exists():
@@ -33,3 +49,36 @@ def run(args: argparse.Namespace) -> int:
             scored, *(["It goes with Hermes's next turn, or with `hermes trace ship`."] if scored.destinations else [])
         )
     return 0
+
+
+def _pull(args: argparse.Namespace) -> int:
+    from hermes_observability.reports.filters import parse_filters
+    from hermes_observability.reports.pulled_scores import pull_scores
+
+    profile, since_ns = load_profile(args.home), parse_filters({"since": args.since}, args.home).since_ns
+    if not (results := [pull_scores(profile, s, since_ns) for s in profile.destinations if s.type == "langfuse"]):
+        raise UsageError("No Langfuse destination is set up. Run `hermes trace setup langfuse`.")
+    if args.json:
+        print(json.dumps([_figures(pulled) for pulled in results]))
+    for pulled in results:
+        if not args.json:
+            print(printable(_summary(pulled)))
+        if failure := pulled.failure:
+            remark(f"{failure.cause} {failure.fix.removeprefix('It will be tried again. ')} Run this again to go on.")
+    if any(pulled.names for pulled in results) and not args.json:
+        print("To choose turns by them: hermes trace list --score 'NAME<0.5', or --score NAME=LABEL")
+    return int(any(pulled.failure for pulled in results))
+
+
+def _figures(pulled: PulledScores) -> dict[str, object]:
+    counts = {"new": pulled.new, "names": pulled.names, "unmatched": pulled.unmatched}
+    return {"destination": pulled.destination, **counts, "error": pulled.failure and pulled.failure.cause}
+
+
+def _summary(pulled: PulledScores) -> str:
+    text = f"{pulled.destination}: {counted(pulled.new, 'new score')}."
+    if pulled.names:
+        text += f" In all: {', '.join(f'{name} ({count})' for name, count in pulled.names.most_common())}."
+    if pulled.unmatched:
+        text += f" Left out, as no turn here is their subject: {counted(pulled.unmatched, 'score')}."
+    return text
