@@ -77,8 +77,7 @@ class _Collector(logging.Handler):
         self.records = []
 
     def emit(self, record):
-        if record.exc_info:
-            self.records.append(record)
+        self.records.append(record)
 
 
 @pytest.fixture(autouse=True)

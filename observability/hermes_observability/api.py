@@ -28,6 +28,7 @@ from hermes_observability.hermes.profiles import profile_homes
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
+from hermes_observability.journal.folder import wait_for_workers
 from hermes_observability.journal.queries import (
     SORTS,
     NoSuchTurn,
@@ -54,10 +55,10 @@ from hermes_observability.reports.turns import Turn, read_turns
 from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
 
 if TYPE_CHECKING:
+    from hermes_observability.agent.span_processor import HermesSpanProcessor
     from hermes_observability.config.custom_types import CustomDestination
     from hermes_observability.config.settings import DestinationOptions
     from hermes_observability.health.summary import Health
-    from hermes_observability.hermes.span_processor import HermesSpanProcessor
     from hermes_observability.importing.importer import Imported
     from hermes_observability.reports.context.report import Context
     from hermes_observability.reports.diff import Diff
@@ -95,7 +96,7 @@ _T = TypeVar("_T")
 _LAZY = {
     "CustomDestination": "config.custom_types",
     "DestinationOptions": "config.settings",
-    "HermesSpanProcessor": "hermes.span_processor",
+    "HermesSpanProcessor": "agent.span_processor",
 }
 
 if not TYPE_CHECKING:
@@ -143,6 +144,7 @@ class JournalReader:
         self.homes = profile_homes(home, every=all_profiles)
         self._journals = {name: Journal(data_directory(each), read_only=True) for name, each in self.homes.items()}
         for each in self.homes.values():
+            wait_for_workers(data_directory(each))
             record_failed_runs_of(each)
             apply_new_prices(each)
         hide_shared_turns(self._journals)

@@ -1,4 +1,4 @@
-"""Hosts: each has a Hermes home, and runs real Hermes or replays recordings through the plugin's runtime."""
+"""Hosts: each has a Hermes home, and runs real Hermes or replays recordings through the plugin's supervisor."""
 
 import itertools
 import json
@@ -16,9 +16,9 @@ from pathlib import Path
 
 from dotenv import load_dotenv
 
+from hermes_observability.agent.supervisor import Handover, Supervisor
 from hermes_observability.demo.home import PLUGIN_NAME, merge, plugin_settings
 from hermes_observability.demo.turn import PRICES
-from hermes_observability.plugin.runtime import Runtime
 from support.drivers import TASK
 from support.environments import ROOT
 from support.replay import TREES, calls_of
@@ -113,14 +113,14 @@ class RealHost(Host):
             self._stopping.wait(25)
 
 
-def _replay(runtime, name, late):
+def _replay(supervisor, name, late):
     """One recording as a new session that has just ended. Gives the session's stamp."""
     stamp = f"{random.randrange(10**8):08}_{random.randrange(10**6):06}"
     ((calls, _),) = calls_of(name)
     shift = time.time_ns() - late * 10**9 - calls[-1][1]
     for hook, at_ns, arguments in calls:
         renamed = {key: _STAMP.sub(stamp, value) for key, value in arguments.items() if isinstance(value, str)}
-        runtime.queue.put(hook, at_ns + shift, arguments | renamed)
+        supervisor.put(hook, at_ns + shift, arguments | renamed)
         time.sleep(0 if late else 0.1)  # so that a kill finds a turn half done
     return stamp
 
@@ -129,19 +129,17 @@ def main(home, late):
     """Replays until standard input closes, then exits as Hermes would."""
     logging.basicConfig(filename=home / "errors.log")
     load_dotenv(home / ".env")
-    runtime, stopping = Runtime(home, None, {}), threading.Event()
+    supervisor, stopping = Supervisor(home, os.environ, {}), threading.Event()
     threading.Thread(target=lambda: (sys.stdin.read(), stopping.set()), daemon=True).start()
     with (home / "promised.jsonl").open("a", buffering=1) as notes:
         for name in itertools.cycle(random.sample(RECORDINGS, len(RECORDINGS))):
-            stamp = _replay(runtime, name, late)
-            if runtime.flush(TIMEOUT):
+            stamp = _replay(supervisor, name, late)
+            if supervisor.flush(TIMEOUT):
                 print(json.dumps([stamp, TREES[name].count("\n")]), file=notes)
             if stopping.wait(random.uniform(1, 5)):
                 break
-    began = time.monotonic()
-    runtime.begin_exit()
-    runtime.await_disk(began)
-    runtime.await_delivery(began)
+    supervisor.begin_exit()
+    supervisor.await_exit(time.monotonic(), Handover.DELIVERY)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import pytest
 from agent.error_classifier import classify_api_error
 from hermes_cli.middleware import _run_execution_chain
 
+from hermes_observability.agent.hooks import callback, middleware, prepare
 from hermes_observability.hermes import hooks
 
 
@@ -12,16 +13,14 @@ class RateLimited(Exception):
 
 
 def through(provider, accept=lambda *_: None, request=None):
-    return _run_execution_chain(
-        "llm_execution", [hooks.middleware(accept)], provider, request=request or {}, turn_id="t"
-    )
+    return _run_execution_chain("llm_execution", [middleware(accept)], provider, request=request or {}, turn_id="t")
 
 
 def test_the_same_request_goes_on_once_and_the_same_reply_comes_back():
     request, reply, got, seen = {"messages": [{"role": "user", "content": "Hi"}]}, object(), [], []
 
     def accept(hook, at, arguments):
-        hooks.snapshot(hook, arguments)
+        prepare(hook, arguments)
         hooks.strip(arguments)
         seen.append(hook)
 
@@ -62,5 +61,5 @@ def test_a_fault_of_ours_reaches_neither_a_hooks_caller_nor_the_model_call(inter
         raise MemoryError
 
     assert through(lambda _: "reply", broken) == "reply"
-    assert hooks.callback("pre_llm_call", broken)(user_message="Hi") is None
+    assert callback("pre_llm_call", broken)(user_message="Hi") is None
     assert len(internal_errors) == 3

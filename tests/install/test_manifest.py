@@ -10,8 +10,7 @@ from tools.skills_guard import THREAT_PATTERNS
 
 from hermes_observability._util.install import EXPORT_PACKAGES
 from hermes_observability._util.version import VERSION
-from hermes_observability.hermes.extras import NEWER_HOOKS
-from hermes_observability.hermes.hooks import SIDE_CALL_HOOKS
+from hermes_observability.hermes.hooks import NEWER_HOOKS, SIDE_CALL_HOOKS
 from support.environments import ROOT
 from support.installs import project_files
 from support.scenarios import SCENARIOS

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from hermes_observability.journal.outboxes import bind
@@ -36,6 +38,7 @@ def test_a_killed_turn_is_closed_once_and_shows_the_tool_that_was_running(journa
     process_lock.leave()
     bind(journal, [Memory().spec("ours")])
     if lock_removed:
+        os.utime(next(journal.directory.glob("locks/process-*")), (0, 0))
         remove_dead_locks(journal)
         assert not list(journal.directory.glob("locks/process-*"))
     assert (recover(journal), recover(journal)) == (2, 0)

@@ -9,7 +9,6 @@ from hermes_observability.journal.processes import clock_steps
 from hermes_observability.model.spans import Kind
 from support.backends import Status
 from support.hook_calls import Bench
-from support.live_plugin import our_threads
 from support.replay import configure, outline
 from support.sandbox import wait_until
 
@@ -40,8 +39,8 @@ def test_an_idle_process_sends_nothing_to_a_destination_that_was_removed(plugin,
     with_backlog(plugin, sink)
     (plugin.home / file).write_text("")
     sink.fault = None
-    wait_until(lambda: not any("to-otlp" in thread.name for thread in our_threads()), "its worker to end")
     plugin.turn().start().answer()
+    plugin.exit()
     assert ([each.waiting for each in plugin.read(delivery_stats)], sink.spans) == ([2], [])
 
 

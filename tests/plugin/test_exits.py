@@ -9,7 +9,7 @@ PROGRAM = """
 import logging, os, pathlib, sys
 import hermes_logging
 from hermes_observability._util.guard import log
-from hermes_observability.plugin.exits import ExitWatch
+from hermes_observability.agent.exits import ExitWatch
 
 hermes_logging.setup_logging(hermes_home=pathlib.Path(sys.argv[1]))
 ExitWatch(lambda: log.warning("Lost: %d spans.", 3)).arm()

@@ -68,13 +68,13 @@ def test_the_hook_setting_keeps_us_out_of_the_call_path():
     assert run(code, "{requests: hook}") == ["True", "False"]
 
 
-def test_loading_again_in_mid_turn_keeps_one_writer_and_sends_each_span_once(langfuse):
+def test_loading_again_in_mid_turn_keeps_one_worker_and_sends_each_span_once(langfuse):
     printed = run("""
         running = turn("one").start()
         plugins.discover_plugins(force=True)
         running.answer()
         live.flush(120)
-        print(sum(thread.name.endswith("writer") for thread in threading.enumerate()))
+        print(sum(thread.name.endswith("supervisor") for thread in threading.enumerate()))
         from opentelemetry import trace
         print(type(trace.get_tracer_provider()).__name__)
     """)
@@ -86,7 +86,7 @@ def test_a_forked_child_records_its_own_turns_and_leaves_its_parents_alone(langf
     run("""
         running = turn("parent").start()
         for number in range(5):
-            running.use()
+            running.use(args={"number": number})
             if (pid := os.fork()) == 0:
                 turn(f"child-{number}").start().answer()
                 live.flush(120)
@@ -106,7 +106,7 @@ def test_reconfiguring_logging_is_not_taken_for_the_exit_and_does_not_hide_it(en
         running = turn("one").start()
         live.flush(120)
         logging.config.dictConfig({{"version": 1, "disable_existing_loggers": False}})
-        assert live.flush(120) and any(thread.name.endswith("writer") for thread in threading.enumerate())
+        assert live.flush(120) and any(thread.name.endswith("supervisor") for thread in threading.enumerate())
         {ending}
     """)
     assert turns() == [("one", "incomplete")]

@@ -3,7 +3,7 @@ from support.delivery import conversation
 from support.sandbox import wait_until
 
 
-def test_the_agents_own_process_prunes_the_journal(home, plugin):
+def test_the_worker_prunes_the_journal(home, plugin):
     home.record([*conversation(2, "expired", days_ago=31), *conversation(1, "kept", days_ago=29)])
     plugin.turn("new").start()
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from hermes_observability.agent import hooks
+from hermes_observability.agent.trace_context import TraceContext
 from hermes_observability.config.settings import load_settings
-from hermes_observability.hermes import hooks
-from hermes_observability.hermes.trace_context import TraceContext
 from hermes_observability.model.spans import Kind, Outcome
 from support import drivers
 from support.drivers import TASK

@@ -195,13 +195,6 @@ def test_a_user_who_asks_for_a_review_is_not_the_background_review(bench):
     assert [turn.text(attr.TURN_KIND) for turn in bench.spans(Kind.TURN)] == ["user", "background_review"]
 
 
-def test_a_reply_keeps_the_calls_that_hermes_takes_out_after_the_hook():
-    reply = SimpleNamespace(tool_calls=["first", "its double"])
-    hooks.snapshot("post_api_request", arguments := {"assistant_message": reply})
-    reply.tool_calls = ["first"]
-    assert arguments["assistant_message"].tool_calls == ["first", "its double"]
-
-
 def test_steps_that_come_after_their_turn_was_given_up_still_count(bench):
     turn = bench.turn().start()
     bench.wait(601)

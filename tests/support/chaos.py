@@ -1,7 +1,7 @@
-"""Kills recording processes at random while Langfuse's stand-in flaps, then counts what arrived.
+"""Kills agents and their workers at random while Langfuse's stand-in flaps, then counts what arrived.
 
-Each process runs the plugin's own runtime, fed with hook calls instead of by Hermes. It notes in a file of its own
-what the runtime has said is committed, so that the journal is not the judge of what the journal lost.
+Each process is an agent with a real worker, fed with hook calls instead of by Hermes. It notes in a file of its own
+what the worker has said is committed, so that the journal is not the judge of what the journal lost.
 """
 
 import argparse
@@ -15,17 +15,22 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
+
+from hermes_observability.agent.hooks import prepare as prepare_call
+from hermes_observability.agent.supervisor import Supervisor
 from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes import hooks
 from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.folder import wait_for_workers
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model import attributes as attr
-from hermes_observability.plugin.runtime import Runtime
 from hermes_observability.worker.delivery.drain import Lane, Limits, wait_for
 from hermes_observability.worker.delivery.shipper import Timing
 from hermes_observability.worker.recording.catch_up import catch_up
@@ -33,10 +38,7 @@ from hermes_observability.worker.recording.catch_up import catch_up
 MODEL = "chaos-model"
 _CONVERSATIONS = 3  # at once, in each process
 _INGESTION_SECONDS = 0.5
-_PRELOADED = [
-    f"hermes_observability.{name}"
-    for name in ("worker.recording.recorder", "worker.delivery.pool", "langfuse.destination")
-]
+_TURN_SPANS = 10
 
 
 def conversation(put, name):
@@ -61,21 +63,22 @@ def conversation(put, name):
                 messages.append({"role": "tool", "content": result, "tool_call_id": tool.id})
         put("post_llm_call", **turn, assistant_response="Done.")
         put("on_session_end", **turn, completed=True, interrupted=False)
-        yield turn["turn_id"], 10
+        yield turn["turn_id"], _TURN_SPANS
 
 
 def record(folder, name, deadline):
     logging.basicConfig(filename=folder / "errors.log", level=logging.ERROR)
-    runtime, parent = Runtime(folder / "home", None, {}), multiprocessing.parent_process()
+    supervisor, parent = Supervisor(folder / "home", os.environ, {}), multiprocessing.parent_process()
 
     def put(hook, **arguments):
-        runtime.queue.put(hook, time.time_ns(), arguments)
+        prepare_call(hook, arguments)
+        supervisor.put(hook, time.time_ns(), arguments)
 
     conversations = [conversation(put, f"{name}-{number}") for number in range(_CONVERSATIONS)]
     with (folder / f"{name}.committed").open("wb", buffering=0) as notes:
         while parent.is_alive() and time.time() < deadline:
             reached = [next(each) for each in conversations]
-            if runtime.flush(60):
+            if supervisor.flush(60):
                 notes.write(json.dumps(reached).encode() + b"\n")
 
 
@@ -104,14 +107,20 @@ def storm(folder, outbox, weather, options):
     """Until there are that many spans and kills. Those still running then are killed too."""
     chance, deadline = random.Random(options.seed), time.time() + options.seconds
     context, names = multiprocessing.get_context("forkserver"), (f"p{number}" for number in itertools.count())
-    context.set_forkserver_preload(_PRELOADED)
     running, ends, unanswered = [], Counter(), set()
+    victims = itertools.cycle(["worker", "agent and worker", "agent"])
     kill_at = sorted((chance.randrange(options.spans) for _ in range(options.kills)), reverse=True)
 
-    def kill(process):
-        process.kill()
-        process.join()
-        ends[process.exitcode] += 1
+    def kill(process, victims):
+        workers = psutil.Process(process.pid).children() if "worker" in victims else []
+        if "agent" in victims:
+            running.remove(process)
+            process.kill()
+            process.join()
+            ends[process.exitcode] += 1
+        for worker in workers:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
         with outbox.claimed() as nobody_sends:
             unanswered.add(outbox.state().attempt_ns if nobody_sends else None)
 
@@ -126,12 +135,12 @@ def storm(folder, outbox, weather, options):
             recorded = delivery_stats(outbox.journal)[0].recorded
             if kill_at and recorded > kill_at[-1]:
                 kill_at.pop()
-                kill(running.pop(chance.randrange(len(running))))
+                kill(chance.choice(running), next(victims))
             elif recorded >= options.spans:
                 break
     finally:
-        for process in running:
-            kill(process)
+        for process in list(running):
+            kill(process, "agent")
     return {
         "kills": options.kills - len(kill_at),
         "kills_seen_in_mid_send": len(unanswered - {None}),
@@ -165,6 +174,7 @@ def count(folder, journal, backend):
     return {
         "committed_spans_lost": sum(max(0, spans - sizes[traces.get(turn)]) for turn, spans in promised.items()),
         "in_the_journal_but_not_arrived": len({span.span_id for span in stored} - arrived),
+        "spans_assembled_twice": sum(max(0, size - _TURN_SPANS) for size in sizes.values()),
         "orphans": sum(span.parent_id is not None and span.parent_id not in arrived for span in backend.spans),
         "duplicates": len(backend.duplicates()),
         "content_unreadable": unreadable,
@@ -205,6 +215,7 @@ def run(folder, options):
             facts = storm(folder, Outbox(journal, outbox), weather, options)
             facts["arrived_in_the_storm"] = len(backend.spans)
             weather.set(None)
+            facts["workers_left"] = not wait_for_workers(journal.directory, 90, until_sent=True)
             calm(backend)
             catch_up(profile, journal)
             timing = Timing(settle=options.settle, between_questions=min(options.settle, Timing().between_questions))
@@ -212,6 +223,7 @@ def run(folder, options):
             faults, more = count(folder, journal, backend)
         facts |= more | {"outages": weather.outages, "look_ups": sum(r.path == OBSERVATIONS for r in backend.requests)}
     faults["ended_by_themselves"] = facts.pop("ended_by_themselves")
+    faults["workers_left"] = facts.pop("workers_left")
     faults["short_of_the_plan"] = max(0, options.spans - facts["spans"]) + options.kills - facts["kills"]
     return {"passed": not any(faults.values()), **facts, "seconds": round(time.monotonic() - began), "faults": faults}
 

@@ -5,9 +5,10 @@ import json
 import time
 from types import SimpleNamespace
 
+from hermes_observability.agent.hooks import prepare
 from hermes_observability.hermes import hooks
 from hermes_observability.worker.recording.recorder import Recorder
-from support.replay import configure, recorded
+from support.replay import configure, piped, recorded
 
 USAGE = {"input_tokens": 100, "output_tokens": 10}
 _numbers = itertools.count(1)
@@ -93,8 +94,8 @@ class Bench:
 
     def fire(self, hook, arguments):
         self.now += 10**7
-        hooks.snapshot(hook, arguments)
-        self.recorder.handle([(hook, self.now, arguments)])
+        prepare(hook, arguments)
+        self.recorder.handle(hook, self.now, piped(arguments))
 
     def turn(self, session="session", **options):
         return Turn(self.fire, session, **options)

@@ -44,7 +44,8 @@ def main():
         configure(home, SETTINGS)
         replay_into(home, "demo", "approval_manual", "anthropic_messages", "provider_rejects_401", "cron")
         killed = Recorder(home, None, {})
-        killed.handle(calls_of("oneshot_sigterm")[0][0])
+        for call in calls_of("oneshot_sigterm")[0][0]:
+            killed.handle(*call)
         killed.commit()
         killed.close()
         path = data_directory(home) / "journal.db"

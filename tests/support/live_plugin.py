@@ -1,13 +1,14 @@
-"""The plugin's own threads in the test's process, fed with hook calls."""
+"""The plugin in the test's process, with a real worker, fed with hook calls."""
 
 import threading
 
-from hermes_observability.hermes import hooks
+from hermes_observability.agent.hooks import callback
+from hermes_observability.agent.live import Live
 from hermes_observability.hermes.home import current_home
 from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.plugin.live import Live
 from support.hook_calls import Turn
 from support.replay import recorded
+from support.sandbox import wait_until
 
 
 class Plugin:
@@ -15,10 +16,17 @@ class Plugin:
         self.live, self.home = Live(), current_home()
 
     def fire(self, hook, arguments):
-        assert hooks.callback(hook, self.live.accept)(**arguments) is None
+        assert callback(hook, self.live.accept)(**arguments) is None
 
     def turn(self, session="session", **options):
         return Turn(self.fire, session, **options)
+
+    @property
+    def supervisor(self):
+        return self.live.supervisor_of("", {})
+
+    def worker_pid(self):
+        return wait_until(lambda: self.supervisor.worker_pid, "a worker")
 
     def spans(self, home=None):
         assert self.live.flush(120)
@@ -28,6 +36,11 @@ class Plugin:
         assert self.live.flush(120)
         with Journal(data_directory(self.home), read_only=True) as journal:
             return query(journal)
+
+    def exit(self):
+        """As the agent's exit, and then wait until its workers have ended too."""
+        self.live.shut_down()
+        wait_until(lambda: not our_threads(), "the workers to end")
 
 
 def our_threads():

@@ -1,15 +1,18 @@
 """Recordings of real Hermes, played through the real recorder into a real journal."""
 
 import json
+import marshal
 import re
 import tempfile
 from pathlib import Path
 
+from hermes_observability.agent import wire
+from hermes_observability.agent.hooks import prepare
 from hermes_observability.demo.home import plugin_settings
 from hermes_observability.demo.turn import PRICES
 from hermes_observability.hermes import hooks
-from hermes_observability.hermes.extras import NEWER_HOOKS
 from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.folder import wait_for_workers
 from hermes_observability.journal.queries import SpanReader, list_turns
 from hermes_observability.journal.recovery import recover
 from hermes_observability.model import attributes as attr
@@ -20,7 +23,12 @@ _parts = re.split(r"^== (.+)\n", (recordings.FOLDER / "trees.txt").read_text(), 
 #: The right tree of each recording, as `outline` writes it.
 TREES = dict(zip(_parts[1::2], _parts[2::2], strict=True))
 _SEEN_BY_MIDDLEWARE = (hooks.MIDDLEWARE, hooks.RETURNED, hooks.RAISED)
-_ALWAYS = (*hooks.HOOKS, *hooks.SIDE_CALL_HOOKS, *NEWER_HOOKS)
+_ALWAYS = (*hooks.HOOKS, *hooks.SIDE_CALL_HOOKS, *hooks.NEWER_HOOKS)
+
+
+def piped(arguments):
+    """As the worker gets them."""
+    return marshal.loads(wire.frame(1, "", 0, arguments)[wire.HEADER.size :])[2]
 
 
 def calls_of(name, *, requests="middleware", shift_ns=0):
@@ -46,7 +54,9 @@ def calls_of(name, *, requests="middleware", shift_ns=0):
             arguments = {**contexts[arguments["api_request_id"]], **arguments}
         if call.hook == hooks.RAISED:
             arguments["error"] = {**arguments["error"], "message": arguments["error"]["text"]}
-        hooks.snapshot(call.hook, arguments)
+        prepare(call.hook, arguments)
+        arguments.pop("_env", None)
+        arguments = piped(arguments)
         if call.hook == "pre_llm_call":
             arguments |= {"_thread": call.thread, "_asker": call.context.get("HERMES_SESSION_KEY", "")}
             arguments["_cron_run"] = cron_runs and (cron_runs.pop(0) or {}).get("value")
@@ -62,7 +72,7 @@ def play(home, calls, exit_ns):
     recorder = Recorder(Path(home), None, {})
     for call in calls:
         recorder.tick(call[1])
-        recorder.handle([call])
+        recorder.handle(*call)
         recorder.commit()
     if exit_ns:
         recorder.close_turns(exit_ns)
@@ -87,7 +97,8 @@ def replay_into(home, *names, **options):
 
 
 def recorded(home):
-    """All spans with their content, turn by turn."""
+    """All spans with their content, turn by turn, once the workers of agents that have ended have ended too."""
+    assert wait_for_workers(data_directory(Path(home)), 300, until_sent=True)
     with Journal(data_directory(Path(home)), read_only=True) as journal:
         reader, turns = SpanReader(journal), list_turns(journal, oldest_first=True)
         return [span for turn in turns for span in reader.of_turn(turn.root_id, content=True)]

@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 from hermes_observability.demo.home import PLUGIN_NAME, ThrowawayHome, plugin_settings
+from hermes_observability.journal.folder import wait_for_workers
 
 PLUGINS = Path(__file__).parent / "plugins"
 TIMEOUT = 300.0
@@ -116,19 +117,27 @@ class Sandbox(ThrowawayHome):
                 os.killpg(process.pid, signal.SIGKILL)
             with contextlib.suppress(BrokenPipeError), process:
                 pass  # closes its pipes and reaps it
+        self.wait_for_workers()
         for ours, theirs in self._terminals.values():
             os.close(theirs)
             os.close(ours)
         if not self._keep:
             shutil.rmtree(self.root, ignore_errors=True)
 
-    # Running to the end: each gives a CompletedProcess with returncode, stdout and stderr.
+    def wait_for_workers(self):
+        """Until the workers of the Hermes processes that have ended have recorded and sent what they can."""
+        for home in (self.home, *self.home.glob("profiles/*")):
+            assert wait_for_workers(home / "plugin-data" / PLUGIN_NAME, TIMEOUT, until_sent=True)
 
-    def run(self, *args, program="hermes", input=None):
+    # Running to the end, the worker's too: each gives a CompletedProcess with returncode, stdout and stderr.
+
+    def run(self, *args, program="hermes", input=None, wait=True):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8", "errors": "replace"}
         stdin = subprocess.DEVNULL if input is None else subprocess.PIPE
         process = self.start(*args, program=program, stdin=stdin, **pipes)
         stdout, stderr = process.communicate(input, TIMEOUT)
+        if wait:
+            self.wait_for_workers()
         with self.output.open("a") as log:
             log.write(stdout + stderr)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)

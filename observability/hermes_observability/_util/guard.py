@@ -48,6 +48,11 @@ def log_warnings_to(handlers: Iterable[logging.Handler]) -> Iterator[None]:
         _chosen_handlers.clear()
 
 
+def log_as(name: str, level: int, text: str) -> None:
+    """Log a message of our worker's."""
+    _Log(logging.getLogger(name)).log(level, "%s", text)
+
+
 def report(doing: str) -> None:
     """Log the exception being handled."""
     _internal.exception("hermes-observability failed while %s. Hermes is not affected; please report this.", doing)

@@ -3,13 +3,11 @@
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from datetime import date, time
 from enum import Enum
 from itertools import islice
 from types import ModuleType
-
-from pydantic import BaseModel
 
 from hermes_observability._util.json_type import Json
 
@@ -106,7 +104,7 @@ def _members(value: object) -> Mapping[str, object] | None:
         return value
     if isinstance(value, type | ModuleType | BaseException) or callable(value):
         return None
-    if isinstance(value, BaseModel):
+    if hasattr(type(value), "__pydantic_fields_set__") and isinstance(value, Iterable):
         return dict(value)
     if dataclasses.is_dataclass(value):
         return {each.name: field(value, each.name) for each in dataclasses.fields(value) if each.repr}

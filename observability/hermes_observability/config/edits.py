@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from hermes_observability._util.json_type import Json
 from hermes_observability.hermes.home import written_variables
 
 Stamp = tuple[tuple[int, int] | None, ...]
@@ -17,12 +18,16 @@ def stamp(home: Path) -> Stamp:
 class EnvEdits:
     """Applies the edits of .env to a process's variables. Hermes itself never unsets one that has left the file."""
 
-    def __init__(self, home: Path) -> None:
-        self._home, self._stamp = home, _of_file(home / ".env")
-        self._written: Mapping[str, str] = {}
+    def __init__(self, home: Path, memory: Json = None) -> None:
+        """`memory` is from an earlier worker of the same agent, since which the file may have changed."""
+        self._home, self._stamp = home, (0, -1) if memory else _of_file(home / ".env")
+        self._written: Mapping[str, str] = memory["written"] if memory else {}
+        self._edits: dict[str, str | None] = memory["edits"] if memory else {}
         with suppress(OSError, UnicodeError):
-            self._written = written_variables(home)
-        self._edits: dict[str, str | None] = {}
+            self._written = self._written if memory else written_variables(home)
+
+    def memory(self) -> Json:
+        return {"written": self._written, "edits": self._edits}
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         if (now := _of_file(self._home / ".env")) != self._stamp:

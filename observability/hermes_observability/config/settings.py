@@ -13,7 +13,7 @@ from hermes_observability._util.variables import variable as variable
 from hermes_observability.config.coercion import spelling
 from hermes_observability.config.validation import Options, shown, validate
 from hermes_observability.hermes.cron_jobs import names_job
-from hermes_observability.hermes.trace_context import propagated
+from hermes_observability.hermes.loading import propagated
 from hermes_observability.model.destination import View
 from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Capture
@@ -154,7 +154,13 @@ class Settings(Options):
     jobs: dict[str, Expectations] = Field(default={}, description="What each cron job must do, by its name or id.")
     watch: Watch = Field(default=Watch(), description="The watch's heartbeat.")
     agent_tool: bool = Field(default=False, description="Give the agent a read-only tool for its own traces.")
-    exit_wait_seconds: float = Field(default=2, ge=0, le=600, description="The longest wait for delivery at exit.")
+    exit_wait_seconds: float = Field(
+        default=2,
+        ge=0,
+        le=600,
+        description="The longest wait for delivery at exit. Unless it is set, "
+        "only a container's or a service's main process waits.",
+    )
     retention: Retention = Field(default=Retention(), description="How much the journal keeps.")
     destinations: dict[str, dict[str, object]] = Field(
         default={}, description="Where spans are sent, by a name of your choice. Each has a `type`."

@@ -9,6 +9,7 @@ from hermes_observability._util.install import hermes_python
 from hermes_observability.demo.home import PLUGIN_NAME, ThrowawayHome, merge, plugin_settings
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.demo.script import MODEL_NAME, Exchange, Reply, Script, Usage, fail, say
+from hermes_observability.journal.folder import data_directory, wait_for_workers
 
 PROMPT = "Is version 2.4 ready to release?"
 GOAL = "Check the open items in todo.txt."
@@ -105,4 +106,5 @@ def run_demo(
             errors="replace",
             timeout=timeout,
         )
+    wait_for_workers(data_directory(place.home), timeout, until_sent=True)
     return DemoRun(place.home, result.returncode, result.stdout, result.stderr, model.exchanges)

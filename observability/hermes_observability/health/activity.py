@@ -11,13 +11,21 @@ from hermes_observability.health.checks import Check, age, ago, failed, from_pro
 from hermes_observability.hermes.inspection import Unanswered, hermes_version, last_replies
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import covers
+from hermes_observability.journal.folder import worker_failure
 from hermes_observability.journal.processes import Process, alive, clock_steps, recent_processes
 from hermes_observability.model.problems import Problem
 
-LAST_HOOK, RUNNING, CLOCK = "last hook", "running", "clock"
+LAST_HOOK, RUNNING, CLOCK, WORKER = "last hook", "running", "clock", "worker"
 _CLOCK_SECONDS = 86_400
 _SLACK_NS = 30 * 10**9  # between Hermes storing a reply and the journal noting its hook
 _RESTART = "Restart Hermes, the gateway too, and talk to it once."
+
+
+def check_worker(profile: Profile) -> Iterator[Check]:
+    """Nothing, unless the last worker that an agent started has failed."""
+    if (cause := worker_failure(profile.directory)) is not None:
+        fix = "Mend that, or install the plugin again. Then talk to Hermes once. Its errors.log may say more."
+        yield failed(WORKER, f"Nothing is being recorded, because the worker process failed. {cause}", fix)
 
 
 def check_last_hook(profile: Profile, journal: Journal | None) -> Check:

@@ -136,6 +136,7 @@ def _written(home: Path) -> dict[str, str] | None:
 
 def _check_setup(profile: Profile, *, thorough: bool, keys: bool) -> Iterator[Check]:
     yield installation.check_enabled(profile)
+    yield from activity.check_worker(profile)
     yield from check_packages(types_of(spec for spec in profile.destinations if spec.signals), importing=thorough)
     yield from configuration.check_settings(profile)
     yield from configuration.check_keys(profile) if keys else ()

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from hermes_observability.hermes.home import dig, plugin_entry
 
@@ -11,6 +12,18 @@ def hermes_version() -> str:
     import hermes_cli
 
     return str(getattr(hermes_cli, "__version__", ""))
+
+
+def hermes_folder() -> Path | None:
+    """The folder from which this process has imported Hermes."""
+    file = getattr(sys.modules.get("hermes_constants"), "__file__", None)
+    return Path(file).parent if file else None
+
+
+def propagated(setting: object) -> set[str]:
+    """The words of the `propagate` setting, as typed."""
+    items = setting if isinstance(setting, list | tuple) else [setting]
+    return {word for item in items if item for word in str(item).lower().replace(",", " ").split()}
 
 
 def may_chat() -> bool:

@@ -6,12 +6,16 @@ that list by the time it reports a call, so we read its cache and never touch th
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from hermes_observability._util import yaml_reader
 from hermes_observability._util.address import address
+from hermes_observability.hermes.home import current_home, dig
+from hermes_observability.hermes.price_lists import OPENROUTER, known_lists
 from hermes_observability.model.events import Route
 from hermes_observability.model.pricing import Rates
 
@@ -36,7 +40,7 @@ def hermes_rates(route: Route) -> Rates:
 
 
 def listed_rates(route: Route) -> Rates | None:
-    """From the endpoint's `/models`, if Hermes has fetched that in this process."""
+    """From the endpoint's `/models`, if Hermes has fetched that."""
     pricing = _listed(route).get("pricing")
     if not isinstance(pricing, Mapping):
         return None
@@ -79,26 +83,27 @@ def table_rates(route: Route) -> Rates | None:
 
 
 def context_length(route: Route) -> int | None:
-    try:
-        from agent.model_metadata import get_cached_context_length
-
-        length = _listed(route).get("context_length") or get_cached_context_length(route.model, route.base_url)
-    except _MOVED:
-        return None
+    length = _listed(route).get("context_length") or _saved_length(current_home(), route)
     return length if isinstance(length, int) and 0 < length < 2**40 else None
+
+
+def _saved_length(home: Path, route: Route) -> object:
+    """From the file in which Hermes keeps what it has found out. Its own reader would import an HTTP client."""
+    with suppress(OSError, yaml_reader.InvalidYaml):
+        lengths = dig(yaml_reader.load((home / "context_length_cache.yaml").read_bytes()), "context_lengths")
+        key = f"{route.model}@{route.base_url.rstrip('/')}"
+        return dig(lengths, key) or dig(lengths, f"{key}/")
+    return None
 
 
 def _listed(route: Route) -> Mapping[str, Any]:
     """The model's entry in Hermes's cache of lists. A recorded span has no path, so host and port decide."""
-    metadata = sys.modules.get("agent.model_metadata")  # a process that has not imported it has fetched nothing
+    lists = known_lists()
     if _is_openrouter(route):
-        return getattr(metadata, "_model_metadata_cache", {}).get(route.model) or {}
+        return lists.get(OPENROUTER, {}).get(route.model) or {}
     host, port, path = address(route.base_url)
-    entries: dict[str, Mapping[str, Any]] = {}
-    for key, models in getattr(metadata, "_endpoint_model_metadata_cache", {}).copy().items():
-        url = key[0] if isinstance(key, tuple) else key  # newer Hermes adds a fingerprint of the API key
-        if address(url)[:2] == (host, port) and route.model in models:
-            entries[url] = models[route.model]
+    listing = {url: models for url, models in lists.items() if url != OPENROUTER and route.model in models}
+    entries = {url: models[route.model] for url, models in listing.items() if address(url)[:2] == (host, port)}
     exact = entries.get(route.base_url.strip().rstrip("/"))
     return exact or (next(iter(entries.values())) if len(entries) == 1 and not path else {})
 

@@ -10,7 +10,7 @@ import re
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 
 from hermes_observability._util.guard import guarded
@@ -45,6 +45,15 @@ def _streams(agent: object) -> int:
 def watch() -> None:
     """It may be called again."""
     logging.getLogger("agent.stream_diag").addFilter(_note)
+
+
+def recent() -> list[tuple[int, str]]:
+    """In the agent, for `remember` in its worker."""
+    return list(_drops.copy())
+
+
+def remember(drops: Iterable[tuple[int, str]]) -> None:
+    _drops.extend([drop for drop in drops if drop not in _drops])
 
 
 def broke(start_ns: int, end_ns: int, subagent_id: str) -> bool:

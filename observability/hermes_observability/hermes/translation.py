@@ -1,4 +1,4 @@
-"""The arguments of Hermes's hooks as events. It runs on the writer's thread."""
+"""The arguments of Hermes's hooks as events. It runs in the worker, on plain values."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import math
 import re
 from collections import deque
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 
 from hermes_observability._util.jsonable import describe
-from hermes_observability.hermes import hooks, log_notices
+from hermes_observability.hermes import hooks, log_notices, stream_drops
 from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.tool_results import Verdict, judge, reported_by
 from hermes_observability.hermes.usage import reply_billing, reply_usage, stated_charge
@@ -44,9 +45,6 @@ _TYPED = {"submitted": Outcome.OK, "provided": Outcome.OK, "skipped": Outcome.BL
 _OUTAGES = {"overloaded", "server_error", "timeout"}
 _THUMBS = {"👍": "good", "👎": "bad"}
 _WAITING = 100  # how many calls are kept until the one that they belong to
-_REVIEW = re.compile(
-    r"Review the conversation above and (consider saving to memory|update the skill|update two things)"
-)
 # What Hermes says in the model's place, in a turn that it still calls completed.
 _NO_ANSWER = re.compile(r"\(empty\)$|⚠️ No reply: |I apologize, but I encountered (an error while processing|repeated)")
 # Newer Hermes says that in the user's language, and gives one of these reasons.
@@ -74,6 +72,7 @@ class Translator:
     def event(self, hook: str, at: int, arguments: Arguments) -> Event | None:
         if (reader := self._readers.get(hook)) is None:
             return None
+        stream_drops.remember(arguments.get("_drops", ()))
         ids = (_text(arguments.get(name)) for name in ("session_id", "turn_id", "task_id", "platform"))
         source = Source(at, next(ids), next(ids), next(ids), next(ids), "_bare" in arguments)
         return reader(source, arguments)
@@ -124,12 +123,7 @@ class Translator:
 
 def _turn_started(source: Source, given: Arguments) -> events.TurnStarted:
     prompt = text_of(given.get("user_message"))
-    if given.get("_thread") == "bg-review" or _REVIEW.match(prompt):
-        kind = "background_review"
-    elif prompt.startswith("[ASYNC DELEGATION"):
-        kind = "delegation_result"
-    else:
-        kind = "cron" if source.platform == "cron" else "user"
+    kind = hooks.turn_kind(prompt, given)
     who = _text(given.get("sender_id")), _text(given.get("_asker"))
     turn = events.TurnStarted(source, prompt, _text(given.get("model")), *who, kind, _SKILL.findall(prompt))
     run = given.get("_cron_run")
@@ -361,12 +355,17 @@ def _raw_usage(reply: object, given: Arguments) -> Usage | None:
     """Hermes's reading is the fallback, for a format that only it knows."""
     if own := reply_usage(reply, _text(given.get("api_mode"))):
         return own
-    usage = _field(reply, "usage")
+    if not (usage := _field(reply, "usage")):
+        return None
     try:
         from agent.usage_pricing import normalize_usage
     except ImportError:
         return None
-    return _usage(normalize_usage(usage, provider=given.get("provider"), api_mode=given.get("api_mode")))
+    return _usage(normalize_usage(_as_object(usage), provider=given.get("provider"), api_mode=given.get("api_mode")))
+
+
+def _as_object(value: object) -> object:
+    return SimpleNamespace(**{k: _as_object(v) for k, v in value.items()}) if isinstance(value, dict) else value
 
 
 def _field(holder: object, name: str) -> object:

@@ -16,6 +16,7 @@ from hermes_observability._util.file_permissions import make_file, make_folder
 from hermes_observability._util.forks import ForkAware
 from hermes_observability._util.guard import log
 from hermes_observability.journal.errors import Damaged, JournalError, Repaired, explained
+from hermes_observability.journal.folder import data_directory as data_directory
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.schema import MIGRATIONS, emulate_migrations, migrate
 from hermes_observability.model.spans import Json
@@ -32,10 +33,6 @@ _HIDING = """CREATE TEMP VIEW turns AS SELECT * FROM main.turns WHERE id > {0};
     WHERE start_s > (SELECT ifnull(max(start_ns), 0) / 1000000000 FROM main.turns WHERE id = {0});"""
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-
-
-def data_directory(home: Path) -> Path:
-    return home / "plugin-data" / "hermes-observability"
 
 
 class Journal(ForkAware):

@@ -7,13 +7,17 @@ import os
 import socket
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from hermes_observability.journal.database import Journal, dumps
+from hermes_observability.journal.folder import Holder, is_held, lock_path
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.model.spans import Json, Origin
+
+_NEW_LOCK_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,20 +38,31 @@ class ClockSteps(NamedTuple):
     seconds: float
 
 
+class AgentProcess(NamedTuple):
+    """The agent that a worker records for. Each of its workers has the same id, and so takes over the open spans."""
+
+    id: str
+    pid: int
+    started_ns: int
+    lock: FileLock | None = None  # which the worker has taken already
+
+
 class ProcessLock:
     """This process's claim on its open spans. Unlike a pid, a lock means the same in every container."""
 
-    def __init__(self, journal: Journal) -> None:
-        self.id = os.urandom(8).hex()
-        self._journal, self._started_ns = journal, time.time_ns()
-        self._lock = FileLock(_lock_path(journal.directory, self.id))
+    def __init__(self, journal: Journal, agent: AgentProcess | None = None) -> None:
+        self.id, self._pid, self._started_ns, lock = agent or AgentProcess(
+            os.urandom(8).hex(), os.getpid(), time.time_ns()
+        )
+        self._journal = journal
+        self._lock = lock or FileLock(lock_path(journal.directory, "process", self.id))
 
     def announce(self, origin: Origin, details: Mapping[str, Json]) -> None:
         with self._journal.write() as connection:
             if not self._lock.path.exists():
                 self._lock.close()
             self._lock.acquire(timeout=1)  # `alive` takes it for an instant
-            who = self.id, socket.gethostname(), os.getpid(), self._started_ns, time.time_ns()
+            who = self.id, socket.gethostname(), self._pid, self._started_ns, time.time_ns()
             directory = json.dumps(origin.directory)  # a path need not be valid Unicode
             row = *who, directory, dumps(dict(origin.resource)), json.dumps(details)
             connection.execute("REPLACE INTO processes VALUES (?,?,?,?,?,?,?,?)", row)
@@ -61,19 +76,16 @@ class ProcessLock:
 
 
 def alive(directory: Path, process: str) -> bool:
-    lock = FileLock(_lock_path(directory, process))
-    try:
-        return lock.path.exists() and not lock.acquire()
-    finally:
-        lock.close()
+    """Whether the agent or its worker is. Between two workers, the agent's open spans are still its own."""
+    return is_held(directory, "agent", process) or is_held(directory, "process", process)
 
 
-def abandoned_turns(journal: Journal) -> list[tuple[str, str]]:
-    """The root id and the dead owner of each turn that has spans to close."""
+def abandoned_turns(journal: Journal, died: str | None = None) -> list[tuple[str, str]]:
+    """The root id and the dead owner of each turn that has spans to close. `died` is known to be dead."""
     query = "SELECT DISTINCT root_id, owner FROM spans CROSS JOIN turns ON turns.id = turn WHERE owner IS NOT NULL"
     with journal.read() as connection:
         rows: list[tuple[str, str]] = connection.execute(query).fetchall()
-        dead = {owner for owner in {owner for _, owner in rows} if not alive(journal.directory, owner)}
+        dead = {owner for owner in {owner for _, owner in rows} if owner == died or not alive(journal.directory, owner)}
     return [(root_id, owner) for root_id, owner in rows if owner in dead]
 
 
@@ -98,11 +110,11 @@ def note_clock_step(journal: Journal, seconds: float) -> None:
 
 
 def remove_dead_locks(journal: Journal) -> None:
-    with journal.write():  # so that none is caught between being made and being locked
-        for path in (journal.directory / "locks").glob("process-*"):
-            if not alive(journal.directory, path.name.removeprefix("process-")):
-                path.unlink(missing_ok=True)
-
-
-def _lock_path(directory: Path, process: str) -> Path:
-    return directory / "locks" / f"process-{process}"
+    """A new file is spared, since it may have been caught between being made and being locked."""
+    made_before = time.time() - _NEW_LOCK_SECONDS
+    for path in (journal.directory / "locks").glob("*-*"):
+        holder, _, process = path.name.partition("-")
+        with suppress(FileNotFoundError):  # another process was quicker
+            old = holder in get_args(Holder) and path.stat().st_mtime < made_before
+            if old and not any(is_held(journal.directory, each, process) for each in get_args(Holder)):
+                path.unlink()

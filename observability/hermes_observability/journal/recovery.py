@@ -15,10 +15,10 @@ from hermes_observability.model.spans import Kind, Outcome, Span
 _REASON = "process_died"
 
 
-def recover(journal: Journal) -> int:
-    """How many spans were closed."""
+def recover(journal: Journal, died: str | None = None) -> int:
+    """How many spans were closed. A worker gives its own id as `died` when its agent was killed."""
     reader, closed = SpanReader(journal), 0
-    for root_id, owner in abandoned_turns(journal):
+    for root_id, owner in abandoned_turns(journal, died):
         with journal.write() as connection:
             if spans := _closing(connection, reader, root_id, owner, content=True):
                 Writer(journal).record(spans)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hermes_observability.model.ids import joins_caller
 from hermes_observability.model.pricing import STANDARD, Billing
 from hermes_observability.model.route import Route as Route
 from hermes_observability.model.spans import Outcome, Usage
@@ -81,8 +82,7 @@ class TurnStarted(Event):
 
     @property
     def joins_caller(self) -> bool:
-        """Only a command-line run joins TRACEPARENT: a gateway would put every conversation into that one trace."""
-        return self.source.platform == "cli" and self.kind == "user"
+        return joins_caller(self.source.platform, self.kind)
 
 
 @dataclass(slots=True)

@@ -26,6 +26,11 @@ def parse_traceparent(header: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
+def joins_caller(platform: object, turn_kind: str) -> bool:
+    """Only a command-line run joins TRACEPARENT: a gateway would put every conversation into that one trace."""
+    return platform == "cli" and turn_kind == "user"
+
+
 def sampled(trace: str, rate: float) -> bool:
     """The same answer for every span of a trace, and the one that OpenTelemetry's ratio sampler gives."""
     return int(trace[16:], 16) < rate * 2**64

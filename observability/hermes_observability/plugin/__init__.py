@@ -1,4 +1,4 @@
-"""What Hermes loads. It imports little and starts no thread: most Hermes commands never run an agent."""
+"""What Hermes loads. It imports little and starts nothing: most Hermes commands never run an agent."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from typing import Any
 
 from hermes_observability import chat
 from hermes_observability._util.guard import guarded
+from hermes_observability.agent import hooks as callbacks
+from hermes_observability.agent.live import Live
+from hermes_observability.agent.trace_context import TraceContext
 from hermes_observability.cli import main as cli
-from hermes_observability.hermes import hooks
-from hermes_observability.hermes.extras import NEWER_HOOKS, with_extras
-from hermes_observability.hermes.loading import hermes_version, is_isolated, may_chat, raw_settings
-from hermes_observability.hermes.trace_context import TraceContext, propagated
-from hermes_observability.plugin.live import Live
+from hermes_observability.hermes import hooks, stream_drops
+from hermes_observability.hermes.loading import hermes_version, is_isolated, may_chat, propagated, raw_settings
 
 # One for the process, however often Hermes calls `register`: it loads plugins again, and once for each profile.
 _live = Live()
@@ -23,15 +23,16 @@ def register(ctx: Any) -> None:
     by_hook = isolated or str(settings.get("requests")).strip().lower() == "hook"
     in_call_path = hasattr(ctx, "register_middleware") and not by_hook
     wanted = [*hooks.HOOKS, *(() if in_call_path else [hooks.REQUEST_HOOK])]
-    registered = [hook for hook in (*wanted, *hooks.SIDE_CALL_HOOKS, *NEWER_HOOKS) if hook in known]
+    registered = [hook for hook in (*wanted, *hooks.SIDE_CALL_HOOKS, *hooks.NEWER_HOOKS) if hook in known]
     context = TraceContext(propagated(settings.get("propagate")))
-    accept = context.watching(with_extras(ctx, _accept_in_isolation if isolated else _live.accept))
+    accept = context.watching(callbacks.with_extras(ctx, _live.accept_in_isolation if isolated else _live.accept))
     for hook in registered:
-        ctx.register_hook(hook, hooks.callback(hook, accept))
+        ctx.register_hook(hook, callbacks.callback(hook, accept))
     if in_call_path:
-        ctx.register_middleware(hooks.MIDDLEWARE, context.around_model(hooks.middleware(_live.accept)))
-        observe_tool = hooks.tool_middleware(_live.accept)
+        ctx.register_middleware(hooks.MIDDLEWARE, context.around_model(callbacks.middleware(_live.accept)))
+        observe_tool = callbacks.tool_middleware(_live.accept)
         ctx.register_middleware(hooks.TOOL_MIDDLEWARE, context.around_tool(observe_tool, _live.accept))
+    stream_drops.watch()
     _live.settings = settings
     _live.details = {
         "hermes_version": hermes_version(),
@@ -43,13 +44,6 @@ def register(ctx: Any) -> None:
         if not isolated:  # Hermes would skip it, with a warning at every start
             ctx.register_cli_command("trace", cli.SUMMARY, cli.configure, _run_command, description=cli.SUMMARY)
         chat.register(ctx, _live, command=may_chat())
-
-
-def _accept_in_isolation(hook: str, at: int, arguments: hooks.Arguments) -> None:
-    """The process of isolated plugins ends without notice once Hermes has, so this is the only sign of an exit."""
-    _live.accept(hook, at, arguments)
-    if hook == "on_session_finalize" and arguments.get("reason") == "shutdown":
-        _live.shut_down()
 
 
 def _run_command(args: Any) -> None:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from hermes_observability._util.guard import log
 from hermes_observability.config.profile import Profile
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
+from hermes_observability.journal.outbox import Outbox
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.worker.delivery.workers import ExportWorker, MaintenanceWorker, MetricsWorker, Worker
 
@@ -55,6 +57,17 @@ class WorkerPool:
         for _, worker in self._senders.values():
             if isinstance(worker, ExportWorker):
                 worker.flush_soon()
+
+    def has_work(self) -> bool:
+        """Whether spans wait to be sent, or metrics are pushed, which must go on while the agent lives."""
+        workers = [worker for _, worker in self._senders.values()]
+        if not workers or any(isinstance(worker, MetricsWorker) for worker in workers):
+            return bool(workers)
+        outboxes = [outbox for _, outbox in self._senders if isinstance(outbox, int)]
+        with suppress(JournalError), Journal(workers[0].profile.directory, read_only=True) as journal:
+            states = [Outbox(journal, outbox).state() for outbox in outboxes]
+            return any(state.waiting or state.oldest_doubt_ns for state in states)
+        return False
 
     def finish(self, deadline: float) -> None:
         """Let each healthy destination have what is left. It returns by the deadline."""

@@ -8,7 +8,7 @@ from hermes_observability.model.events import Event, Source
 from hermes_observability.model.ids import span_id, trace_id
 from hermes_observability.model.messages import text_of
 from hermes_observability.model.rollup import summarise
-from hermes_observability.model.spans import Kind, Outcome, Span
+from hermes_observability.model.spans import Json, Kind, Outcome, Span
 from hermes_observability.worker.recording import endings, flagging
 from hermes_observability.worker.recording.calls import Calls
 from hermes_observability.worker.recording.content import ContentRecorder
@@ -45,17 +45,29 @@ class Assembler:
         """Whether any span is open, or waits for its turn."""
         return bool(self._open_turns.open or self._preludes.waiting)
 
+    def open_turns(self) -> set[str]:
+        return {agent.trace.root_id for agent in self._open_turns.open}
+
+    def memory(self) -> Json:
+        """What a later worker needs to know of the turns that have ended."""
+        return self._reactions.memory()
+
+    def recall(self, memory: Json) -> None:
+        self._reactions.recall(memory, self._changes)
+
     def take(self) -> list[Span]:
         """The spans that have opened or finished since the last call."""
         changes = self._changes.copy()
         self._changes.clear()
         return changes
 
-    def handle(self, event: Event) -> None:
-        source = event.source
+    def handle(self, event: Event) -> str | None:
+        """The root id of the turn that it belongs to."""
+        source, found = event.source, None
         if isinstance(event, events.SessionClosed):
             self._session_closed(source)
         elif isinstance(event, events.SubagentStopped):
+            found = self._open_turns.subagent(source.session)
             self._subagent_stopped(event)
         elif isinstance(event, events.Reacted):
             self._reactions.reacted(event, self._context)
@@ -68,6 +80,7 @@ class Assembler:
             self._deliver(event)
         while len(self._open_turns.open) > MOST_OPEN:
             self._abandon(next(iter(self._open_turns.open)), "evicted", None)
+        return found.trace.root_id if found else None
 
     def _deliver(self, event: Event) -> None:
         if agent := self._agent_for(event):
@@ -76,7 +89,7 @@ class Assembler:
 
     def clock_set_back(self, by_ns: int) -> None:
         """The open turns keep to the time that they began in, so that their durations stay right."""
-        for root_id in {agent.trace.root_id for agent in self._open_turns.open}:
+        for root_id in self.open_turns():
             self._ahead[root_id] = self._ahead.get(root_id, 0) + by_ns
 
     def tick(self, now_ns: int) -> None:

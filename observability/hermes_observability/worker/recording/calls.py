@@ -46,7 +46,6 @@ _SERVED_UNCOUNTED: dict[str, AttributeValue] = {attr.USAGE_INCOMPLETE: True, att
 class Calls:
     def __init__(self, content: ContentRecorder, context: TurnContext, tools: Tools) -> None:
         self._content, self._context, self._tools = content, context, tools
-        stream_drops.watch()
 
     def sent(self, agent: Agent, event: RequestSent) -> None:
         attempt = self._begin(agent, event.source, event.id, event.route, event.source.at)

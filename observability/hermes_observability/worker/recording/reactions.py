@@ -11,8 +11,8 @@ from collections import deque
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import ChatMessage, Reacted
 from hermes_observability.model.ids import span_id
-from hermes_observability.model.spans import SCORE_NAME, SCORES, Kind, Outcome
-from hermes_observability.worker.recording.open_spans import Agent, TurnContext
+from hermes_observability.model.spans import SCORE_NAME, SCORES, Json, Kind, Outcome, Span
+from hermes_observability.worker.recording.open_spans import Agent, OpenSpan, Trace, TurnContext
 
 _TURNS_KEPT = 1000
 
@@ -22,6 +22,20 @@ class Reactions:
 
     def __init__(self) -> None:
         self._turns: deque[tuple[ChatMessage, Agent]] = deque(maxlen=_TURNS_KEPT)
+
+    def memory(self) -> Json:
+        """What a later worker needs to score these turns."""
+        return [
+            [message.chat, message.number, agent.trace.trace_id, agent.trace.root_id, agent.trace.shared]
+            + [agent.span.start_ns, agent.calls, agent.inherited]
+            for message, agent in self._turns
+        ]
+
+    def recall(self, memory: Json, changes: list[Span]) -> None:
+        for chat, number, trace_id, root_id, shared, start_ns, calls, inherited in memory:
+            trace, span = Trace(trace_id, root_id, shared, changes), OpenSpan(root_id, None, Kind.TURN, "", start_ns)
+            agent = Agent(trace, span, "", start_ns, inherited=inherited, closed=True, calls=calls)
+            self._turns.append((ChatMessage(chat, number), agent))
 
     def prompted(self, agent: Agent, message: ChatMessage) -> None:
         self._turns.appendleft((message, agent))

@@ -1,12 +1,13 @@
-"""The writer's work: hook calls into spans, and spans into the journal."""
+"""Hook calls into spans, and spans into the journal."""
 
 from __future__ import annotations
 
+import os
 import socket
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from hermes_observability._util.clock import ClockWatch
@@ -14,13 +15,13 @@ from hermes_observability._util.guard import log, report
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.edits import EnvEdits
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.hermes.home import scoped_environment
+from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.translation import Translator
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import ProcessLock, note_clock_step
+from hermes_observability.journal.processes import AgentProcess, ProcessLock, note_clock_step
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
@@ -28,7 +29,6 @@ from hermes_observability.model.spans import Json, Origin, Span
 from hermes_observability.otlp.environment import resource_from_environment
 from hermes_observability.worker.recording.assembler import Assembler
 from hermes_observability.worker.recording.content import ContentRecorder
-from hermes_observability.worker.recording.event_queue import Call
 from hermes_observability.worker.recording.side_calls import SideCalls
 from hermes_observability.worker.recording.turn_context import HomeTurnContext
 
@@ -36,9 +36,20 @@ _BEAT_NS = 5 * 10**9
 
 
 class Recorder:
-    """Turns hook calls into spans and commits them, on one thread. `details` describe the plugin, for `doctor`."""
+    """Turns hook calls into spans and commits them, on one thread. `details` describe the plugin, for `doctor`.
 
-    def __init__(self, home: Path, scope: Mapping[str, str] | None, details: Mapping[str, Json]) -> None:
+    `env` has the agent's variables; by default they are this process's. `memory` is that of the agent's last worker.
+    """
+
+    def __init__(
+        self,
+        home: Path,
+        env: Mapping[str, str] | None,
+        details: Mapping[str, Json],
+        agent: AgentProcess | None = None,
+        memory: Mapping[str, Json] | None = None,
+    ) -> None:
+        memory = memory or {}
         self.journal = Journal(data_directory(home), patience=2)
         #: Spans that are assembled, and not yet in the journal.
         self.pending: list[Span] = []
@@ -46,15 +57,17 @@ class Recorder:
         self.outboxes: Mapping[int, DestinationSpec] = {}
         self.opening = 0  # of the journal, in which `outboxes` hold
         self._home, self._details, self._translator = home, details, Translator()
-        self._process_lock = ProcessLock(self.journal)
+        self._process_lock = ProcessLock(self.journal, agent)
         self._writer = Writer(self.journal, self._process_lock.id)
         self._side_calls = SideCalls(self.journal, hooked="post_auxiliary_call" in details.get("hooks", ()))
         self._said: set[Problem] = set()
-        self._secrets: set[str] = set()  # a key that is replaced stays in the conversations that have it
+        # A key that is replaced stays in the conversations that have it.
+        self._secrets: set[str] = set(memory.get("secrets", ()))
         self._active_ns = self._beat_ns = 0
-        self._scope, self._edits = scope, EnvEdits(home)
+        self._env, self._edits = os.environ if env is None else env, EnvEdits(home, memory.get("env"))
         self._clock, self._set_back_ns, self._clock_steps = ClockWatch(), 0, list[float]()
-        self._assembler = Assembler(*self._load(scoped_environment(scope)))
+        self._assembler = Assembler(*self._load(self._edits.applied_to(self._env)))
+        self._assembler.recall(memory.get("turns", ()))
 
     @property
     def busy(self) -> bool:
@@ -65,21 +78,31 @@ class Recorder:
         """Whether there is nothing to do until the next call."""
         return not (self.busy or self.pending or self._side_calls.waiting)
 
-    def handle(self, calls: Iterable[Call]) -> None:
-        for hook, at, arguments in calls:
-            try:
-                self._follow_clock(at)
-                if hook == "pre_llm_call" and arguments.get("platform") != "subagent":
-                    self._refresh(arguments.get("_scope"))
-                elif hook == "on_session_start":
-                    self._side_calls.session_started(str(arguments.get("session_id")))
-                if event := self._translator.event(hook, at, arguments):
-                    self._assembler.handle(event)
-            except Exception:
-                report(f"reading {hook}")
-                self.losses["events_unreadable"] += 1
-            self._active_ns = at
-            self.pending += self._assembler.take()
+    def open_turns(self) -> set[str]:
+        """Their root ids."""
+        return self._assembler.open_turns()
+
+    def memory(self) -> dict[str, Json]:
+        """What the agent's next worker must know, and cannot read in the journal."""
+        return {"secrets": list(self._secrets), "env": self._edits.memory(), "turns": self._assembler.memory()}
+
+    def handle(self, hook: str, at: int, arguments: Arguments) -> str | None:
+        """The root id of the turn that the call belongs to."""
+        root_id = None
+        try:
+            self._follow_clock(at)
+            if "_env" in arguments:
+                self._refresh(arguments["_env"])
+            elif hook == "on_session_start":
+                self._side_calls.session_started(str(arguments.get("session_id")))
+            if event := self._translator.event(hook, at, arguments):
+                root_id = self._assembler.handle(event)
+        except Exception:
+            report(f"reading {hook}")
+            self.losses["events_unreadable"] += 1
+        self._active_ns = at
+        self.pending += self._assembler.take()
+        return root_id
 
     def tick(self, now_ns: int) -> None:
         """Call it only when no call is waiting, or a turn would seem quiet that is not."""
@@ -152,11 +175,11 @@ class Recorder:
 
     def _follow_settings(self) -> None:
         if self.profile.outdated:
-            self._refresh(self._scope)
+            self._refresh(self._env)
 
-    def _refresh(self, scope: Mapping[str, str] | None) -> None:
+    def _refresh(self, given: Mapping[str, str]) -> None:
         """A gateway runs for weeks, so it takes up changed settings and keys."""
-        self._scope, env = scope, self._edits.applied_to(scoped_environment(scope))
+        self._env, env = given, self._edits.applied_to(given)
         if self.profile.outdated or _relevant(env) != _relevant(self.profile.env):
             self.pending += self._assembler.take()
             self._assembler.configure(*self._load(env))

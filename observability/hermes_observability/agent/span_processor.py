@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import StatusCode
 
 from hermes_observability._util.guard import guarded
+from hermes_observability.agent.trace_context import RUNNING_TOOL, RunningTool
 from hermes_observability.hermes.hooks import CUSTOM_SPAN
-from hermes_observability.hermes.trace_context import RUNNING_TOOL, RunningTool
 
 _MOST_OPEN = 10_000
 

@@ -1,6 +1,6 @@
 """Trace context on the agent's own threads: the tool that is running, and the `traceparent` of outgoing calls.
 
-Spans are assembled later, on another thread. A call cannot wait for that, so its ids are worked out here.
+Spans are assembled later, in the worker. A call cannot wait for that, so its ids are worked out here.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hermes_observability._util.guard import guarded
-from hermes_observability.hermes.hooks import Accept, Arguments
+from hermes_observability.hermes.hooks import Accept, Arguments, turn_kind
 from hermes_observability.model import ids
 
 Middleware = Callable[..., Any]
@@ -34,12 +34,6 @@ class RunningTool:
 
 
 RUNNING_TOOL: ContextVar[RunningTool | None] = ContextVar("hermes_observability.running_tool", default=None)
-
-
-def propagated(setting: object) -> set[str]:
-    """The words of the `propagate` setting, as typed."""
-    items = setting if isinstance(setting, list | tuple) else [setting]
-    return {word for item in items if item for word in str(item).lower().replace(",", " ").split()}
 
 
 class TraceContext:
@@ -120,13 +114,9 @@ class TraceContext:
 
 def _caller(given: Arguments) -> str | None:
     """The trace that a new turn joins through TRACEPARENT."""
-    if caller := ids.parse_traceparent(os.environ.get("TRACEPARENT", "")):
-        from hermes_observability.hermes.translation import Translator
-        from hermes_observability.model.events import TurnStarted
-
-        turn = Translator().event("pre_llm_call", 0, given)
-        return caller[0] if isinstance(turn, TurnStarted) and turn.joins_caller else None
-    return None
+    caller, prompt = ids.parse_traceparent(os.environ.get("TRACEPARENT", "")), given.get("user_message")
+    kind = turn_kind(prompt if isinstance(prompt, str) else "", given)
+    return caller[0] if caller and ids.joins_caller(given.get("platform"), kind) else None
 
 
 def _takes_header(request: Any, context: Arguments) -> bool:

@@ -7,15 +7,36 @@ clean-up has fired its hooks.
 
 import atexit
 import logging
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from types import FrameType
 
 from hermes_observability._util.guard import log_warnings_to
+from hermes_observability.agent.supervisor import Handover
 from hermes_observability.hermes.logs import queued_file_handlers
+
+_HOST_PID_NAMESPACE = "pid:[4026531836]"  # the same on every Linux
+
+
+def handover(settings: Mapping[str, object]) -> Handover:
+    """How long exit has to wait. Where the worker can outlive the agent, it does not have to.
+
+    A container kills all its processes when the first one ends, and a service manager soon after.
+    """
+    if 1 in (os.getpid(), os.getppid()) or settings.get("exit_wait_seconds"):
+        return Handover.DELIVERY
+    with suppress(OSError):
+        if str(Path("/proc/self/ns/pid").readlink()) != _HOST_PID_NAMESPACE:
+            return Handover.JOURNAL
+    return Handover.PIPE
 
 
 class ExitWatch:
+    """Calls `on_exit` once as the process ends, however it does so short of a kill."""
+
     def __init__(self, on_exit: Callable[[], None]) -> None:
         self.armed = False
         self._on_exit = on_exit
@@ -41,6 +62,8 @@ class ExitWatch:
 
 
 class _Handler(logging.Handler):
+    """A handler that only tells when it is closed."""
+
     def __init__(self, closed: Callable[[bool], None]) -> None:
         super().__init__()
         self._notify = closed

@@ -1,0 +1,43 @@
+"""A worker from start to end. It takes its locks and reads the pipe before it imports anything slow."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import signal
+from collections import Counter
+from pathlib import Path
+
+from hermes_observability.agent.wire import Reply
+from hermes_observability.journal import folder
+from hermes_observability.worker.connection import Connection, LogHandler
+
+
+def main() -> int:
+    """The exit code."""
+    agent = Connection()
+    signal.signal(signal.SIGTERM, lambda *_: agent.terminate())
+    if (hello := agent.read_hello()) is None:
+        return 1
+    home, process = Path(hello["home"]), hello["agent"][0]
+    directory = folder.data_directory(home)
+    _running, recording = folder.hold(directory, "worker", process), folder.hold(directory, "process", process)
+    logging.getLogger("hermes_observability").addHandler(LogHandler(agent, home))
+    agent.listen()
+    agent.reply(Reply.STARTED)
+    try:
+        from hermes_observability.worker.loop import Loop
+
+        loop = Loop(agent, hello, recording)
+        gc.freeze()
+        gc.enable()
+        loop.run()
+    except BaseException as error:  # a library may raise SystemExit
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        logging.getLogger("hermes_observability.internal").exception("The worker failed. Hermes is not affected.")
+        agent.say(cause)
+        folder.note_worker_failure(directory, cause)
+        if not folder.is_held(directory, "agent", process):  # or the agent gives it all to the next worker
+            folder.note_lost(directory, Counter(writer_failed=1, events_dropped=agent.waiting_calls()))
+        return 1
+    return 0
