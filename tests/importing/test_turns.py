@@ -71,6 +71,7 @@ def test_a_stated_charge_wins_over_a_list_price(home, history):
 def test_totals_hold_where_only_the_sessions_row_has_them(home, history):
     history.turn("chat", "Hello")
     history.sql("DROP TABLE session_model_usage")
+    history.sql("UPDATE schema_version SET version = 14")
     assert [(turn.tokens, turn.model_calls, turn.model) for turn, _ in imported(home)] == [(2000, 2, MODEL)]
 
 

@@ -11,7 +11,7 @@ def iso_time(ns: int | None, zone: tzinfo | None = None) -> str | None:
     return None if ns is None else local_datetime(ns, zone).isoformat(timespec="milliseconds")
 
 
-def times_json(start_ns: int, end_ns: int | None, zone: tzinfo | None) -> dict[str, object]:
+def times_json(start_ns: int, end_ns: int | None, seconds: float | None, zone: tzinfo | None) -> dict[str, object]:
     """The fields `start`, `end` and `seconds` of a turn or a span."""
-    seconds = None if end_ns is None else round((end_ns - start_ns) / 1e9, 6)
+    seconds = seconds and round(seconds, 6)
     return {"start": iso_time(start_ns, zone), "end": iso_time(end_ns, zone), "seconds": seconds}

@@ -64,8 +64,9 @@ def read_turns(history: History, conversation: Conversation, snapshot: Snapshot)
     branched = first.parent and not conversation.depth
     inherited = history.snapshot([first.parent]).messages[first.parent] if branched else []
     runs = read_runs(messages, line, history.messages(inherited))
-    if not runs and (conversation.subagents or any(row.session in line for row, _ in snapshot.usage)):
+    if not runs and (conversation.subagents or any(row.session in line for row, _ in snapshot.usage or ())):
         runs = [Run(first, "", None, first.start, first.start)]
+    _name_users(runs)
     delegations: defaultdict[str | None, list[tuple[ToolUse, Run]]] = defaultdict(list)
     for run in runs:
         for tool in (tool for call in run.calls for tool in call.tools if tool.goals):
@@ -76,6 +77,20 @@ def read_turns(history: History, conversation: Conversation, snapshot: Snapshot)
             child = _joined(parts)
             _adopt(child, delegations[child.digest] or delegations[None], runs)
     return runs
+
+
+def _name_users(runs: list[Run]) -> None:
+    """Hermes keeps one user for a session, though several may share it. A turn of any other has no known user."""
+    names = [run.sender[0] for run in runs if run.sender[0]]
+    named, several = 2 * len(names) > len(runs), len(set(names)) > 1
+    for run in runs:
+        session, (name, id) = run.session, run.sender
+        if not (named and session.user and session.may_be_shared):
+            run.user = session.user or runs[0].session.user
+        elif id:
+            run.user = id
+        elif name == session.user_name or not (several or session.user_name):
+            run.user = session.user
 
 
 def _adopt(child: Run, delegations: list[tuple[ToolUse, Run]], runs: list[Run]) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 
 from hermes_observability.config.profile import Profile
+from hermes_observability.hermes.cron_runs import Execution, executions, session_of
+from hermes_observability.hermes.databases import STATE
 from hermes_observability.hermes.history import History, HistoryError
 from hermes_observability.importing.conversations import Conversation, conversations, read_turns
 from hermes_observability.importing.outline import Run
@@ -23,6 +24,7 @@ from hermes_observability.model.ids import trace_id
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.pricing.pricer import Pricer
 from hermes_observability.worker.recording.catch_up import catch_up
+from hermes_observability.worker.recording.failed_runs import trace_of
 
 #: Given a task's name and size, it opens a progress bar and gives the function that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -44,17 +46,19 @@ class Imported:
     spans: int = 0
     model_calls: int = 0
     tool_calls: int = 0
-    tokens: int = 0
-    cost_usd: float = 0.0
+    tokens: int | None = 0  # None, like the cost, if Hermes's usage cannot be read
+    cost_usd: float | None = 0.0
     unpriced_calls: int = 0
     present_turns: int = 0  # imported or recorded before
     earlier_turns: int = 0  # before `since`
     removed_turns: int = 0  # they expired or were purged, and stay so
     running_turns: int = 0  # in a session that is in use; a later import takes them
+    unreadable_rows: int = 0  # on damaged pages of state.db; turns that had one are left out
+    missing: list[str] = field(default_factory=list)  # the columns of usage that this Hermes lacks
 
     def json(self) -> dict[str, object]:
         """As `hermes trace import --json` prints it."""
-        return asdict(self) | {"cost_usd": round(self.cost_usd, 12)}
+        return asdict(self) | {"cost_usd": self.cost_usd and round(self.cost_usd, 12)}
 
     def add(self, span: Span) -> None:
         calls = (span.count(attr.CALL_COUNT) or 1) * (span.kind is Kind.MODEL)
@@ -62,8 +66,9 @@ class Imported:
         self.turns += span.kind is Kind.TURN
         self.model_calls += calls
         self.tool_calls += span.kind is Kind.TOOL
-        self.tokens += usage.total if (usage := span.usage) else 0
-        self.cost_usd += span.cost_usd or 0
+        if self.tokens is not None and self.cost_usd is not None:
+            self.tokens += usage.total if (usage := span.usage) else 0
+            self.cost_usd += span.cost_usd or 0
         self.unpriced_calls += calls * (span.text(attr.COST_STATUS) == "unknown")
 
 
@@ -76,14 +81,16 @@ def import_history(
 ) -> Imported:
     """Newest first, and whole turns at a time, so it can be stopped at any moment and run again."""
     result = Imported(dry_run)
-    if not (profile.home / "state.db").exists():
+    if not (profile.home / STATE).exists():
         return result
     with ExitStack() as stack:
         history = stack.enter_context(History(profile.home))
         found = conversations(history.sessions())
+        if history.missing_usage:
+            result.missing, result.tokens, result.cost_usd = history.missing_usage, None, None
         journal = stack.enter_context(Journal(profile.directory, read_only=dry_run, wal=profile.wal))
         if not dry_run:
-            catch_up(profile, journal)
+            catch_up(profile, journal, cron_runs=False)  # one that has history is better made from that
             if not stack.enter_context(closing(FileLock(journal.directory / "locks" / "import"))).acquire():
                 raise HistoryError("Another import into this home is running. Wait for it to end.")
         bar = progress("Importing messages", sum(map(_size, found)))
@@ -105,6 +112,7 @@ def import_history(
             advance(left)
         if batch:
             record_imported(journal, batch)
+        result.unreadable_rows = history.unreadable_rows
     return result
 
 
@@ -116,6 +124,8 @@ class _Importer:
     def __init__(self, profile: Profile, history: History, journal: Journal, since: float, result: Imported) -> None:
         self._history, self._journal, self._since, self._result = history, journal, since, result
         self._maker, self._pricer = SpanMaker(profile, history), Pricer(profile)
+        failed = (run for run in executions(profile.home) if run.status != "completed")
+        self._failed_runs = {session_of(profile.home, run): run for run in failed}
 
     def turns_of(self, conversation: Conversation) -> Iterator[list[Span]]:
         """The spans of each turn to import. Turns that are left out still take their share of the usage."""
@@ -126,13 +136,16 @@ class _Importer:
         if 0 <= time.time() - runs[-1].end < _SETTLE_SECONDS:
             time.sleep(_SETTLE_SECONDS)
         known = known_of(self._journal, self._maker.session_id(first)) if self._journal.path.exists() else Known()
-        ids = dict(zip(runs, _trace_ids(conversation, runs), strict=True))
+        ids = {run: _trace_id(conversation, run) for run in runs}
+        if failure := self._failed_runs.get(first.id):
+            runs[0].error = failure.error if failure.status == "failed" else ""
+            known = _join_failure(failure, runs[0], ids, known)
         absent = [run for run in runs if ids[run][:16] not in known.imported and not _overlaps(run, known.recorded)]
         result.present_turns += len(runs) - len(absent)
         if known.running:  # its usage is moving in both places
             result.running_turns += len(absent)
         elif absent:
-            share_out(remainders(snapshot.usage, known.counted), absent, self._pricer)
+            share_out(remainders(snapshot.usage or (), known.counted), absent, self._pricer)
             for run in reversed(absent):
                 if known.removed and _overlaps(run, [known.removed]):
                     result.removed_turns += 1
@@ -143,17 +156,23 @@ class _Importer:
                 else:
                     yield self._maker.turn(first, ids[run], run)
         elif not (known.recorded or known.removed):
-            last = Run(first, "", None, runs[-1].start, runs[-1].end)
-            share_out(remainders(snapshot.usage, known.counted), [last], self._pricer)
+            last = Run(first, "", None, runs[-1].start, runs[-1].end, user=runs[-1].user)
+            share_out(remainders(snapshot.usage or (), known.counted), [last], self._pricer)
             yield self._maker.later_sums(first, ids[runs[-1]], last, known.counted)
 
 
-def _trace_ids(conversation: Conversation, runs: Sequence[Run]) -> Iterator[str]:
-    """They come from the prompts, since Hermes renumbers and restamps messages when it rewrites a transcript."""
-    repeats: Counter[str] = Counter()
-    for run in runs:
-        repeats[run.digest] += 1
-        yield trace_id("imported", conversation.id, run.digest, repeats[run.digest])
+def _trace_id(conversation: Conversation, run: Run) -> str:
+    """It comes from the prompt, since Hermes renumbers and restamps messages when it rewrites a transcript."""
+    return trace_id("imported", conversation.id, run.digest, run.repeat)
+
+
+def _join_failure(failure: Execution, run: Run, ids: dict[Run, str], known: Known) -> Known:
+    """A failed cron run may already be a turn without steps, from Hermes's cron records. Its steps then go there."""
+    traced = [stretch for stretch in known.recorded if stretch[0] != failure.start_ns]
+    noted = len(traced) < len(known.recorded) or trace_of(failure)[:16] in known.imported
+    if noted and ids[run][:16] not in known.imported:
+        ids[run] = trace_of(failure)
+    return replace(known, recorded=traced)
 
 
 def _overlaps(run: Run, stretches: Sequence[tuple[int, int]]) -> bool:

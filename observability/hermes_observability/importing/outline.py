@@ -65,6 +65,13 @@ class Run:
     subagents: list[tuple[ToolUse | None, Run]] = field(default_factory=list)
     #: Usage that belongs to none of its replies, such as side tasks.
     sums: list[Share] = field(default_factory=list)
+    repeat: int = 1  # how many of the conversation's stored prompts, up to its own, have this digest
+    sender: tuple[str, str] = ("", "")  # the name and the id that its prompt begins with
+    platform_id: str = ""  # of its prompt
+    timed: bool = True  # its prompt and its replies have a time
+    damaged: bool = False  # some of its messages cannot be read
+    error: str = ""  # of a cron run, from Hermes's records of those
+    user: str = ""  # who sent its prompt, if that is known
 
     def with_subagents(self) -> Iterator[Run]:
         yield self

@@ -22,6 +22,7 @@ from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Outcome, Span
 from hermes_observability.pricing.pricer import route_attributes
 from hermes_observability.reports.flags.rules import decide
+from hermes_observability.worker.recording import failed_runs
 from hermes_observability.worker.recording.tools import parsed_arguments, tool_attributes
 from hermes_observability.worker.recording.turn_context import HomeTurnContext
 
@@ -47,7 +48,7 @@ class SpanMaker:
     def __init__(self, profile: Profile, history: History) -> None:
         self._history, self._cleaner, self._keep = history, profile.cleaner(), profile.settings.capture == "full"
         self._context, self._translator = HomeTurnContext(profile, self._cleaner.label), Translator()
-        self._described: tuple[str, Values] = "", {}
+        self._described: tuple[tuple[str, str], Values] = ("", ""), {}
 
     def session_id(self, first: StoredSession) -> str:
         """The id that the journal has for the conversation that began with this session."""
@@ -58,7 +59,7 @@ class SpanMaker:
         given = {"user_message": turn.text(run.prompt), "platform": first.platform}
         started = cast(TurnStarted, self._translator.event("pre_llm_call", 0, given))
         turn.shared[attr.TURN_KIND] = started.kind if run.prompt or run.calls else "other"
-        own = {name: value for name, value in self._describe(first).items() if name not in attr.SHARED}
+        own = {name: value for name, value in self._describe(first, run.user).items() if name not in attr.SHARED}
         own |= {attr.SKILLS: [self._cleaner.label(skill) for skill in started.skills]} if started.skills else {}
         self._agent(turn, run, trace_id[:16], None, own)
         *steps, root = turn.spans
@@ -68,7 +69,7 @@ class SpanMaker:
 
     def later_sums(self, first: StoredSession, trace_id: str, run: Run, seed: object) -> list[Span]:
         """Usage that Hermes noted after this turn was imported. `seed` sets their ids apart from earlier ones."""
-        turn = self._begin(first, trace_id, Run(first, "", None, 0, 0))
+        turn = self._begin(first, trace_id, Run(first, "", None, 0, 0, user=run.user))
         for number, share in enumerate(share for each in run.with_subagents() for share in each.sums):
             self._sum(turn, share, span_id(seed, number), trace_id[:16], {})
         return turn.spans
@@ -77,13 +78,13 @@ class SpanMaker:
         ids = {id for each in run.with_subagents() for id in (each.prompt, *(call.reply for call in each.calls))}
         ids |= {tool.result for each in run.with_subagents() for call in each.calls for tool in call.tools}
         stored = self._history.messages(sorted(id for id in ids if id is not None))
-        shared = {name: value for name, value in self._describe(first).items() if name in attr.SHARED}
+        shared = {name: value for name, value in self._describe(first, run.user).items() if name in attr.SHARED}
         return _Turn(trace_id, first.id, shared, {message.id: message for message in stored})
 
-    def _describe(self, first: StoredSession) -> Values:
-        if self._described[0] != first.id:
-            turn = TurnStarted(Source(0, platform=first.platform), user=first.user, conversation=first.chat)
-            self._described = first.id, self._context.describe_in(first.id, turn) | {attr.IMPORTED: True}
+    def _describe(self, first: StoredSession, user: str) -> Values:
+        if self._described[0] != (first.id, user):
+            turn = TurnStarted(Source(0, platform=first.platform), user=user, conversation=first.chat)
+            self._described = (first.id, user), self._context.describe_in(first.id, turn) | {attr.IMPORTED: True}
         return self._described[1]
 
     def _agent(self, turn: _Turn, run: Run, id: str, parent: str | None, own: Values) -> None:
@@ -108,11 +109,14 @@ class SpanMaker:
         own |= self._in_session(turn, run.session.id) | ({} if outcome is Outcome.OK else {attr.ERROR_TYPE: reason})
         kind, name = (Kind.SUBAGENT, "invoke_agent subagent") if parent else (Kind.TURN, "invoke_agent hermes")
         content = {"input": turn.text(run.prompt), "output": turn.text(run.answer)}
+        content |= {"error": run.error} if outcome is Outcome.ERROR else {}
         span = self._span(turn, (id, parent), kind, name, (run.start, run.end), own, content, outcome)
         turn.spans.append(replace(span, attributes={**span.attributes, **summarise(span, turn.spans[before:])}))
 
     def _ending(self, turn: _Turn, run: Run) -> tuple[Outcome, str]:
-        """Hermes stores no error, so a failed turn is known only by a missing answer, or a notice in its place."""
+        """Only a cron run has a stored error. Any other failure is known by a missing answer, or a notice for one."""
+        if run.error and (run.answer is None or turn.text(run.answer).startswith(FAILED)):
+            return Outcome.ERROR, failed_runs.REASON
         if run.answer is None:
             return (Outcome.INCOMPLETE, "no_answer_stored") if run.prompt or run.calls else (Outcome.OK, "completed")
         if run.out_of_calls:
@@ -128,6 +132,7 @@ class SpanMaker:
     def _call(self, turn: _Turn, call: Call, id: str, parent: str, own: Values) -> None:
         stored = turn.messages.get(call.reply)
         own = own | (self._usage(call.share) if call.share else {attr.COST_STATUS: "unknown"})
+        own |= {attr.CALL_COUNT: 1} if self._history.missing_usage else {}  # so a later import does not count it again
         own |= {attr.FINISH_REASONS: [self._cleaner.label(stored.finish_reason)]} if stored and call.finished else {}
         name, content = f"chat {own[attr.REQUEST_MODEL]}".strip(), {"reply": stored and stored.body}
         turn.spans.append(self._span(turn, (id, parent), Kind.MODEL, name, (call.start, call.end), own, content))

@@ -6,17 +6,27 @@ Compression and /branch store earlier messages a second time, and nothing marks 
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, pairwise
 
-from hermes_observability.hermes.history import NOTES, NUDGES, OUT_OF_CALLS, SUMMARIES, StoredMessage, StoredSession
+from hermes_observability.hermes.history import (
+    NOTES,
+    NUDGES,
+    OUT_OF_CALLS,
+    SUMMARIES,
+    UNREADABLE,
+    StoredMessage,
+    StoredSession,
+)
 from hermes_observability.importing.outline import Call, Run, ToolUse
 from hermes_observability.model.ids import span_id
-from hermes_observability.model.spans import ToolCall
+from hermes_observability.model.spans import SHORTEST_IMPORTED_NS, ToolCall
 
 _ONE_WRITE = 5e-6  # seconds; Hermes stamps the rows of one write a microsecond apart
 _NUDGE_SECONDS = 5
+_DOUBLE_SECONDS = 15  # between two writers storing one prompt; someone who sends it again takes longer
 _TOOLS_CHARS = 30_000  # about the size of the default tools' definitions, which state.db lacks
 
 
@@ -24,26 +34,83 @@ def read_runs(
     messages: Iterable[StoredMessage], sessions: Mapping[str, StoredSession], inherited: Iterable[StoredMessage] = ()
 ) -> list[Run]:
     """The turns in a line of sessions. `inherited` are the messages of the session that it branched from."""
-    runs, history_chars, was_copy = list[Run](), 0, False
+    runs = _divided(messages, sessions, inherited)
+    repeats: Counter[str] = Counter()
+    for run in runs:
+        run.repeat = repeats[run.digest] = repeats[run.digest] + 1
+    runs = [run for run in _without_doubles(runs) if not run.damaged]
+    for run in runs:
+        if not run.timed or _stored_at_once(run):
+            _forget_times(run)
+    return runs
+
+
+def _divided(
+    messages: Iterable[StoredMessage], sessions: Mapping[str, StoredSession], inherited: Iterable[StoredMessage]
+) -> list[Run]:
+    runs, history_chars, was_copy, after_gap = list[Run](), 0, False, False
     for message, is_copy in _marking_copies(messages, inherited):
+        if message is UNREADABLE:
+            after_gap = True
+            if runs and runs[-1].answer is None:
+                runs[-1].damaged = True
+            continue
         if is_copy and not was_copy:
             history_chars = 0  # the copies replace all that came before
         if not is_copy:
             session = sessions[message.session]
             _add(runs, session, message, _TOOLS_CHARS + session.system_chars + history_chars)
+            if after_gap and runs and runs[-1].prompt is None:
+                runs[-1].damaged = True
         history_chars, was_copy = history_chars + _chars(message), is_copy
     return runs
 
 
+def _without_doubles(runs: list[Run]) -> list[Run]:
+    """Some gateways store a prompt that the agent stores too, before its turn or after it."""
+    doubles = set[Run]()
+    for first, second in pairwise(runs):
+        if first.digest == second.digest and first not in doubles and _one_prompt(first, second):
+            doubles.add(second if first.calls else first)
+    return [run for run in runs if run not in doubles]
+
+
+def _one_prompt(first: Run, second: Run) -> bool:
+    """Whether two prompts in a row, with the same words, are one message."""
+    soon = second.start - first.end < _DOUBLE_SECONDS
+    if first.platform_id and second.platform_id:
+        return first.platform_id == second.platform_id and not (first.calls and second.calls)
+    if first.calls:
+        return soon and bool(second.platform_id) and not second.calls
+    return soon or (bool(first.platform_id) and _stored_at_once(second))
+
+
+def _stored_at_once(run: Run) -> bool:
+    """Older Hermes stored all of a turn at its end, and any Hermes does when it rewrites a transcript."""
+    steps = sum(1 + len(call.tools) for call in run.calls)
+    return run.end - run.start < steps * SHORTEST_IMPORTED_NS / 1e9
+
+
+def _forget_times(run: Run) -> None:
+    """Only its end is known. Its steps get no length, which reads as unknown, and keep their order."""
+    run.start = at = run.end
+    for call in run.calls:
+        call.start = call.end = at = at + _ONE_WRITE
+        for tool in call.tools:
+            tool.start = tool.end = at = at + _ONE_WRITE
+
+
 def _add(runs: list[Run], session: StoredSession, message: StoredMessage, prompt_chars: int) -> None:
-    run, role, at = runs[-1] if runs else None, message.body["role"], message.at or session.start
+    run, role = runs[-1] if runs else None, message.body["role"]
+    at = message.at or max(session.start, run.end if run else 0)
     if role == "user" and message.text.startswith(NOTES):
         return
     is_nudge = role == "user" and message.text.startswith(NUDGES)
     if is_nudge and run and (run.answer is None or at - run.end < _NUDGE_SECONDS):
         run.answer, run.out_of_calls = None, message.text.startswith(OUT_OF_CALLS)
     elif role == "user" and not message.overheard:
-        runs.append(Run(session, _digest(message.text), message.id, at, at))
+        runs.append(run := Run(session, _digest(message.text), message.id, at, at, timed=message.at is not None))
+        run.sender, run.platform_id = message.sender, message.platform_id
     elif role == "tool" and run and run.calls:
         waiting = [tool for tool in run.calls[-1].tools if tool.result is None]
         if tool := next((tool for tool in waiting if tool.id in ("", message.body.get("tool_call_id"))), None):
@@ -60,6 +127,7 @@ def _add(runs: list[Run], session: StoredSession, message: StoredMessage, prompt
         sizes = prompt_chars, _chars(message) + len(message.body.get("reasoning", ""))
         run.calls.append(Call(session.id, message.id, run.end, end, bool(message.finish_reason), *sizes, tools))
         run.end, run.answer = end, None if tools else message.id
+        run.timed &= message.at is not None
 
 
 def _marking_copies(
@@ -73,10 +141,13 @@ def _marking_copies(
     session, opening, joined_before = "", False, False
     for message, after in pairwise(chain(messages, [None])):
         assert message is not None
+        if message is UNREADABLE:
+            yield message, False
+            continue
         if message.session != session:
             session, opening = message.session, True
         mark = _fingerprint(message)
-        joined = after is not None and 0 < after.at - message.at < _ONE_WRITE
+        joined = after is not None and 0 < (after.at or 0) - (message.at or 0) < _ONE_WRITE
         is_summary = message.body["role"] != "tool" and message.text.lstrip().startswith(SUMMARIES)
         is_copy = mark in seen and (opening or joined or joined_before or hash((mark, message.at)) in timed)
         is_copy |= is_summary and "tool_calls" not in message.body

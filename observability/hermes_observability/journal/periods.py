@@ -6,9 +6,12 @@ from typing import NamedTuple
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.queries import FAILED_TURN
+from hermes_observability.model.spans import SHORTEST_IMPORTED_NS
 
 _TURNS = f"""SELECT count(*), count(*) FILTER (WHERE outcome IS NOT 'ok' AND {FAILED_TURN}),
-  ifnull(group_concat((end_ns - start_ns) / 1000000), '') FROM turns WHERE start_ns >= :since AND start_ns < :until"""
+  ifnull(group_concat((end_ns - start_ns) / 1000000)
+    FILTER (WHERE end_ns - start_ns >= {SHORTEST_IMPORTED_NS} OR id NOT IN (SELECT turn FROM imported)), '')
+  FROM turns WHERE start_ns >= :since AND start_ns < :until"""
 _TOOLS = """SELECT tool, sum(tool_use.failures), count(*) FROM tool_use CROSS JOIN turns ON turns.id = turn
   WHERE tool_use.failures > 0 AND start_ns >= ? GROUP BY tool"""
 _RECENT = "(SELECT max(id) - 3000 FROM turns)"
@@ -25,7 +28,7 @@ class Started(NamedTuple):
 
     turns: int
     failed: int
-    milliseconds: list[int]  # how long each finished one took
+    milliseconds: list[int]  # how long each finished one took, where that is known
 
 
 class FailingTool(NamedTuple):

@@ -57,7 +57,8 @@ def error_line(error: Json, output: Json = None) -> str:
     if isinstance(error, str) and error.strip():
         lines = error.strip().splitlines()
         return lines[-1 if "Traceback (most recent call last)" in error else 0].strip()[:_LINE_CHARS]
-    result = parse(output) if isinstance(output, str) else output
+    # In imported history a note, such as a warning of a loop, can follow the result.
+    result = (parse(output) or parse(output.partition("\n\n")[0])) if isinstance(output, str) else output
     printed = result.get("output") if isinstance(result, dict) else None
     return printed.strip().rpartition("\n")[2].strip()[:_LINE_CHARS] if isinstance(printed, str) else ""
 

@@ -35,6 +35,8 @@ def summarise(agent: Span, finished: Iterable[Span]) -> dict[str, AttributeValue
         totals[attr.TOTAL_COST] = round(sum(costs), 12)
     if skills := {*agent.texts(attr.SKILLS), *(skill for span in tools if (skill := span.text(attr.SKILL)))}:
         totals[attr.SKILLS] = sorted(skills)
+    if any(call.untimed_call for call in calls):
+        return totals
     return totals | _phases(agent, _below(agent, children, subagents=False))
 
 

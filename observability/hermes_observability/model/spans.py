@@ -51,6 +51,17 @@ def score_word(value: float | None) -> str | None:
     return None if value is None else next((word for word, known in SCORES.items() if known == value), f"{value:g}")
 
 
+#: Imported times are those of Hermes's writes. Two that are closer than this were one write, and measure nothing.
+SHORTEST_IMPORTED_NS = 50_000_000
+
+
+def seconds_between(start_ns: int, end_ns: int | None, *, imported: bool) -> float | None:
+    """The length of a turn or a step, or None if it has not ended or is not known."""
+    if end_ns is None or (imported and end_ns - start_ns < SHORTEST_IMPORTED_NS):
+        return None
+    return (end_ns - start_ns) / 1e9
+
+
 class Function(TypedDict):
     name: str
     arguments: str  # JSON text, as the model wrote it
@@ -160,7 +171,14 @@ class Span:
 
     @property
     def seconds(self) -> float | None:
-        return None if self.end_ns is None else (self.end_ns - self.start_ns) / 1e9
+        """None while it runs, and where imported history does not tell."""
+        return seconds_between(self.start_ns, self.end_ns, imported=attr.IMPORTED in self.attributes)
+
+    @property
+    def untimed_call(self) -> bool:
+        """Whether it is an imported model call of unknown length. Where its turn's time went is then unknown too."""
+        is_call = self.kind is Kind.MODEL and attr.CALL_NUMBER in self.attributes
+        return is_call and self.end_ns is not None and self.seconds is None
 
     @property
     def usage(self) -> Usage | None:

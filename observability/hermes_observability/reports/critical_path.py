@@ -24,8 +24,8 @@ class Stretch:
 
 
 def critical_path(turn: Evidence) -> list[Stretch]:
-    """The longest first. They add up to the length of the turn."""
-    if turn.root is None or turn.root.end_ns is None:
+    """The longest first. They add up to the length of the turn. Empty if that, or a call's, is not known."""
+    if turn.root is None or turn.root.end_ns is None or any(span.untimed_call for span in turn.spans):
         return []
     groups: dict[tuple[str, Kind], dict[str, int]] = {}
     for span, ns in _walk(turn, turn.root, turn.root.start_ns, turn.root.end_ns):

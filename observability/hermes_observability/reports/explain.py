@@ -95,9 +95,10 @@ def _few(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _time(turn: Evidence, path: Sequence[Stretch]) -> str:
-    if turn.root is None or turn.root.seconds is None:
+    if turn.root is None or turn.root.end_ns is None:
         return "The turn has not ended."
-    whole = turn.root.seconds
+    if (whole := turn.root.seconds) is None:
+        return "How long the turn took is not known."
     main = [f"{duration(part.seconds)} on {part.name}" for part in path[:4] if part.seconds >= whole / 20]
     verb = "took" if turn.root.outcome is Outcome.OK else "stopped after"
     return f"The turn {verb} {duration(whole)}{f': {listed(main)}' if main else ''}."

@@ -22,7 +22,7 @@ def table_rows(turn: Turn, spans: Sequence[Span]) -> tuple[Row, list[Row]]:
     content = next((span.content for span in spans if span.kind is Kind.TURN), Content())
     prompt = _text(content.get("input"))
     texts = {"prompt": job_prompt(prompt) if prompt and turn.kind == "cron" else prompt}
-    row = turn.json() | _times(turn.start_ns, turn.end_ns) | texts | {"answer": _text(content.get("output"))}
+    row = turn.json() | _times(turn) | texts | {"answer": _text(content.get("output"))}
     return row, [_span_row(span, turn) for span in spans]
 
 
@@ -36,7 +36,7 @@ def _span_row(span: Span, turn: Turn) -> Row:
         "parent_id": span.parent_id,
         "kind": span.kind.value,
         "name": span.name,
-        **_times(span.start_ns, span.end_ns),
+        **_times(span),
         "outcome": str(span.outcome),
         "tool": span.text(attr.TOOL_NAME),
         "model": span.text(attr.REQUEST_MODEL) if is_call else None,
@@ -52,8 +52,8 @@ def _span_row(span: Span, turn: Turn) -> Row:
     }
 
 
-def _times(start_ns: int, end_ns: int | None) -> dict[str, object]:
-    times = times_json(start_ns, end_ns, UTC)
+def _times(of: Turn | Span) -> dict[str, object]:
+    times = times_json(of.start_ns, of.end_ns, of.seconds, UTC)
     return {"start_time": times["start"], "end_time": times["end"], "seconds": times["seconds"]}
 
 

@@ -107,7 +107,7 @@ def span_json(span: Span, zone: tzinfo | None = None) -> dict[str, object]:
         "parent_id": span.parent_id,
         "kind": span.kind,
         "name": span.name,
-        **times_json(span.start_ns, span.end_ns, zone),
+        **times_json(span.start_ns, span.end_ns, span.seconds, zone),
         "outcome": span.outcome or "running",
         "error": span.error,
         "attributes": dict(span.attributes),

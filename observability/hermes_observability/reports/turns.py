@@ -16,7 +16,7 @@ from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.queries import TurnRow
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.model.cron_prompt import job_prompt
-from hermes_observability.model.spans import Outcome, score_word
+from hermes_observability.model.spans import Outcome, score_word, seconds_between
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.costs import Spend, spend_by_turn
 from hermes_observability.reports.filters import home_of
@@ -99,7 +99,7 @@ class Turn:
     def json(self) -> dict[str, object]:
         """As `hermes trace list --json` prints it."""
         plain = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
-        return plain | times_json(self.start_ns, self.end_ns, self.start.tzinfo)
+        return plain | times_json(self.start_ns, self.end_ns, self.seconds, self.start.tzinfo)
 
 
 def read_turns(journal: Journal, rows: Sequence[TurnRow]) -> list[Turn]:
@@ -113,11 +113,12 @@ def read_turns(journal: Journal, rows: Sequence[TurnRow]) -> list[Turn]:
 
 
 def turn_from(row: TurnRow, spend: Spend, abandoned: bool, profile: str, calendar: Calendar) -> Turn:
+    seconds = seconds_between(row.start_ns, row.end_ns, imported=bool(row.imported))
     return Turn(
         id=row.root_id,
         start=calendar.at(row.start_ns),
         end=None if row.end_ns is None else calendar.at(row.end_ns),
-        seconds=None if row.end_ns is None else round((row.end_ns - row.start_ns) / 1e9, 6),
+        seconds=seconds and round(seconds, 6),
         trace_id=row.trace_id,
         session_id=row.session_id,
         outcome=row.outcome or "running",

@@ -37,7 +37,22 @@ def run(args: argparse.Namespace) -> int:
         emit([line] for line in _report(result, profile))
     if result.turns and not result.dry_run:
         _warn_of_size(profile)
-    return 0
+    for fault in (faults := list(_faults(result))):
+        remark(fault)
+    return 1 if faults else 0
+
+
+def _faults(result: Imported) -> Iterator[str]:
+    if result.unreadable_rows:
+        yield (
+            f"state.db is damaged: {counted(result.unreadable_rows, 'row')} could not be read, and turns that had one "
+            "were left out. If you can restore the file, import again."
+        )
+    if result.missing:
+        yield (
+            f"Tokens and cost are unknown, since state.db lacks {', '.join(result.missing)}. Update this plugin, and "
+            "import again: that adds each session's totals to its last turn."
+        )
 
 
 def _report(result: Imported, profile: Profile) -> Iterator[str]:
@@ -49,15 +64,17 @@ def _report(result: Imported, profile: Profile) -> Iterator[str]:
     }
     if result.spans:
         what = f"{counted(result.turns, 'turn')} of {counted(result.sessions, 'session')}"
-        sums = [counted(result.model_calls, "model call"), counted(result.tokens, "token"), *_money(result)]
+        usage = ["tokens unknown"] if result.tokens is None else [counted(result.tokens, "token"), *_money(result)]
+        sums = [counted(result.model_calls, "model call"), *usage]
         yield f"{'Would import' if result.dry_run else 'Imported'} {what}: {', '.join(sums)}."
-    elif any(left_out.values()):
+    elif any(left_out.values()) or result.unreadable_rows:
         yield "Nothing new to import."
     else:
         yield f"Hermes has no history in {profile.home / 'state.db'}."
     yield from (f"Left out {counted(turns, 'turn')} {why}." for why, turns in left_out.items() if turns)
     if result.turns and not result.dry_run:
-        yield "Each session's totals are Hermes's own. Times, and the tokens of one turn or call, are approximate."
+        if not result.missing:
+            yield "Each session's totals are Hermes's own. Times, and the tokens of one turn or call, are approximate."
         yield f"The turns stay for {profile.settings.retention.days:g} days, and are sent nowhere unless you ship them."
         yield "Next: `hermes trace costs`, `hermes trace context` or `hermes trace list --sort cost`."
 

@@ -10,15 +10,15 @@ from hermes_observability.worker.recording.failed_runs import record_failed_runs
 from hermes_observability.worker.recording.ledger import Ledger
 
 
-def catch_up(profile: Profile, journal: Journal) -> int:
+def catch_up(profile: Profile, journal: Journal, *, cron_runs: bool = True) -> int:
     """Close dead processes' spans, add the side calls that came too late for them, and count their losses.
 
-    It also records the cron runs that failed without a turn. Gives the number of spans that it finished.
+    With `cron_runs` it records those that failed without a turn. Gives the number of spans that it finished.
     """
     note_location(journal)
     settle_inherited(journal)
     closed = recover(journal)
-    closed += record_failed_runs(profile, journal)
+    closed += record_failed_runs(profile, journal) if cron_runs else 0
     collect_notes(journal)
     remove_dead_locks(journal)
     return closed + Ledger(profile, journal, profile.cleaner().label).collect_all()

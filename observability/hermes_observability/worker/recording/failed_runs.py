@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hermes_observability._util.guard import log
-from hermes_observability.hermes.cron_runs import Execution, executions
+from hermes_observability.hermes.cron_runs import Execution, executions, session_of
 from hermes_observability.hermes.home import PLUGIN_NAME
 from hermes_observability.hermes.state import cron_job
 from hermes_observability.journal import cron_runs
@@ -19,7 +19,7 @@ from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
-from hermes_observability.model.ids import span_id, trace_id
+from hermes_observability.model.ids import trace_id
 from hermes_observability.model.measurements import Measurement
 from hermes_observability.model.spans import AttributeValue, Content, Kind, Outcome, Span
 
@@ -104,10 +104,16 @@ def _settled(run: Execution) -> bool:
     return not psutil.pid_exists(run.pid)
 
 
+def trace_of(run: Execution) -> str:
+    """The id of a failed run's turn. An import puts the run's steps, if it had any, under the same."""
+    return trace_id("cron run", run.id)
+
+
 def _turn(profile: Profile, run: Execution) -> Span:
     cleaner, settings, died = profile.cleaner(), profile.settings, run.status == "unknown"
     reason = "process_died" if died else REASON
-    session = f"cron_{run.job_id}_{time.strftime('%Y%m%d_%H%M%S', time.localtime(run.start_ns / 1e9))}"  # as Hermes's
+    started = time.strftime("%Y%m%d_%H%M%S", time.localtime(run.start_ns / 1e9))
+    session = session_of(profile.home, run) or f"cron_{run.job_id}_{started}"  # as Hermes would have named it
     _, name = cron_job(profile.home, session)
     texts = {
         attr.SESSION_ID: session,
@@ -132,10 +138,10 @@ def _turn(profile: Profile, run: Execution) -> Span:
         content["error"] = error.value
         if error.masked:
             attributes[attr.MASKED] = [f"{kind}@error" for kind in error.masked]
-    root = span_id("cron run", run.id)
+    root = trace_of(run)[:16]
     times = run.start_ns, run.start_ns if died else max(run.start_ns, run.end_ns)  # a death is noticed much later
     outcome = Outcome.INCOMPLETE if died else Outcome.ERROR
-    ids = trace_id("cron run", run.id), root, None, root
+    ids = trace_of(run), root, None, root
     return Span(*ids, Kind.TURN, "invoke_agent hermes", *times, outcome, attributes, content)
 
 

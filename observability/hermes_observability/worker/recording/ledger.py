@@ -66,7 +66,7 @@ class Ledger:
                 return False
             root_id, marks = behind
             before = marks.get(_key(row)) or [0] * len(_mark(row))
-            marks[_key(row)] = _mark(row)
+            marks[_key(row)] = list(map(max, before, _mark(row)))  # an amount that cannot be read comes as 0
             ledger_marks.save_marks(self._journal, row.session, marks)
             if root := SpanReader(self._journal).any_of_turn(root_id):
                 Writer(self._journal).record([self._span(root, row, before)])
