@@ -23,7 +23,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
-from hermes_observability.hermes.home import command_home
+from hermes_observability.hermes.home import Unanswered, command_home
 from hermes_observability.hermes.profiles import profile_homes
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal, data_directory
@@ -47,12 +47,14 @@ from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.reports.compare import Comparison, compare
 from hermes_observability.reports.costs import Costs, Spend, costs, merged, parse_group
 from hermes_observability.reports.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
+from hermes_observability.reports.jobs import Job, job_order, read_jobs
 from hermes_observability.reports.period import with_default_period
 from hermes_observability.reports.search import Hit, checked_terms, search
 from hermes_observability.reports.sessions import Session, read_session
 from hermes_observability.reports.traces import Trace, read_trace
 from hermes_observability.reports.turns import Turn, read_turns
 from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
+from hermes_observability.worker.recording.late_flags import raise_late_flags_of
 
 if TYPE_CHECKING:
     from hermes_observability.agent.span_processor import HermesSpanProcessor
@@ -76,6 +78,7 @@ __all__ = [
     "Filters",
     "HermesSpanProcessor",
     "Hit",
+    "Job",
     "JournalError",
     "JournalReader",
     "NoSuchTurn",
@@ -85,6 +88,7 @@ __all__ = [
     "Spend",
     "Trace",
     "Turn",
+    "Unanswered",
     "Unavailable",
     "Verdict",
     "import_history",
@@ -146,6 +150,7 @@ class JournalReader:
         for each in self.homes.values():
             wait_for_workers(data_directory(each))
             record_failed_runs_of(each)
+            raise_late_flags_of(each)
             apply_new_prices(each)
         hide_shared_turns(self._journals)
 
@@ -286,6 +291,14 @@ class JournalReader:
         with self.locate(b) as (journal, row):
             return compare(first, Side(journal, row))
 
+    def jobs(self) -> list[Job]:
+        """Each cron job and how it is doing, those that need attention first.
+
+        Raises Unanswered if Hermes's list of jobs cannot be read.
+        """
+        found = (job for name, home in self.homes.items() for job in read_jobs(home, self._journals[name]))
+        return sorted(found, key=job_order)
+
     def health(self) -> Health:
         """Whether recording and delivery work in this home, as `hermes trace status` says."""
         from hermes_observability.config.profile import load_profile
@@ -298,6 +311,8 @@ class JournalReader:
     def each(self, read: Callable[[Journal, TurnFilter], _T], filters: Mapping[str, object]) -> dict[str, _T]:
         """Call `read` on a snapshot of each journal that exists. The results are keyed by profile."""
         where, results = parse_filters(filters, self.home), {}
+        for home in self.homes.values() if where.flagged is not None or where.flag else ():
+            raise_late_flags_of(home, every=True)
         for name, journal in self._journals.items():
             try:
                 with journal.read():

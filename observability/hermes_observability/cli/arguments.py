@@ -37,7 +37,10 @@ def add_filters(parser: argparse.ArgumentParser, *names: str) -> None:
     for name in names or [name for name, each in FILTERS.items() if each.help]:
         _, parse, metavar, text = FILTERS[name]
         flag = f"--{name.replace('_', '-')}"
-        group.add_argument(flag, dest=f"filter_{name}", type=_checked(parse), metavar=metavar, help=text)
+        if metavar:
+            group.add_argument(flag, dest=f"filter_{name}", type=_checked(parse), metavar=metavar, help=text)
+        else:
+            group.add_argument(flag, dest=f"filter_{name}", action="store_true", default=None, help=text)
 
 
 def filters(args: argparse.Namespace) -> Filters:
@@ -76,10 +79,13 @@ def reader(args: argparse.Namespace) -> JournalReader:
     from hermes_observability.api import JournalReader
     from hermes_observability.cli.progress import progress_bar
     from hermes_observability.pricing.new_prices import apply_new_prices
+    from hermes_observability.worker.recording.late_flags import raise_late_flags_of
 
     every = getattr(args, "all_profiles", False)
     for home in profile_homes(args.home, every=every).values():
         apply_new_prices(home, progress=progress_bar)  # the reader would do it too, but in silence
+        if getattr(args, "filter_flagged", None) or getattr(args, "filter_flag", None):
+            raise_late_flags_of(home, every=True, progress=progress_bar)
     return JournalReader(args.home, all_profiles=every)
 
 

@@ -28,6 +28,7 @@ GROUPS = {
     },
     "See what happened": {
         "list": "list recent turns",
+        "jobs": "say whether each cron job gets its work done",
         "search": "find turns by any words in them",
         "show": "show one turn as a waterfall",
         "tail": "print steps as they happen",

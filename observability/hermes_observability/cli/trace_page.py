@@ -47,6 +47,8 @@ def trace_page(trace: Trace, width: int) -> Iterator[Line]:
     yield from _listed("Tokens", _tokens(trace), width)
     yield from _listed("Cost", _cost(trace), width)
     yield from _failure(trace, width)
+    for flag in trace.flags:
+        yield [("Flag".ljust(_LABEL), "dim"), (flag.name, "red"), f": {flag.reason}"]
     yield from _listed("Masked", _masked(trace), width)
     for reason, count in Counter(filter(None, (span.text(attr.DROPPED) for span in trace.spans))).items():
         yield _labelled("Content", f"missing from {counted(count, 'span')}: {_DROPPED.get(reason, reason)}")

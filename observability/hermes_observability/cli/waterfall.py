@@ -115,6 +115,8 @@ def _name(span: Span) -> tuple[str, str]:
             return name, span.text(attr.APPROVAL_CHOICE) or ""
         case Kind.CUSTOM:
             return span.name, ""
+        case Kind.SCORE if attr.SCORE_FLAG in span.attributes:
+            return span.name, ""
         case Kind.SCORE:
             return f"score {score_text(span)}", _text(given or "")
     return span.kind.replace("_", " "), ""

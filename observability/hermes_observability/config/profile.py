@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
@@ -13,8 +14,11 @@ from hermes_observability.config import edits
 from hermes_observability.config.discovery import discover
 from hermes_observability.config.placement import misplaced, overwritten
 from hermes_observability.config.settings import Settings, load_settings
+from hermes_observability.config.validation import shown
+from hermes_observability.hermes.cron_jobs import cron_jobs, names_job
 from hermes_observability.hermes.deployment import wal_wanted
 from hermes_observability.hermes.home import (
+    Unanswered,
     command_environment,
     config_source,
     dig,
@@ -101,8 +105,26 @@ def load_profile(home: Path, env: Mapping[str, str] | None = None) -> Profile:
     plugins = enabled_plugins(config)
     unread = source.decode(errors="replace") if astray else repr(raw) if mistakes else ""
     found = discover(settings, env, plugins, unread)
-    problems += [*astray, *mistakes, *found.problems]
+    problems += [*astray, *mistakes, *found.problems, *_unmet_expectations(home, settings)]
     return Profile(home, settings, found.specs, problems, plugins, config, env, stamp)
+
+
+def _unmet_expectations(home: Path, settings: Settings) -> Iterator[Problem]:
+    """Those that can never be checked."""
+    try:
+        jobs = cron_jobs(home) if settings.jobs else []
+    except Unanswered:
+        return  # `jobs` and the watch say so
+    for typed, expected in settings.jobs.items():
+        job, subject = next((job for job in jobs if names_job(typed, job.id, job.name)), None), f"jobs.{shown(typed)}"
+        if job is None:
+            close = get_close_matches(typed, [job.name for job in jobs if job.named], 1)
+            fix = f"Did you mean {close[0]!r}?" if close else "`hermes cron list` has the names and ids."
+            yield Problem(subject, "No cron job has this name or id, so nothing is checked.", fix)
+        elif not job.named and not names_job(typed, job.id, None):
+            yield Problem(subject, "This job has no name of its own, so nothing is checked.", f"Use its id, {job.id}.")
+        elif not job.runs_agent and (expected.must_succeed or expected.answer_matches):
+            yield Problem(subject, "This job only runs a script, so it has no tools or answer.", "Keep `max_seconds`.")
 
 
 def _environment(home: Path, problems: list[Problem]) -> Mapping[str, str]:

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from hermes_observability.hermes.home import dig
-from hermes_observability.hermes.inspection import Unanswered
+from hermes_observability.hermes.home import Unanswered, dig
 
 
 @dataclass(frozen=True, slots=True)

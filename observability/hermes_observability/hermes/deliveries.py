@@ -10,7 +10,7 @@ from pathlib import Path
 from hermes_observability.hermes.cron_jobs import cron_jobs
 from hermes_observability.hermes.cron_runs import executions
 from hermes_observability.hermes.databases import query
-from hermes_observability.hermes.inspection import Unanswered
+from hermes_observability.hermes.home import Unanswered
 
 _STUCK_SECONDS = 600  # a send that has not ended by then was lost with its gateway
 _OWED = """SELECT obligation_id, session_key, created_at, last_error FROM delivery_obligations

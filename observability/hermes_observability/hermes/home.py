@@ -12,6 +12,10 @@ from typing import Any
 PLUGIN_NAME = "hermes-observability"
 
 
+class Unanswered(Exception):
+    """Hermes could not be asked. The text says why."""
+
+
 def current_home() -> Path:
     """Inside a hook, the home of the profile whose turn it is."""
     try:

@@ -18,6 +18,7 @@ from typing import Any
 
 from hermes_observability.hermes.databases import STATE, connect
 from hermes_observability.hermes.home import PLUGIN_NAME
+from hermes_observability.hermes.home import Unanswered as Unanswered
 
 _PLUGIN_MODULE = "hermes_observability.plugin"
 _PATIENCE = 120  # seconds for a Hermes process to start on a busy machine
@@ -36,10 +37,6 @@ _STORED_REPLIES = """SELECT source, max(timestamp) FROM (SELECT * FROM messages 
   JOIN sessions ON sessions.id = session_id
   WHERE role = 'assistant' AND finish_reason IS NOT NULL AND api_call_count > 0 AND source != 'subagent'
   GROUP BY source"""
-
-
-class Unanswered(Exception):
-    """Hermes could not be asked. The text says why."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -72,6 +72,13 @@ CODE: tuple[Names | Phrases, ...] = (
         "_SESSION_KEY _SESSION_CHAT_ID _SESSION_MESSAGE_ID",
         "a turn may not be tied to its chat, so `/trace` and reactions may not find it",
     ),
+    Phrases(
+        "gateway/delivery_ledger.py",
+        ("delivery_obligations", "obligation_id", "session_key", "created_at", "updated_at", "last_error", '"failed"'),
+        "an answer that a platform refused gets no flag",
+        since="0.19",
+    ),
+    Phrases("cron/jobs.py", ("last_delivery_error", "last_run_at"), "`jobs` misses answers that were not delivered"),
     Phrases("gateway/run*.py", ("def _session_key_for_source",), "`/trace` finds no turns in a gateway"),
     Phrases(
         "gateway/run*.py",

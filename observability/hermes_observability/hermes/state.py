@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hermes_observability._util.guard import log
+from hermes_observability.hermes.cron_jobs import cron_jobs
 from hermes_observability.hermes.databases import query
+from hermes_observability.hermes.home import Unanswered
 from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Usage
 
@@ -78,13 +80,9 @@ def cron_job(home: Path, session: str) -> tuple[str, str]:
     if not (match := _CRON_SESSION.fullmatch(session)):
         return "", ""
     try:
-        jobs = json.loads((home / "cron" / "jobs.json").read_bytes())["jobs"]
-        job: dict[str, object] = next((job for job in jobs if job.get("id") == match[1]), {})
-        name, prompt = str(job.get("name") or ""), str(job.get("prompt") or "")
-        # A job without a name gets the start of its prompt as one, and that is content.
-        return match[1], "" if name in (prompt[:50].strip(), prompt.strip()[:50].strip()) else name
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        log.debug("The name of cron job %s could not be read: %r", match[1], error)
+        return match[1], next((job.name for job in cron_jobs(home) if job.id == match[1] and job.named), "")
+    except Unanswered as error:
+        log.debug("The name of cron job %s could not be read: %s", match[1], error)
         return match[1], ""
 
 

@@ -5,14 +5,17 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.queries import SELECT_TURNS, TurnRow
 from hermes_observability.journal.totals import Totals
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.flags import FAILING_FLAGS
 from hermes_observability.model.measurements import Measurement
 
 _KEY = "cron_runs"
 _LONGEST_DELIVERY_NS = 600 * 10**9
 # A run's session ends in its date and time, so the index of sessions gives a job's runs in order, under any name.
-_OF_JOB = "session_id >= :prefix || '0' AND session_id < :prefix || ':' AND kind = 'cron'"
+_OF_JOB = "session_id > :after AND session_id < :before AND kind = 'cron'"
+_GOOD = f"outcome = 'ok' AND NOT EXISTS (SELECT 1 FROM flags WHERE turn = turns.id AND flag IN {FAILING_FLAGS})"
 
 
 @dataclass
@@ -45,8 +48,27 @@ def run_before(journal: Journal, prefix: str, at_ns: int) -> str | None:
     query = f"""SELECT root_id FROM (SELECT * FROM turns WHERE {_OF_JOB} AND start_ns <= :at
       ORDER BY session_id DESC LIMIT 1) WHERE end_ns >= :at - {_LONGEST_DELIVERY_NS}"""
     with journal.read() as connection:
-        row = connection.execute(query, {"prefix": prefix, "at": at_ns}).fetchone()
+        row = connection.execute(query, {**_sessions(prefix), "at": at_ns}).fetchone()
     return str(row[0]) if row else None
+
+
+def job_turns(journal: Journal, prefix: str, limit: int) -> tuple[list[TurnRow], list[TurnRow], list[TurnRow]]:
+    """A job's latest turns, its last good one, and the first after that. Its sessions begin with `prefix`."""
+    with journal.read() as connection:
+
+        def rows(clause: str, **more: object) -> list[TurnRow]:
+            query = f"{SELECT_TURNS} WHERE turns.id IN (SELECT id FROM turns WHERE {_OF_JOB} {clause})"
+            return [TurnRow(*row) for row in connection.execute(query, {**_sessions(prefix), **more})]
+
+        latest = rows("ORDER BY session_id DESC LIMIT :limit", limit=limit)
+        good = rows(f"AND {_GOOD} ORDER BY session_id DESC LIMIT 1")
+        after = {"after": good[0].session_id} if good else {}
+        return latest, good, rows("ORDER BY session_id LIMIT 1", **after)
+
+
+def _sessions(prefix: str) -> dict[str, str]:
+    """The bounds of the ids in which a digit follows that start."""
+    return {"after": f"{prefix}0", "before": f"{prefix}:"}
 
 
 def usual_outboxes(journal: Journal) -> Collection[int] | None:

@@ -1,10 +1,18 @@
-"""What the flags that are learnt late ask of the journal."""
+"""A turn's flags, and what those that are learnt late ask of the journal."""
 
 from collections.abc import Collection
 
 from hermes_observability.journal.database import Journal, dumps
+from hermes_observability.journal.queries import SpanReader
+from hermes_observability.model.flags import Flag, flags_in
 
 _LONGEST_SEND_NS = 600 * 10**9
+
+
+def turn_flags(journal: Journal, root_id: str) -> list[Flag]:
+    with journal.read() as connection:
+        clause = "WHERE root_id = ? AND spans.kind = 'score'"
+        return flags_in(span for _, span in SpanReader(journal).select(connection, clause, (root_id,), content=False))
 
 
 def unjudged_turns(journal: Journal, limit: int) -> list[str]:

@@ -14,6 +14,7 @@ from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.kinds import read_kind
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.flags import gravest_first
 from hermes_observability.model.scores import score_condition
 from hermes_observability.model.spans import SCORE_NAME, SCORES, Attributes, Content, Origin, Outcome, Span
 
@@ -46,6 +47,11 @@ class TurnRow:
     score: float | None = None  # the latest verdict
     imported: bool = False
     scores: str | None = None  # those that are neither verdicts nor flags, as a JSON list of [time, row, name, value]
+    flags: str | None = None  # their names, with spaces between
+
+    @property
+    def flag_names(self) -> list[str]:
+        return gravest_first((self.flags or "").split())
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +74,8 @@ class TurnFilter:
     min_cost: float | None = None
     min_time_ns: int | None = None
     score: str | None = None  # a key of SCORES, "none", or the text of a ScoreCondition
+    flagged: bool | None = None
+    flag: str | None = None
     id: str | None = None  # the start of a turn's id or of its trace's, or a session's id
     abandoned: Sequence[str] | None = None  # the ids of the turns whose process has died, from `filters.resolve`
 
@@ -81,6 +89,8 @@ class TurnFilter:
             given["text"] = self.text.casefold()
         if self.outcome == "failed_step" and self.tool is not None:
             known["tool"] = _FAILED_TOOL
+        if self.flagged is False:
+            known["flagged"] = f"NOT {known['flagged']}"
         if test := score_condition(self.score or ""):
             label = f"casefold(ifnull({_SCORE_LABEL}, ''))"
             left, right = (label, test.value.casefold()) if isinstance(test.value, str) else (_SCORE_VALUE, test.value)
@@ -124,6 +134,8 @@ _CONDITIONS = {
     "active_since_ns": f"""(ifnull(turns.end_ns, iif({_ABANDONED}, {_LAST_STEP}, :active_since_ns)) >= :active_since_ns
       OR (turns.end_ns >= :active_since_ns - 86400000000000
         AND EXISTS (SELECT 1 FROM spend WHERE turn = turns.id AND start_s * 1000000000 >= :active_since_ns)))""",
+    "flagged": "turns.id IN (SELECT turn FROM flags)",
+    "flag": "turns.id IN (SELECT turn FROM flags WHERE flag = :flag)",
     "min_cost": "round(turns.cost_usd, 9) >= :min_cost",
     "min_time_ns": "turns.end_ns - turns.start_ns >= :min_time_ns",
     "id": f"({_ID_STARTS} OR turns.session_id = :id)",
@@ -153,7 +165,8 @@ _OUTCOMES = {
     "failed": FAILED_TURN,
     "failed_step": "turns.failures > 0",
 }
-_COMPUTED = {"score": _SCORE, "scores": _SCORES, "imported": "turns.id IN (SELECT turn FROM imported)"}
+_FLAGS = "(SELECT group_concat(flag, ' ') FROM flags WHERE flags.turn = turns.id)"
+_COMPUTED = {"flags": _FLAGS, "score": _SCORE, "scores": _SCORES, "imported": "turns.id IN (SELECT turn FROM imported)"}
 _COLUMNS = ", ".join(_COMPUTED.get(field.name, field.name) for field in fields(TurnRow))
 SELECT_TURNS = f"SELECT {_COLUMNS} FROM turns LEFT JOIN turn_texts ON turn = turns.id"
 # A caller's session is among the newest spans, and Hermes's own database knows the older ones.

@@ -7,13 +7,18 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from hermes_observability.config.profile import load_profile
 from hermes_observability.health.destinations import DestinationHealth, outbox_health
+from hermes_observability.hermes.home import Unanswered
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import database_bytes, latest_resource, stored_losses
 from hermes_observability.journal.losses import JOURNAL, noted_losses
 from hermes_observability.journal.totals import Total
 from hermes_observability.model import metrics as m
+from hermes_observability.model.flags import UNDELIVERED
+from hermes_observability.reports.filters import home_of
+from hermes_observability.reports.jobs import read_jobs
 
 # Some stores make a label of each resource attribute, so those that differ between processes stay out.
 _STEADY_RESOURCE = ("service.name", "service.namespace", "host.name", "deployment.environment.name")
@@ -41,10 +46,37 @@ def take_snapshot(journal: Journal, profile: str) -> Snapshot:
         own = [total for each in outboxes for total in _of_outbox(each, at_ns)]
         own.append(Total(m.JOURNAL_START, {}, 0, began["start_s"]))
         own += _of_journal(journal, at_ns)
+    kept, jobs = _with_jobs(journal, kept, at_ns)
     gaps = [Total(m.CRON_GAP, run.labels, 0, run.gap) for run in kept if run.metric is m.CRON_LAST_RUN and run.gap]
     identity = {m.HOST.name: resource["host.name"], m.PROFILE.name: profile, m.JOURNAL.name: began["id"]}
     resource["service.instance.id"] = began["id"]
-    return Snapshot(began["start_s"] * 10**9, at_ns, identity, resource, [*kept, *gaps, *own])
+    return Snapshot(began["start_s"] * 10**9, at_ns, identity, resource, [*kept, *jobs, *gaps, *own])
+
+
+def _with_jobs(journal: Journal, kept: list[Total], at_ns: int) -> tuple[list[Total], list[Total]]:
+    """The totals less those that `jobs` knows better, and each job's series.
+
+    A turn counts as a job's last success when it ends, before it is known whether its answer arrives.
+    """
+    try:
+        jobs = read_jobs(home := home_of(journal), journal)
+    except Unanswered:
+        jobs = []
+    if not jobs:
+        return kept, []
+    label, series, known = load_profile(home).cleaner().label, list[Total](), set[str]()
+    for job in jobs:  # of several with one name, the first is the one that needs attention
+        if (name := label(job.name if job.entry.named else job.id)[: totals.LONGEST_VALUE]) in known:
+            continue
+        known.add(name)
+        labels = {m.CRON_JOB.name: name}
+        series.append(Total(m.CRON_STATE, {**labels, m.JOB_STATE.name: job.state}, 0, at_ns / 1e9))
+        series += [Total(m.CRON_NEXT_RUN, labels, 0, job.next_run.timestamp())] if job.next_run else []
+        series += [Total(m.CRON_LAST_SUCCESS, labels, 0, job.last_good.ended)] if job.last_good else []
+        undelivered = any(UNDELIVERED in run.flags for run in job.runs)
+        if job.last_good or undelivered:
+            kept = [total for total in kept if (total.metric, total.labels) != (m.CRON_LAST_SUCCESS, labels)]
+    return kept, series
 
 
 def _resource(journal: Journal) -> dict[str, str]:

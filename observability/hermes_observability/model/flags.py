@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from hermes_observability._util.units import duration
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import AttributeValue, Content, Kind, Outcome, Span
@@ -74,3 +75,8 @@ def flag_attributes(flags: Sequence[Flag]) -> dict[str, AttributeValue]:
 def is_good_run(outcome: str | None, flags: Collection[str]) -> bool:
     """Whether a run of a cron job got its work done."""
     return outcome == Outcome.OK and not any(name in flags for name in FAILING_FLAGS)
+
+
+def too_long(seconds: float, limit: float | None) -> str:
+    """Why a run of that length misses its job's longest time. Empty if it does not."""
+    return f"It took {duration(seconds)}, and may take {duration(limit)}." if limit and seconds > limit else ""

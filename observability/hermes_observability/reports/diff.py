@@ -17,6 +17,7 @@ from hermes_observability.journal.fields import Recorded
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFilter, TurnRow, list_turns
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.error_kinds import error_line
+from hermes_observability.model.flags import is_good_run
 from hermes_observability.model.spans import Json, Kind, Outcome, Span
 from hermes_observability.model.spend import spend_of
 from hermes_observability.reports.cost_text import price
@@ -172,7 +173,11 @@ def last_good_run(journal: Journal, run: TurnRow) -> TurnRow:
     if not run.cron_job:
         raise NoSuchTurn(f"{run.root_id} is not a run of a cron job. Give the ids of two turns.")
     where = TurnFilter(until_ns=run.start_ns, cron_job=run.cron_job, kind=run.kind, outcome="ok")
-    good = [row for row in list_turns(journal, where, limit=_RUNS_SEARCHED) if row.score != 0]
+    good = [
+        row
+        for row in list_turns(journal, where, limit=_RUNS_SEARCHED)
+        if row.score != 0 and is_good_run(row.outcome, row.flag_names)
+    ]
     if not good:
         raise NoSuchTurn(f"The journal has no good run of {run.cron_job} before this one. Give the ids of two turns.")
     return next((row for row in good if not row.failures), good[0])

@@ -17,6 +17,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.queries import TurnFilter, session_of
 from hermes_observability.model.calendar import Calendar
+from hermes_observability.model.flags import FLAGS
 from hermes_observability.model.scores import score_condition
 from hermes_observability.model.spans import SCORES, Outcome
 
@@ -50,6 +51,8 @@ class Filters(TypedDict, total=False):
     min_cost: str | float | None
     min_time: str | float | timedelta | None
     score: str | None
+    flagged: bool | None
+    flag: str | None
     id: str | None
 
 
@@ -124,12 +127,16 @@ def _score(given: str) -> str:
     return text.lower()
 
 
+def _yes_or_no(given: bool | str) -> bool:
+    return one_of("true", "false", "1", "0", "yes", "no")(str(given)) in ("true", "1", "yes")
+
+
 class Filter(NamedTuple):
     """How one filter is read and described."""
 
     field: str  # of TurnFilter
     parse: Callable[[Any], object]
-    metavar: str
+    metavar: str  # empty for a switch, which takes no value
     help: str  # empty for a filter that has no flag
 
 
@@ -157,6 +164,8 @@ FILTERS = {
     "min_cost": Filter("min_cost", _dollars, "USD", "turns that cost at least this"),
     "min_time": Filter("min_time_ns", _length_ns, "TIME", "turns that took at least this long: 30s, 5m"),
     "score": Filter("score", _score, "SCORE", "by latest score: good, bad, none, 'NAME<0.5' or NAME=LABEL"),
+    "flagged": Filter("flagged", _yes_or_no, "", "turns with a flag, such as a failure that nothing made good"),
+    "flag": Filter("flag", one_of(*FLAGS), "FLAG", f"turns with this flag: {', '.join(FLAGS)}"),
     "id": Filter("id", parse_text, "ID", ""),
 }
 

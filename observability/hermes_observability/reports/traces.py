@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outline import outline
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, find_turn, trace_links
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.flags import Flag, flags_in
 from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import Attributes, Kind, Span
 from hermes_observability.reports.costs import Spend, spend_of
@@ -44,6 +45,11 @@ class Trace:
         """The turn's seconds by phase: model, tools, retry_wait, approval and other."""
         return self.phases()
 
+    @property
+    def flags(self) -> list[Flag]:
+        """The turn's flags, each with its reason and the ids of its steps."""
+        return flags_in(self.spans)
+
     def phases(self) -> dict[str, float]:
         root = next((span for span in self.spans if span.kind is Kind.TURN), None)
         totals = self.totals(root) if root else {}
@@ -67,6 +73,7 @@ class Trace:
         return {
             "turn": self.turn.json(),
             "time": self.time,
+            "flags": [asdict(flag) for flag in self.flags],
             "links": dict(self.links),
             "abandoned": self.abandoned,
             "unreadable_spans": self.unreadable,

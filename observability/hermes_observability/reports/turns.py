@@ -57,6 +57,7 @@ class Turn:
     answer: str | None
     score: str | None  # the latest: "good" or "bad"
     scores: Mapping[str, float | str | None] = field(hash=False)  # the latest pulled score of each other name
+    flags: Sequence[str]  # what went wrong whatever the outcome, the gravest first
     abandoned: bool  # a process that has died left it, or one of its steps, open
     imported: bool  # from Hermes's own history, so its time, tokens and cost are approximate
     profile: str
@@ -141,6 +142,7 @@ def turn_from(row: TurnRow, spend: Spend, abandoned: bool, profile: str, calenda
         answer=row.answer,
         score=score_word(row.score),
         scores={name: value for _, _, name, value in sorted(json.loads(row.scores or "[]"))},
+        flags=row.flag_names,
         abandoned=abandoned,
         imported=bool(row.imported),
         profile=profile,

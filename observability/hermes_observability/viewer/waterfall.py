@@ -174,7 +174,7 @@ def _note(span: Span, given: Json) -> str:
         case Kind.RETRY_WAIT:
             parts = [span.text(attr.FAILURE_REASON)]
         case Kind.SCORE:
-            parts = [score_text(span), gist(given)]
+            parts = [span.text(attr.SCORE_REASON) or score_text(span), gist(given)]
         case _:
             parts = [span.text(attr.INPUT_KIND), span.text(attr.APPROVAL_CHOICE), gist(parsed(given))]
     return excerpt(" · ".join(filter(None, parts)), 120)

@@ -23,7 +23,20 @@ from hermes_observability.reports.costs import (
 from hermes_observability.reports.filters import Filters
 
 ROWS = 31
-_FILTERS = "since", "until", "session", "user", "platform", "cron_job", "model", "kind", "outcome", "tool"
+_FILTERS = (
+    "since",
+    "until",
+    "session",
+    "user",
+    "platform",
+    "cron_job",
+    "model",
+    "kind",
+    "outcome",
+    "tool",
+    "flagged",
+    "flag",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -47,7 +47,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _table(turns: Sequence[Turn], width: int, *, profiles: bool) -> Iterator[Line]:
     rows = [_cells(turn) for turn in turns]
-    wanted = {"SCORE": any(turn.score or turn.scores for turn in turns), "PROFILE": profiles, "FROM": width >= 100}
+    wanted = {
+        "SCORE": any(turn.score or turn.scores for turn in turns),
+        "FLAGS": any(turn.flags for turn in turns),
+        "PROFILE": profiles,
+        "FROM": width >= 100,
+    }
     sizes = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0] if wanted.get(name, True)}
     room = max(10, width - sum(sizes.values()) - 2 * len(sizes)) if sys.stdout.isatty() else _PIPED_PROMPT
 
@@ -71,6 +76,7 @@ def _cells(turn: Turn) -> dict[str, str]:
         "TOKENS": "~" * (turn.imported and turn.tokens is not None) + number(turn.tokens),
         "COST": turn.price,
         "SCORE": turn.score or "".join(turn.named_scores[:1])[:20] + " …" * (len(turn.scores) > 1),
+        "FLAGS": ",".join(turn.flags),
         "PROFILE": clipped(turn.profile, 16),
         "FROM": clipped(turn.platform or "", 12),
     }

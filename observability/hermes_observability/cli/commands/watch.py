@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import sys
 from functools import partial
 
 from hermes_observability.cli.arguments import add_json, argument_type
@@ -14,7 +15,10 @@ _MINUTES = {"m": 1, "h": 60, "d": 1440}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It prints only what has changed since its last run, and exits 0."
+    parser.epilog = (
+        "It prints only what has changed since its last scheduled run, and exits 0. "
+        "Run in a terminal, or beside its cron job, it leaves that news for the job to deliver."
+    )
     parser.add_argument("--install", action="store_true", help="make or update the job in Hermes's cron")
     parser.add_argument(
         "--digest",
@@ -47,11 +51,24 @@ def run(args: argparse.Namespace) -> int:
             found = digest(args.home, args.digest)
         print(json.dumps(found.json(), indent=2) if args.json else found.text().rstrip())
     elif args.json:
-        lines = changes(load_profile(args.home), remember=not args.dry_run)
+        lines = changes(load_profile(args.home), remember=_remembers(args), repair=not args.dry_run)
         print(json.dumps({"changes": [line.removeprefix("- ") for line in lines]}, indent=2))
     else:
-        print(report(args.home, remember=not args.dry_run), end="")
+        print(report(args.home, remember=_remembers(args), repair=not args.dry_run), end="")
     return 0
+
+
+def _remembers(args: argparse.Namespace) -> bool:
+    """Only where another scheduler runs this command in place of Hermes's cron."""
+    from hermes_observability.health.watch.job import watch_job
+    from hermes_observability.hermes.home import Unanswered
+
+    try:
+        job = watch_job(args.home)
+    except Unanswered:
+        job = None
+    by_hand = any(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))
+    return not (args.dry_run or by_hand or (job and job.active))
 
 
 def _install(args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""Says what has changed since it last ran. It calls no model, and contacts no destination.
+"""Says what has changed since it last ran. It calls no model, and contacts only a heartbeat address.
 
 Cron strips the Langfuse variables from a script's environment, so delivery and keys are judged from the journal.
 """
@@ -19,13 +19,14 @@ from hermes_observability._util.units import counted
 from hermes_observability.config.files import Refused, replace_file
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.health import installation, storage
-from hermes_observability.health.checks import Check, Status, failed, masker, ok, unknown
+from hermes_observability.health.checks import Check, Status, failed, masker, ok
 from hermes_observability.health.spending import check_budget
 from hermes_observability.health.summary import read_health
+from hermes_observability.health.watch import work
+from hermes_observability.health.watch.heartbeat import send_heartbeat
 from hermes_observability.health.watch.job import is_watch
 from hermes_observability.health.watch.text import plain
 from hermes_observability.health.watch.turns import check_running_turns
-from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs
 from hermes_observability.hermes.cron_runs import executions
 from hermes_observability.hermes.inspection import Unanswered
 from hermes_observability.hermes.timezone import home_calendar
@@ -33,6 +34,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.pricing.new_prices import apply_new_prices
+from hermes_observability.reports.jobs import Job, read_jobs
 from hermes_observability.reports.maskings import maskings
 from hermes_observability.worker.recording.catch_up import catch_up
 from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
@@ -47,6 +49,7 @@ _MOST_REPEATED = 30
 class WatchState:
     alarms: dict[str, list[str]] = field(default_factory=dict)  # the marks reported, by the name of their check
     masked: list[str] = field(default_factory=list)  # spans whose secrets have been reported
+    flagged: list[str] = field(default_factory=list)  # turns whose flags have been reported
     looked_ns: int = 0
     said: list[str] = field(default_factory=list)  # the last report, in case cron could not deliver it
 
@@ -58,26 +61,30 @@ class _Observation:
     complete: bool = True  # if not, a check that is absent may still be failing
 
 
-def report(home: Path, *, remember: bool = True) -> str:
+def report(home: Path, *, remember: bool = True, repair: bool = False) -> str:
     """Empty if nothing has changed. Installed scripts call this."""
     profile = load_profile(home)
-    lines = changes(profile, remember=remember)
+    lines = changes(profile, remember=remember, repair=repair)
     return "\n".join([f"hermes-observability, profile {profile.name}:", *lines, ""]) if lines else ""
 
 
-def changes(profile: Profile, *, remember: bool = True) -> list[str]:
+def changes(profile: Profile, *, remember: bool = True, repair: bool = False) -> list[str]:
+    """Without `remember` it leaves the news to the next run, sends no heartbeat, and writes only to `repair`."""
     path = profile.directory / STATE_FILE
     if not remember:
-        return _look(profile, _recall(path), repair=False)
+        return _look(profile, _recall(path), repair=repair)
     with closing(FileLock(profile.directory / "locks" / "watch")) as lock:
         try:
             make_folder(profile.directory)
             if not lock.acquire(timeout=60):
                 return []  # the watch that holds it will report
         except OSError as error:
-            return [*_look(profile, _recall(path), repair=False), _forgetful(f"{path}: {error.strerror}.")]
+            return [
+                *_look(profile, _recall(path), repair=False, scheduled=True),
+                _forgetful(f"{path}: {error.strerror}."),
+            ]
         memory = _recall(path)
-        lines = _look(profile, memory, repair=True)
+        lines = _look(profile, memory, repair=True, scheduled=True)
         try:
             replace_file(path, json.dumps(asdict(memory)).encode())
         except Refused as error:
@@ -96,21 +103,17 @@ def _recall(path: Path) -> WatchState:
         return WatchState()  # at worst, what is still wrong is said again
 
 
-def _look(profile: Profile, memory: WatchState, *, repair: bool) -> list[str]:
+def _look(profile: Profile, memory: WatchState, *, repair: bool, scheduled: bool = False) -> list[str]:
     """Brings `memory` up to date."""
     sight = _Observation(list(installation.check_hermes()))
     looked_ns = memory.looked_ns
     _look_at_journal(profile, memory, sight, repair)
-    try:
-        jobs = cron_jobs(profile.home)
-        sight.checks += [ok("cron", "Its jobs can be read."), *map(_check_job, filter(_watched, jobs))]
-        sight.news += _missed_failures(profile, jobs, looked_ns, memory.looked_ns)
-    except Unanswered as error:
-        jobs, sight.complete = [], False
-        sight.checks.append(failed("cron", str(error), "See `hermes cron list`."))
+    jobs = _look_at_work(profile, memory, sight, looked_ns)
+    if scheduled:
+        sight.checks += send_heartbeat(profile)
     masked = masker(profile)
     lines = [f"- {printable(masked(line))}" for line in (*_differences(sight, memory), *sight.news)]
-    if any(job.undelivered for job in filter(is_watch, jobs)):
+    if any(job.entry.undelivered and is_watch(job.entry) for job in jobs):
         lines = memory.said[-_MOST_REPEATED:] + lines
     memory.said = lines
     return lines
@@ -152,28 +155,41 @@ def _new_secrets(journal: Journal, memory: WatchState) -> Iterator[str]:
     memory.masked, memory.looked_ns = sorted({each.span_id for each in found}), now
 
 
-def _watched(job: CronJob) -> bool:
-    return job.active and not is_watch(job)
+def _look_at_work(profile: Profile, memory: WatchState, sight: _Observation, looked_ns: int) -> list[Job]:
+    home, jobs = profile.home, list[Job]()
+    since_ns = min(looked_ns or time.time_ns(), time.time_ns()) - _LOOK_BACK_NS
+    with Journal(profile.directory, read_only=True) as journal:
+        try:
+            jobs = _read_jobs(home, journal, sight)
+            sight.checks += work.check_fallbacks(home, journal, since_ns)
+            news, memory.flagged = work.flagged_news(home, journal, since_ns, memory.flagged, jobs)
+            sight.news += news
+        except JournalError as error:  # the journal's own check says what is wrong
+            if error.reason != "missing":  # Hermes's records alone can tell of a failure, but not of a recovery
+                jobs, sight.complete = [job for job in _read_jobs(home, None, sight) if job.needs_attention], False
+    sight.checks += [work.check_job(job) for job in jobs if job.state != "paused" and not is_watch(job.entry)]
+    sight.news += _missed_failures(profile, jobs, looked_ns, memory.looked_ns)
+    return jobs
 
 
-def _check_job(job: CronJob) -> Check:
-    name = f"cron job {plain(job.name)} ({job.id})"
-    if job.last_status == "error":
-        return failed(
-            name, "Its last run failed, or it cannot be scheduled.", "`hermes cron list` has the error.", "run"
-        )
-    if job.undelivered:
-        return failed(name, "Its last output was not delivered.", "`hermes cron list` has the error.", "delivery")
-    return ok(name, "Its last run went well.") if job.last_status else unknown(name, "It has not run yet.")
+def _read_jobs(home: Path, journal: Journal | None, sight: _Observation) -> list[Job]:
+    try:
+        jobs = read_jobs(home, journal)
+    except Unanswered as error:
+        sight.complete = False
+        sight.checks.append(failed("cron", str(error), "See `hermes cron list`."))
+        return []
+    sight.checks.append(ok("cron", "Its jobs can be read."))
+    return jobs
 
 
-def _missed_failures(profile: Profile, jobs: Sequence[CronJob], since_ns: int, until_ns: int) -> Iterator[str]:
+def _missed_failures(profile: Profile, jobs: Sequence[Job], since_ns: int, until_ns: int) -> Iterator[str]:
     """Runs that failed since the last look, of jobs that have recovered since, or ran once and are gone."""
     by_id, since_ns = {job.id: job for job in jobs}, since_ns or until_ns - _LOOK_BACK_NS
     runs = (run for run in executions(profile.home) if run.status != "completed" and since_ns < run.end_ns <= until_ns)
     for job_id, count in Counter(run.job_id for run in runs).items():
         job = by_id.get(job_id)
-        if not (job and (is_watch(job) or (job.active and job.last_status == "error"))):
+        if not (job and (is_watch(job.entry) or job.state == "failing")):
             name = f"{plain(job.name)} ({job_id})" if job else plain(job_id)
             yield f"SEEN {counted(count, 'failed run')} of cron job {name}. `hermes trace errors` has the cause."
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from hermes_observability._util.units import counted, duration
+from hermes_observability._util.units import counted
 from hermes_observability.hermes.actions import Action, read_action
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.flags import (
@@ -16,6 +16,7 @@ from hermes_observability.model.flags import (
     SIDE_TASK_FAILED,
     UNRESOLVED_FAILURE,
     Flag,
+    too_long,
 )
 from hermes_observability.model.spans import Kind, Outcome, Span
 from hermes_observability.reports.findings import Field, failure_code, grouped, listed, model_name, tool_name
@@ -99,13 +100,9 @@ def _missed(turn: Span, steps: Sequence[Step], expected: Expectations, answer: s
     pattern = expected.answer_matches
     if pattern and answer is not None and not re.search(pattern, answer[:_SEARCHED_CHARS], re.M):
         reasons.append("The answer does not match the job's pattern.")
-    reasons += too_long(turn.seconds or 0, expected.max_seconds)
+    if overran := too_long(turn.seconds or 0, expected.max_seconds):
+        reasons.append(overran)
     return Flag(EXPECTATION_MISSED, " ".join(reasons), evidence) if reasons else None
-
-
-def too_long(seconds: float, limit: float | None) -> Iterator[str]:
-    if limit is not None and seconds > limit:
-        yield f"It took {duration(seconds)}, and may take {duration(limit)}."
 
 
 def _fallback(turn: Span, calls: Sequence[Span]) -> Flag | None:
