@@ -28,7 +28,9 @@ def price(spend: Spend) -> str:
 
 
 def sentence(spend: Spend) -> str:
-    tokens = f" and {counted(spend.tokens, 'token')}" if spend.tokens else ""
+    tokens = (
+        f" and {'at least ' * bool(spend.calls_without_usage)}{counted(spend.tokens, 'token')}" if spend.tokens else ""
+    )
     return f"{price(spend)} for {counted(spend.calls, 'call')}{tokens}"
 
 
@@ -101,7 +103,8 @@ def _cells(label: str, spend: Spend, share: float = 0) -> list[str]:
     cached = f"{spend.cache_read_tokens / spend.prompt_tokens:.0%}" if spend.prompt_tokens else UNKNOWN
     eighths = max(round(share * _BAR * 8), share > 0)
     bar = "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8]
-    return [label, number(spend.calls), number(spend.tokens), cached, money(spend.cache_savings_usd), price(spend), bar]
+    tokens = number(spend.tokens) + "+" * bool(spend.tokens and spend.calls_without_usage)
+    return [label, number(spend.calls), tokens, cached, money(spend.cache_savings_usd), price(spend), bar]
 
 
 def aligned(lines: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -28,6 +28,7 @@ def errors_page(journals: JournalReader, filters: dict[str, Any], page: int) -> 
         "groups": groups,
         "shown": [(group, _trend(group, days)) for group in groups[(page - 1) * PAGE : page * PAGE]],
         "page": page,
+        "has_turns": bool(groups or journals.turns(limit=1, **filters)),
         "more": len(groups) > page * PAGE,
         "note": WITHOUT_MESSAGES if unnamed else "",
         "WITHOUT_TREND": WITHOUT_TREND,
