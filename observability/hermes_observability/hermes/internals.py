@@ -78,6 +78,11 @@ CODE: tuple[Names | Phrases, ...] = (
         "an answer that a platform refused gets no flag",
         since="0.19",
     ),
+    Phrases(
+        "agent/*.py",
+        ("on %s (%s), trying fallback", "Failed to generate context summary", "Title generation failed"),
+        "side calls that fail may go unnoticed",
+    ),
     Phrases("cron/jobs.py", ("last_delivery_error", "last_run_at"), "`jobs` misses answers that were not delivered"),
     Phrases("gateway/run*.py", ("def _session_key_for_source",), "`/trace` finds no turns in a gateway"),
     Phrases(

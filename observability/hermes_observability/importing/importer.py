@@ -25,6 +25,7 @@ from hermes_observability.model.spans import Kind, Span
 from hermes_observability.pricing.pricer import Pricer
 from hermes_observability.worker.recording.catch_up import catch_up
 from hermes_observability.worker.recording.failed_runs import trace_of
+from hermes_observability.worker.recording.late_flags import flag_undelivered
 
 #: Given a task's name and size, it opens a progress bar and gives the function that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -112,6 +113,8 @@ def import_history(
             advance(left)
         if batch:
             record_imported(journal, batch)
+        if result.turns and not dry_run:
+            flag_undelivered(profile, journal, again=True)
         result.unreadable_rows = history.unreadable_rows
     return result
 

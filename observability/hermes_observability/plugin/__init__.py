@@ -12,9 +12,11 @@ from hermes_observability.agent.trace_context import TraceContext
 from hermes_observability.cli import main as cli
 from hermes_observability.hermes import hooks, stream_drops
 from hermes_observability.hermes.loading import hermes_version, is_isolated, may_chat, propagated, raw_settings
+from hermes_observability.hermes.log_notices import LogNotices
 
 # One for the process, however often Hermes calls `register`: it loads plugins again, and once for each profile.
 _live = Live()
+_log_notices = LogNotices()
 
 
 def register(ctx: Any) -> None:
@@ -33,6 +35,7 @@ def register(ctx: Any) -> None:
         observe_tool = callbacks.tool_middleware(_live.accept)
         ctx.register_middleware(hooks.TOOL_MIDDLEWARE, context.around_tool(observe_tool, _live.accept))
     stream_drops.watch()
+    _log_notices.watch(_live.accept, side_calls="post_auxiliary_call" not in known)
     _live.settings = settings
     _live.details = {
         "hermes_version": hermes_version(),
