@@ -12,6 +12,7 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Usage
 from hermes_observability.reports.explain import explain, explain_turn
 from support.big_journal import add_long_turn
+from support.conversations import conversation
 from support.spans import START_NS, TOOLS, make_span, model_span
 
 HIT, MISS = Usage(input=100, output=10, cache_read=5000), Usage(input=5200, output=10)
@@ -166,6 +167,13 @@ def test_a_costly_turn_says_who_spent_it():
         model_span("b", MISS, parent="child", attributes={attr.COST: 0.75}),
     ]
     assert texts([root(), *spans])["costly"].startswith("75% of the cost went on 1 call by subagents: 5,200 prompt")
+    assert texts([root(), *spans, model_span("unpriced", HIT)])["costly"].startswith("75% of the known cost")
+
+
+@pytest.mark.parametrize("content", [True, False])
+def test_without_content_it_says_what_it_cannot_see(journal, trace, content):
+    Writer(journal).record(conversation("turn", [("terminal", {"command": "ls"}, "a.txt")], content=content))
+    assert ("No content was kept" in trace("explain", "last")) != content
 
 
 @pytest.mark.parametrize(

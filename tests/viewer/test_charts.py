@@ -2,6 +2,7 @@
 
 from hermes_observability.api import open_journal
 from hermes_observability.journal.database import Journal
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Usage
 from hermes_observability.viewer.context import turn_context
 from hermes_observability.viewer.session import session
@@ -33,3 +34,12 @@ def test_a_turns_chart_blames_the_call_at_which_the_context_grew():
     with open_journal(home.path) as reader:
         column = first_tall(turn_context(reader, "last")["chart"])
     assert (column.label, column.link.endswith(calls[74].id)) == ("Call 75", True)
+
+
+def test_a_turns_bar_says_when_it_leaves_calls_out():
+    home, paid = Home(), {attr.COST_STATUS: "estimated", attr.COST: 1.0}
+    home.record([model_span("paid", Usage(10), turn=turn, at=turn, attributes=paid) for turn in (0, 1)])
+    home.record([model_span("local", Usage(10), turn=1, at=2, attributes={attr.COST_STATUS: "unknown"})])
+    with Journal(home.data) as journal:
+        columns = session(journal, "session-1", 1)["cost_chart"].columns
+    assert [column.note for column in columns] == ["", "not counting calls without a price"]

@@ -74,7 +74,7 @@ def failures(journal: Journal, where: TurnFilter) -> Iterator[Failure]:
                         line = error_line(content.get("error"), content.get("output"))
                 attributes = dict(zip(ATTRIBUTES, json.loads(values), strict=True))
                 described = known[row[:4]] = error_kind(Kind(kind), outcome, attributes, line), line
-            yield Failure(*described, *row[5:10], _wasted(row[0], spends.get(row[10], Spend()), *row[11:]))
+            yield Failure._make((*described, *row[5:10], _wasted(row[0], spends.get(row[10], Spend()), *row[11:])))
 
 
 def _wasted(kind: str, turn: Spend, calls: int, status: str | None, own_usd: float | None) -> Amount:

@@ -14,6 +14,7 @@ from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.kinds import read_kind
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.flags import gravest_first
 from hermes_observability.model.scores import score_condition
 from hermes_observability.model.spans import SCORE_NAME, SCORES, Attributes, Content, Origin, Outcome, Span
@@ -254,11 +255,11 @@ def neighbours(journal: Journal, turn: TurnRow) -> tuple[str | None, str | None]
     return earlier, later
 
 
-def turn_costs(journal: Journal, session_id: str) -> dict[str, float | None]:
-    """The known cost of each turn of a session, by its id, the oldest first."""
-    query = "SELECT root_id, cost_usd FROM turns WHERE session_id = ? ORDER BY start_ns"
+def turn_costs(journal: Journal, session_id: str) -> dict[str, Amount]:
+    """The cost of each turn of a session, by its id, the oldest first."""
+    query = "SELECT root_id, cost_usd, unpriced_calls > 0 FROM turns WHERE session_id = ? ORDER BY start_ns"
     with journal.read() as connection:
-        return dict(connection.execute(query, (session_id,)).fetchall())
+        return {root_id: Amount(usd, bool(more)) for root_id, usd, more in connection.execute(query, (session_id,))}
 
 
 def find_turn(journal: Journal, typed: str) -> TurnRow:

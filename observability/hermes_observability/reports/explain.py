@@ -26,6 +26,7 @@ SLOW_SECONDS = 30.0
 COSTLY_USD = 0.50
 COSTLY_TOKENS = 500_000  # stands in where no call has a price
 MOST_OF_A_KIND = 3
+_WITHOUT_CONTENT = "No content was kept, so it is not known whether calls were repeated."
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,10 @@ def explain_turn(journal: Journal, turn: TurnRow, *, quoting: bool = True) -> Ex
     reader = SpanReader(journal)
     with journal.read() as connection:
         spans = reader.of_turn(turn.root_id)
-        found = explain(spans, previous_call(journal, turn), Recorded(connection).field, quoting=quoting)
+        field = Recorded(connection).field
+        found = explain(spans, previous_call(journal, turn), field, quoting=quoting)
+        if turn.tool_calls and not (turn.imported or any(field(span, "input") is not None for span in spans)):
+            found = replace(found, summary=f"{found.summary} {_WITHOUT_CONTENT}")
     open_spans = [span for span in spans if span.end_ns is None]
     if open_spans and any(root_id == turn.root_id for root_id, _ in abandoned_turns(journal)):
         died = finding("failed", "The Hermes process died before the turn was done.", reversed(open_spans))
@@ -111,7 +115,8 @@ def _work(turn: Evidence) -> str:
         steps.append(counted(side, "side call"))
     text = f"It made {listed(steps)}"
     if turn.usages:
-        text += f", with {counted(_tokens(turn, calls), 'token')}"
+        least = "at least " if spend_of(calls).calls_without_usage else ""
+        text += f", with {least}{counted(_tokens(turn, calls), 'token')}"
     spend = spend_of(map(_with_status, calls))
     if spend.priced_calls:
         rest = f" and {counted(spend.unpriced_calls, 'call')} without a price" if spend.unpriced_calls else ""
@@ -139,7 +144,8 @@ def _slow(turn: Evidence, path: Sequence[Stretch]) -> Iterator[Finding]:
 def _costly(turn: Evidence) -> Iterator[Finding]:
     calls = turn.of(Kind.MODEL)
     measure: Callable[[Sequence[Span]], float] = _cost if _cost(calls) else partial(_tokens, turn)
-    limit, noun = (COSTLY_USD, "cost") if measure is _cost else (COSTLY_TOKENS, "tokens")
+    cost = "known cost" if spend_of(map(_with_status, calls)).unpriced_calls else "cost"
+    limit, noun = (COSTLY_USD, cost) if measure is _cost else (COSTLY_TOKENS, "tokens")
     if (whole := measure(calls)) < limit:
         return
     groups = grouped(calls, lambda call: _spender(turn, call))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFilter, count_turns, find_turn, turn_costs
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Content
 from hermes_observability.reports.requests import RequestSize, request_sizes
 from hermes_observability.reports.sessions import read_session
@@ -43,13 +44,15 @@ def session(journal: Journal, session_id: str, page: int | None) -> dict[str, ob
     }
 
 
-def _costs(costs: Mapping[str, float | None]) -> Iterator[Column]:
+def _costs(costs: Mapping[str, Amount]) -> Iterator[Column]:
     ids = list(costs)
     for group in groups(len(ids)):
-        top = max(group, key=lambda index: costs[ids[index]] or 0)
+        top = max(group, key=lambda index: costs[ids[index]].known_usd)
         cost = costs[ids[top]]
         note = f"the most expensive of turns {group[0] + 1} to {group[-1] + 1}" if len(group) > 1 else ""
-        yield Column(f"Turn {top + 1}", f"/trace/{ids[top]}", {} if cost is None else {"cost": cost}, note)
+        if not all(costs[ids[index]].exact for index in group):
+            note = ", ".join(filter(None, [note, "not counting calls without a price"]))
+        yield Column(f"Turn {top + 1}", f"/trace/{ids[top]}", {} if cost.usd is None else {"cost": cost.usd}, note)
 
 
 def _contexts(sizes: Sequence[RequestSize], numbers: Mapping[str, int]) -> Iterator[Column]:
