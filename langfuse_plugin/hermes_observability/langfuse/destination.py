@@ -30,7 +30,7 @@ _TRACES_A_QUERY = 150  # keeps the URL under the 8 kB that proxies commonly allo
 class LangfuseDestination(Destination):
     """Sends spans and scores to one Langfuse project."""
 
-    can_confirm = True
+    can_confirm = reads_back = link_names_project = True
 
     def __init__(self, target: Target, state: Path | None = None) -> None:
         self._saved_link = state / "trace-link" if state else None
@@ -47,7 +47,7 @@ class LangfuseDestination(Destination):
         )
         return result
 
-    def arrived(self, spans: Sequence[Span]) -> Collection[str] | Result:
+    def listed(self, spans: Sequence[Span]) -> Collection[str] | Result | None:
         """Scores are never listed, since sending one again does no harm."""
         observations = [span for span in spans if span.kind is not Kind.SCORE]
         traces = list(dict.fromkeys(span.trace_id for span in observations))
@@ -55,9 +55,7 @@ class LangfuseDestination(Destination):
         for start in range(0, len(traces), _TRACES_A_QUERY):
             some = set(traces[start : start + _TRACES_A_QUERY])
             found = self._look_up([span for span in observations if span.trace_id in some])
-            if found is None:
-                return ()
-            if isinstance(found, Result):
+            if found is None or isinstance(found, Result):
                 return found
             present |= found
         return {span.span_id for span in observations if (span.trace_id, span.span_id) in present}

@@ -15,6 +15,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats, enqueue, history, move
 from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.worker.delivery.verification import follow_keys
 
 _TURNS_A_STEP = 500
 _STEPS_A_REMARK = 20
@@ -23,6 +24,7 @@ _STEPS_A_REMARK = 20
 def queue_history(
     journal: Journal, spec: DestinationSpec, since_ns: int, until_ns: int | None, *, again: bool, deadline: float
 ) -> dict[str, int]:
+    follow_keys(journal, spec)
     (outbox,) = bind(journal, [spec])
     found = history(journal, outbox, spec, since_ns, 2**63 - 1 if until_ns is None else until_ns)
     if found.had:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hermes_observability._util.guard import log
 from hermes_observability._util.units import counted, duration, number
 from hermes_observability.cli.screen import Line, local_time, remark
-from hermes_observability.health.destinations import DestinationHealth, match_outboxes
+from hermes_observability.health.destinations import DestinationHealth, match_outboxes, unlisted
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.model.destination import DestinationSpec, Verdict
@@ -83,7 +83,7 @@ def _delivery(
     account: DestinationHealth, before: DeliveryStats | None, lane: Lane, started_ns: int, *, pushes: bool
 ) -> Delivery:
     now = account.stats
-    sent = now.delivered - (before.delivered if before else 0)
+    sent = now.accepted - (before.accepted if before else 0)
     dropped = sum(now.lost.values()) - (sum(before.lost.values()) if before else 0)
     metrics = None
     if pushes and "metrics" in lane.spec.signals:
@@ -106,7 +106,7 @@ def _trouble(entry: DeliveryStats, lane: Lane, started_ns: int) -> str | None:
         held = f" It asks us to wait {duration(lane.due_in)}." if lane.due_in > 60 else ""
         return f"{entry.error_cause} {entry.error_fix}".strip() + held
     if not entry.waiting:
-        return None
+        return " ".join(unlisted(entry)) if entry.unlisted else None
     if lane.step is Step.BUSY:
         return "Another process is sending to it."
     if entry.attempt_ns:
@@ -140,7 +140,7 @@ class _Progress:
                 self._said[entry.id] = text
 
     def _text(self, entry: DeliveryStats) -> str:
-        sent = entry.delivered - self._before[entry.id].delivered
+        sent = entry.accepted - self._before[entry.id].accepted
         text = f"{number(sent)} of {counted(sent + entry.waiting, 'span')} sent"
         if entry.in_doubt == entry.waiting and not entry.attempt_ns:
             settle = duration(self._limits.timing.settle)

@@ -111,6 +111,8 @@ class DestinationHealth:
             cause = "It takes no traces now. Turn it on again"
         else:
             cause = "No destination here has this address and project. Set it again"
+            if self.stats.type == "langfuse" and self.name in self.heirs:
+                cause = "If only the keys have changed, `hermes trace ship` sends them. If not, set it again"
         return [f"{cause}, or move the spans:", f"  {self.move_command}"]
 
     def json(self) -> dict[str, object]:
@@ -126,6 +128,8 @@ class DestinationHealth:
             "delivered": stats.delivered,
             "waiting": stats.waiting,
             "in_doubt": stats.in_doubt,
+            "unlisted": stats.unlisted,
+            "missed": stats.missed,
             "sampled_out": stats.sampled_out,
             "lost": dict(stats.lost),
             "lag_seconds": round(age(stats.oldest_ns), 3) if stats.oldest_ns else 0,
@@ -159,6 +163,8 @@ class DestinationHealth:
             cause = f"It takes other spans, but fails on {counted(stats.suspects, 'span')}. {stats.error_cause}"
             fix = "The backend's log should say why. They are tried alone, and dropped after an hour of this."
             return (failed if age(stats.oldest_ns or 0) >= tolerance.grace else unknown)(name, cause, fix)
+        if stats.unlisted:
+            return failed(name, *unlisted(stats))
         if stats.oldest_ns is not None and age(max(stats.oldest_ns, stats.delivered_ns or 0)) > tolerance.patience:
             return failed(name, f"{waiting} The oldest ended {ago(stats.oldest_ns)}, and nothing is sending.", _SHIP)
         if stats.delivered_ns is None:
@@ -218,6 +224,12 @@ def outboxes_in_use(journal: Journal) -> list[DeliveryStats]:
     every = delivery_stats(journal)
     latest = {each.name: each for each in sorted(every, key=lambda e: max(e.delivered_ns or 0, e.error_ns or 0))}
     return [each for each in every if each.waiting or latest[each.name] is each]
+
+
+def unlisted(stats: DeliveryStats) -> tuple[str, str]:
+    """The cause and the fix, for spans that a backend has accepted and does not list."""
+    cause = f"It accepted {counted(stats.unlisted, 'span')} that it does not list, and may still have queued."
+    return cause, "Check its worker and its database. Then run `hermes trace ship`, which sends what is missing."
 
 
 def breaks_delivery(problem: Problem) -> bool:

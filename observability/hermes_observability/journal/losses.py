@@ -18,6 +18,7 @@ JOURNAL = 0  # in place of an outbox: never recorded, or recorded without its co
 
 REASONS = {
     "rejected": "spans that the backend refused",
+    "vanished": "spans that the backend accepted four times, and never stored",
     "too_large": "spans too large for the backend even without content",
     "expired": "spans past `retention.days` that could not be sent in the days after",
     "size_cap": "spans still unsent when the journal reached `retention.megabytes`",

@@ -17,6 +17,9 @@ from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Span
 
 _THESE = "outbox = ? AND span IN (SELECT value FROM json_each(?))"
+#: Joins to `outboxes` those that the same destination had with other keys, and whose project is known.
+OTHER_KEYS = """outboxes AS other WHERE other.id != outboxes.id AND other.link != ''
+  AND (other.type, other.address, other.name) = (outboxes.type, outboxes.address, outboxes.name)"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class OutboxState:
     delivered_ns: int | None = None
     destination: tuple[str, str, str] | None = None  # type, address and project; None if there is no such outbox
     has_suspects: bool = False  # some of the waiting spans are set aside; see suspects.py
+    may_inherit: bool = False  # spans wait for other keys of what may be the same project; see rotation.py
 
 
 class Outbox:
@@ -66,14 +70,16 @@ class Outbox:
                 self.lock.release()
 
     def state(self) -> OutboxState:
-        query = """SELECT EXISTS (SELECT 1 FROM waiting WHERE outbox = :id AND sent_ns IS NULL),
+        query = f"""SELECT EXISTS (SELECT 1 FROM waiting WHERE outbox = :id AND sent_ns IS NULL),
           (SELECT min(sent_ns) FROM waiting WHERE outbox = :id AND sent_ns IS NOT NULL), attempt_ns, hold_ns,
           failing_since_ns IS NOT NULL, unflushed > 0, delivered_ns, type, address, project,
-          EXISTS (SELECT 1 FROM suspects CROSS JOIN waiting USING (outbox, span) WHERE outbox = :id)
+          EXISTS (SELECT 1 FROM suspects CROSS JOIN waiting USING (outbox, span) WHERE outbox = :id),
+          EXISTS (SELECT 1 FROM {OTHER_KEYS} AND outboxes.link IN ('', other.link)
+            AND EXISTS (SELECT 1 FROM waiting WHERE outbox = other.id))
           FROM outboxes WHERE id = :id"""
         with self.journal.read() as connection:
             row = connection.execute(query, {"id": self.id}).fetchone()
-        return OutboxState(*row[:-4] + (row[-4:-1], row[-1])) if row else OutboxState(False, None, None, None, False)
+        return OutboxState(*row[:-5] + (row[-5:-2], *row[-2:])) if row else OutboxState(False, None, None, None, False)
 
     def due(
         self,
@@ -130,20 +136,20 @@ class Outbox:
         rows, self.reader.unreadable = self.reader.unreadable, set()
         if not rows:
             return 0
-        with self._write() as connection:
+        with self.write() as connection:
             dropped = connection.execute(f"DELETE FROM waiting WHERE {_THESE}", (self.id, dumps(list(rows)))).rowcount
             count_loss(connection, self.id, "unreadable", dropped)
         return dropped
 
     def begin_attempt(self, items: Sequence[Item], *, needs_flush: bool = False) -> None:
         """Noted before sending, so that a process that dies in mid-send leaves them in doubt."""
-        with self._write() as connection:
+        with self.write() as connection:
             self._mark(connection, items, time.time_ns())
             query = "UPDATE outboxes SET attempt_ns = ?, unflushed = max(unflushed, ?) WHERE id = ?"
             connection.execute(query, (time.time_ns(), needs_flush, self.id))
 
     def end_attempt(self, items: Sequence[Item], result: Result) -> None:
-        with self._write() as connection:
+        with self.write() as connection:
             if result.verdict is Verdict.DELIVERED:
                 self.acknowledge(items, refused=result.refused)
             else:
@@ -151,7 +157,7 @@ class Outbox:
             connection.execute("UPDATE outboxes SET attempt_ns = NULL WHERE id = ?", (self.id,))
 
     def acknowledge(self, items: Sequence[Item], *, refused: int = 0) -> None:
-        with self._write() as connection:
+        with self.write() as connection:
             struck = self._delete(connection, items)
             refused = min(refused, struck)
             count_loss(connection, self.id, "rejected", refused)
@@ -162,12 +168,12 @@ class Outbox:
                 )
 
     def give_up(self, items: Sequence[Item], reason: str) -> None:
-        with self._write() as connection:
+        with self.write() as connection:
             count_loss(connection, self.id, reason, self._delete(connection, items))
 
     def send_again(self, items: Sequence[Item] | None = None) -> None:
         """End the doubt about these spans, or about all."""
-        with self._write() as connection:
+        with self.write() as connection:
             if items is None:
                 query = "UPDATE waiting SET sent_ns = NULL WHERE outbox = ? AND sent_ns IS NOT NULL"
                 connection.execute(query, (self.id,))
@@ -175,7 +181,7 @@ class Outbox:
                 self._mark(connection, items, None)
 
     def note_error(self, result: Result) -> None:
-        with self._write() as connection:
+        with self.write() as connection:
             connection.execute(
                 "UPDATE outboxes SET error_ns = ?, error_verdict = ?, error_cause = ?, error_fix = ? WHERE id = ?",
                 (time.time_ns(), result.verdict.value, result.cause, result.fix, self.id),
@@ -184,7 +190,7 @@ class Outbox:
     def note_failing(self, result: Result, hold_seconds: float | None = None) -> bool:
         """Whether it has only now begun to fail."""
         now = time.time_ns()
-        with self._write() as connection:
+        with self.write() as connection:
             self.note_error(result)
             hold = None if hold_seconds is None else now + int(hold_seconds * 1e9)
             connection.execute("UPDATE outboxes SET hold_ns = ?, attempt_ns = NULL WHERE id = ?", (hold, self.id))
@@ -195,19 +201,22 @@ class Outbox:
         """Whether it had been failing. One whose flush failed goes on failing until a flush works."""
         query = """UPDATE outboxes SET failing_since_ns = NULL, hold_ns = NULL
                    WHERE id = ? AND failing_since_ns IS NOT NULL AND unflushed < 2"""
-        with self._write() as connection:
+        with self.write() as connection:
             return connection.execute(query, (self.id,)).rowcount > 0
 
     def note_flush(self, *, failed: bool) -> None:
-        with self._write() as connection:
+        with self.write() as connection:
             connection.execute("UPDATE outboxes SET unflushed = ? WHERE id = ?", (2 if failed else 0, self.id))
 
-    def note_link(self, link: str) -> None:
-        with self._write() as connection:
-            connection.execute("UPDATE outboxes SET link = ?1 WHERE id = ?2 AND link != ?1", (link, self.id))
+    def note_link(self, link: str) -> bool:
+        """Whether it is new."""
+        query = "UPDATE outboxes SET link = ?1 WHERE id = ?2 AND link != ?1"
+        with self.write() as connection:
+            return connection.execute(query, (link, self.id)).rowcount > 0
 
     @contextmanager
-    def _write(self) -> Iterator[sqlite3.Connection]:
+    def write(self) -> Iterator[sqlite3.Connection]:
+        """A transaction that fails if the journal has been replaced since the outbox was claimed."""
         with self.journal.write() as connection:
             if self._claimed and self._opening != self.journal.opening():
                 raise JournalError("replaced", self.journal.path)  # the same row ids are now other spans

@@ -41,6 +41,15 @@ class DeliveryStats:
     oldest_ns: int | None  # the end of the span that is first in line
     lost: Mapping[str, int]
     suspects: int = 0  # a part of `waiting`: set aside, because the backend fails on them
+    unlisted: int = 0  # a part of `delivered`: the backend should long have listed them, and has not
+    missed: int = 0  # how often a span that it had accepted was not there, and so no longer counted as delivered
+    missed_ns: int | None = None
+    read_back_cause: str | None = None  # why the last read-back had no answer
+
+    @property
+    def accepted(self) -> int:
+        """Unlike `delivered`, it never falls."""
+        return self.delivered + self.missed
 
     def belongs_to(self, spec: DestinationSpec) -> bool:
         return (self.type, self.address, self.project) == identity(spec)
@@ -51,8 +60,9 @@ _STATS = """SELECT id, name, type, address, project, recorded, delivered, sample
   (SELECT count(*) FROM waiting WHERE outbox = outboxes.id),
   (SELECT count(*) FROM waiting WHERE outbox = outboxes.id AND sent_ns IS NOT NULL),
   (SELECT end_ns FROM spans WHERE id = (SELECT min(span) FROM waiting WHERE outbox = outboxes.id)),
-  (SELECT count(*) FROM suspects CROSS JOIN waiting USING (outbox, span) WHERE outbox = outboxes.id)
-  FROM outboxes ORDER BY id"""
+  (SELECT count(*) FROM suspects CROSS JOIN waiting USING (outbox, span) WHERE outbox = outboxes.id),
+  (SELECT count(*) FROM unverified WHERE outbox = outboxes.id AND overdue), ifnull(missed, 0), missed_ns, cause
+  FROM outboxes LEFT JOIN read_backs ON read_backs.outbox = outboxes.id ORDER BY id"""
 
 
 def delivery_stats(journal: Journal) -> list[DeliveryStats]:
@@ -60,7 +70,7 @@ def delivery_stats(journal: Journal) -> list[DeliveryStats]:
     with journal.read() as connection:
         lost = "SELECT reason, count FROM losses WHERE outbox = ?"
         rows = [
-            row[:-1] + (dict(connection.execute(lost, row[:1])), row[-1])
+            row[:-5] + (dict(connection.execute(lost, row[:1])), *row[-5:])
             for row in connection.execute(_STATS).fetchall()
         ]
     return [DeliveryStats(*row) for row in rows]
@@ -135,18 +145,22 @@ def history(journal: Journal, outbox: int, spec: DestinationSpec, since_ns: int,
 
 
 def enqueue(journal: Journal, outbox: int, turns: Mapping[int, int]) -> int:
-    """Queue a part of a History. How many spans that adds."""
+    """Queue a part of a History. How many spans that adds.
+
+    A turn that went to the same address with other keys may be there already, so its spans are in doubt at first.
+    """
+    query = f"""INSERT OR IGNORE INTO waiting SELECT :outbox, id, :content, (
+        SELECT 1 FROM turns, json_each(routes) AS route JOIN outboxes AS other ON other.id = CAST(route.key AS INTEGER)
+        WHERE turns.id = :turn AND route.value > 0 AND other.id != :outbox
+        AND (other.type, other.address) = (SELECT type, address FROM outboxes WHERE id = :outbox))
+      FROM spans WHERE turn = :turn AND end_ns IS NOT NULL AND NOT {PULLED}"""
     added, path, items = 0, f'$."{outbox}"', list(turns.items())
     for start in range(0, len(items), 100):  # short transactions, so that recording goes on
         with journal.write() as connection:
             count = 0
             for turn, mode in items[start : start + 100]:
                 connection.execute("UPDATE turns SET routes = json_set(routes, ?, ?) WHERE id = ?", (path, mode, turn))
-                count += connection.execute(
-                    f"""INSERT OR IGNORE INTO waiting (outbox, span, with_content)
-                       SELECT ?, id, ? FROM spans WHERE turn = ? AND end_ns IS NOT NULL AND NOT {PULLED}""",
-                    (outbox, mode == 2, turn),
-                ).rowcount
+                count += connection.execute(query, {"outbox": outbox, "content": mode == 2, "turn": turn}).rowcount
             connection.execute("UPDATE outboxes SET recorded = recorded + ? WHERE id = ?", (count, outbox))
         added += count
     return added

@@ -46,6 +46,10 @@ class Destination:
     whole_turns = False
     #: Whether `arrived` can say what is there, so that a batch in doubt need not be sent twice.
     can_confirm = False
+    #: Whether the backend only queues what it accepts, so that `listed` should be asked for it later.
+    reads_back = False
+    #: Whether `trace_link` tells one project from another, so that a backlog can follow a change of keys.
+    link_names_project = False
     #: The least time between two requests, in seconds, to stay within the backend's rate limit.
     pace = 0.0
     #: About how many bytes of content, before compression, one `send` should get.
@@ -61,7 +65,11 @@ class Destination:
 
     def arrived(self, spans: Sequence[Span]) -> Collection[str] | Result:
         """The ids of those spans that the backend has, or why it cannot say now. Empty if it can never say."""
-        return ()
+        return () if (listed := self.listed(spans)) is None else listed
+
+    def listed(self, spans: Sequence[Span]) -> Collection[str] | Result | None:
+        """As `arrived`, but None if the backend can never say."""
+        return None
 
     def flush(self) -> Result:
         """Finish deferred work. Called when a session is finalized, after a quiet spell, and at exit."""

@@ -1,23 +1,26 @@
 """`hermes trace ship`"""
 
 import argparse
+import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from hermes_observability._util.units import counted, number
 from hermes_observability.cli.arguments import add_json, moment
 from hermes_observability.cli.backlog import move_backlog, queue_history
-from hermes_observability.cli.delivery import Delivery, deliver
+from hermes_observability.cli.delivery import Delivery, deliver, logged
 from hermes_observability.cli.follow import Service
 from hermes_observability.cli.main import UsageError
-from hermes_observability.cli.screen import Line, emit, emit_json
+from hermes_observability.cli.screen import Line, emit, emit_json, remark
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.metrics.push import push_metrics
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.worker.delivery.drain import PATIENCE, Limits, Push
+from hermes_observability.worker.delivery.verification import Verification, verify
 from hermes_observability.worker.recording.catch_up import catch_up
 from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
 
@@ -29,6 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--since", type=moment, metavar="TIME", help="with --to: also send turns from this time on")
     parser.add_argument("--until", type=moment, metavar="TIME", help="with --since: up to this time")
     parser.add_argument("--again", action="store_true", help="with --since: also the turns that it has had")
+    check = "with --since: read back what Langfuse was sent, and send again only what it lacks"
+    parser.add_argument("--verify", action="store_true", help=check)
     parser.add_argument("--move", metavar="OLD", help="with --to: hand it the stranded backlog that `status` names")
     parser.add_argument("--follow", action="store_true", help="keep sending, as a service, until SIGTERM")
     add_json(parser)
@@ -43,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
     profile = load_profile(args.home)
     chosen = [_named(profile, args.to)] if args.to else [spec for spec in profile.destinations if spec.signals]
     deliveries, queued = list[Delivery](), dict[str, dict[str, int]]()
+    verified: dict[str, Verification] = {}
     with Journal(profile.directory, wal=profile.wal, patience=min(10, args.timeout or 10)) as journal:
         record_failed_runs_of(args.home)
         if journal.path.exists() or args.move:
@@ -50,7 +56,9 @@ def run(args: argparse.Namespace) -> int:
             if args.move:
                 queued["moved"] = move_backlog(journal, profile, args.move, chosen[0])
             bind(journal, profile.taking("traces"))
-            if args.since is not None:
+            if args.verify:
+                verified = _verify(journal, chosen, args, limits)
+            elif args.since is not None:
                 times = args.since, args.until
                 queued["history"] = queue_history(
                     journal, chosen[0], *times, again=args.again, deadline=limits.deadline
@@ -58,11 +66,13 @@ def run(args: argparse.Namespace) -> int:
             deliveries = deliver(journal, profile.destinations, chosen, limits, _pusher(profile))
     deliveries = [delivery for delivery in deliveries if not args.to or delivery.account.spec in chosen]
     ok = all(delivery.ok for delivery in deliveries) and all(problem.notice for problem in profile.problems)
-    ok = ok and not queued.get("history", {}).get("turns_left")
+    ok = ok and not queued.get("history", {}).get("turns_left") and all(each.ok for each in verified.values())
     if args.json:
         problems = [asdict(problem) for problem in profile.problems]
-        emit_json({"ok": ok, "destinations": [d.json() for d in deliveries], "problems": problems, **queued})
+        more = {"verified": {name: _verified_json(each) for name, each in verified.items()}} if args.verify else {}
+        emit_json({"ok": ok, "destinations": [d.json() for d in deliveries], "problems": problems, **queued, **more})
     else:
+        emit(_verified_line(name, each) for name, each in verified.items())
         emit(_lines(profile, deliveries, chosen))
     return 0 if ok else 1
 
@@ -78,10 +88,13 @@ def _seconds(typed: str) -> float:
 
 def _check(args: argparse.Namespace) -> None:
     given = {name for name in ("timeout", "to", "since", "until", "move") if getattr(args, name) is not None}
-    given |= {name for name in ("again", "json") if getattr(args, name)}
+    given |= {name for name in ("again", "json", "verify") if getattr(args, name)}
     if args.follow and given:
         raise UsageError(f"--follow cannot be combined with --{min(given)}.")
-    for option, needs in (("since", "to"), ("move", "to"), ("until", "since"), ("again", "since")):
+    if args.verify and args.again:
+        raise UsageError("--verify cannot be combined with --again.")
+    period = ("verify", "since") if args.verify else ("since", "to")
+    for option, needs in (period, ("move", "to"), ("until", "since"), ("again", "since")):
         if option in given and (needs not in given or getattr(args, needs) == ""):
             raise UsageError(f"--{option} needs --{needs}.")
     if "until" in given and args.since >= args.until:
@@ -96,6 +109,34 @@ def _named(profile: Profile, name: str) -> DestinationSpec:
     there = f"Give one of: {', '.join(spec.name for spec in takers)}." if takers else "`hermes trace setup` adds one."
     problems = (str(problem) for problem in profile.problems if not problem.notice)
     raise UsageError("\n".join([f"No destination called {name} takes traces. {there}", *problems]))
+
+
+def _verify(
+    journal: Journal, chosen: Sequence[DestinationSpec], args: argparse.Namespace, limits: Limits
+) -> dict[str, Verification]:
+    specs = [spec for spec in chosen if spec.type == "langfuse" and "traces" in spec.signals]
+    if not specs:
+        raise UsageError("--verify needs a Langfuse destination: no other can be read back.")
+    remark("Reading back. A span that is not listed gets a minute to show before it is sent again.")
+    with logged(logging.ERROR):  # the result says all that the warnings would
+        return {spec.name: verify(journal, spec, args.since, args.until or 2**63 - 1, limits) for spec in specs}
+
+
+def _verified_json(found: Verification) -> dict[str, object]:
+    return asdict(found) | {"failure": found.failure and found.failure.cause}
+
+
+def _verified_line(name: str, found: Verification) -> Line:
+    said = f"checked {counted(found.checked, 'span')}"
+    if found.missing:
+        said += f"; {number(found.missing)} not there, and sent again"
+    if found.failure:
+        said = f"could not be read back. {found.failure.cause} {found.failure.fix}".strip()
+    elif found.unconfirmed:
+        said += f"; {number(found.unconfirmed)} not listed, but perhaps still in its queue. Run this again later"
+    elif found.checked:
+        said += "; none is missing now"
+    return [(f"{name}: ", "bold"), (said, "green" if found.ok else "red")]
 
 
 def _pusher(profile: Profile) -> Push:

@@ -8,7 +8,7 @@ from hermes_observability.cli.arguments import add_all_profiles, add_json
 from hermes_observability.cli.screen import Line, ago, emit, emit_json, seconds_since
 from hermes_observability.config.profile import load_profile
 from hermes_observability.health.checks import Status
-from hermes_observability.health.destinations import DestinationHealth, Push
+from hermes_observability.health.destinations import DestinationHealth, Push, unlisted
 from hermes_observability.health.summary import Health, health_of_profiles, read_health
 from hermes_observability.journal.losses import REASONS
 
@@ -93,6 +93,7 @@ def _spans(destination: DestinationHealth) -> Iterator[Line]:
         yield _row("Lag", duration(seconds_since(stats.oldest_ns)) + hint)
     if stats.in_doubt:
         yield _row("In doubt", f"{number(stats.in_doubt)} of the waiting were sent, with no answer")
+    yield from _read_back(destination)
     if destination.state == "stranded":
         yield from map(_row, ("Fix", ""), destination.why_stranded())
     elif destination.state == "failing" and not stats.failing_since_ns:
@@ -106,6 +107,18 @@ def _spans(destination: DestinationHealth) -> Iterator[Line]:
         yield from (_row("Error", check.detail, "red"), _row("Fix", check.fix))
     elif stats.error_ns:
         yield _row("Earlier", f"{stats.error_cause} ({ago(stats.error_ns)})")
+
+
+def _read_back(destination: DestinationHealth) -> Iterator[Line]:
+    stats = destination.stats
+    if stats.missed:
+        missed = f"{counted(stats.missed, 'span')} that it had accepted, and did not have when we read back"
+        yield _row("Resent", f"{missed} ({ago(stats.missed_ns or 0)})", "yellow")
+    if stats.unlisted and destination.in_use:
+        cause, fix = unlisted(stats)
+        yield from (_row("Missing", cause, "red"), _row("Fix", fix))
+    if stats.read_back_cause and destination.in_use:
+        yield _row("Unchecked", f"What it accepts is not read back. {stats.read_back_cause}")
 
 
 def _losses(losses: Mapping[str, int]) -> Iterator[Line]:

@@ -100,6 +100,8 @@ class Lane:
             if self.step is Step.SENT:
                 sent_at = time.monotonic()
                 continue
+            if self.step is Step.IDLE and shipper.verify():
+                continue
             if not self._follow and self._over(shipper, shipper.outbox.state()):
                 return
             if self._follow and time.monotonic() - sent_at > _QUIET:
@@ -125,7 +127,7 @@ class Lane:
 
     def _another_delivers(self, outbox: Outbox) -> bool:
         before = self._delivered
-        self._delivered = sum(entry.delivered for entry in delivery_stats(outbox.journal) if entry.id == outbox.id)
+        self._delivered = sum(entry.accepted for entry in delivery_stats(outbox.journal) if entry.id == outbox.id)
         return self._delivered != before
 
     def _push_metrics(self, journal: Journal, *, at_once: bool) -> None:

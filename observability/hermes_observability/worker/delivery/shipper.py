@@ -14,9 +14,11 @@ from hermes_observability._util import forks
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Item, Outbox, OutboxState
+from hermes_observability.journal.rotation import take_over
 from hermes_observability.journal.routes import identity
 from hermes_observability.model import ids
 from hermes_observability.model.destination import Destination, DestinationSpec, Result, Unavailable, Verdict
+from hermes_observability.worker.delivery.read_back import ReadBack
 from hermes_observability.worker.delivery.splitting import Batch, Part, Round, size, viewed
 from hermes_observability.worker.delivery.suspects import Suspects
 from hermes_observability.worker.delivery.timing import Timing
@@ -57,6 +59,7 @@ class Shipper:
         self.settled = 0
         #: A limit of the caller's on the content of a batch, beside the destination's own.
         self.batch_bytes = float("inf")
+        self.read_back = ReadBack(outbox, spec.name, self.timing)
         self._destination: Destination | None = None
         self._unconfirmed = UnconfirmedSpans(outbox, self.timing)
         self._suspects = Suspects(outbox, self.timing)
@@ -101,13 +104,29 @@ class Shipper:
 
     def step(self, *, at_once: bool = False) -> Step:
         """Send at most one batch. `at_once` ignores back-off and Retry-After."""
-        if put_off := self._put_off(self._outbox_state(), at_once):
+        state = self._outbox_state()
+        if state.may_inherit and not state.failing:
+            self.follow_keys()
+            state = self._outbox_state()
+        if put_off := self._put_off(state, at_once):
             return put_off
         with self.outbox.claimed() as ours:
             if not ours:
                 return Step.BUSY
             state = self._outbox_state()
             return self._put_off(state, at_once) or self._step(state, at_once)
+
+    def follow_keys(self) -> None:
+        """Take over the turns that went, or were to go, to the same project with other keys."""
+        destination = self.connect()
+        if isinstance(destination, Destination) and destination.link_names_project:
+            self._learn_link(destination)
+            take_over(self.outbox, content=self.spec.view.capture == "full")
+
+    def verify(self, *, at_once: bool = False) -> bool:
+        """Read back some of what was accepted, if that is due. Whether spans are to be sent again."""
+        destination = self._destination
+        return bool(destination and destination.reads_back and self.read_back.step(destination, at_once=at_once))
 
     def flush(self) -> None:
         """Let the destination finish what it has put off, in this process or in one that has died."""
@@ -178,8 +197,9 @@ class Shipper:
         with guarded(f"asking {self.spec.name} for the link to a trace"):
             link = destination.trace_link()
         if link is not None:
-            self.outbox.note_link(link)
             self._link_due = float("inf")
+            if self.outbox.note_link(link):
+                self.follow_keys()
 
     def _ask(self, destination: Destination, at_once: bool, takes_spans: bool, failing: bool) -> None:
         if self._stopping():
@@ -237,6 +257,8 @@ class Shipper:
             self.outbox.end_attempt(items, result)
             if result.verdict is Verdict.DELIVERED:
                 self._working()
+                if destination.reads_back:
+                    self.read_back.unverified.add([item.row for item in items])
                 if result.refused:
                     self.outbox.note_error(replace(result, verdict=Verdict.REJECTED))
         if result.verdict is Verdict.DELIVERED:

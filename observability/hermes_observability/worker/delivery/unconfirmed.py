@@ -9,7 +9,9 @@ from hermes_observability.model.destination import Destination, Result, Verdict
 from hermes_observability.worker.delivery.timing import Timing
 
 _SPANS_A_QUESTION = 3000
-_BUG = Result(Verdict.RETRY, "Asking what arrived failed through a fault of ours.", "Please report Hermes's log.")
+ASKING_FAILED = Result(
+    Verdict.RETRY, "Asking what arrived failed through a fault of ours.", "Please report Hermes's log."
+)
 
 
 class UnconfirmedSpans:
@@ -53,7 +55,7 @@ def _arrived(destination: Destination, items: Sequence[Item]) -> Collection[str]
         return destination.arrived([item.span for item in items])
     except Exception:
         report("asking what arrived")
-        return _BUG
+        return ASKING_FAILED
 
 
 def _older(items: Sequence[Item], now_ns: int, seconds: float) -> list[Item]:
