@@ -11,6 +11,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from hermes_observability.api import BadFilter, JournalReader, NoSuchTurn, open_journal
+from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.retention import prune
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Usage
 from support.commands import Home, ago
@@ -185,6 +187,37 @@ def test_a_cloned_profile_adds_only_its_own_turns(home, profiles, monkeypatch):
         assert [turn.prompt for turn in journal.turns() if turn.profile == "a-clone"] == ["in the clone"]
         assert [hit.profile for hit in journal.search("deploy")] == ["work"]
     assert len(clone.run("list", "--json").json) == 3
+
+
+@pytest.mark.parametrize("order", ["original first", "clone first"])
+@pytest.mark.parametrize("clone", ["untouched", "in use", "opened by an older version"])
+def test_a_clones_spend_counts_once_also_after_the_shared_turns_expire(home, monkeypatch, order, clone):
+    def expire(each, days=30):
+        with Journal(each.data) as journal:
+            prune(journal, days, 1000)
+
+    def total():
+        with open_journal(home.path, all_profiles=True) as journal:
+            return journal.costs(since="90d").total.cost_usd
+
+    home.record(priced_turn("gone before", 1.0, 10, 1, 50 * 86_400) + priced_turn("shared", 2.0, 10, 1, 31 * 86_400))
+    expire(home, 40)
+    shutil.copytree(home.data, data_directory(home.path / "profiles" / "a-clone"))
+    monkeypatch.setenv("HERMES_HOME", str(home.path / "profiles" / "a-clone"))
+    copy, spent = Home(), 3
+    if clone == "in use":  # within the same quarter of an hour
+        copy.record(priced_turn("its own", 4.0, 10, 1, 31 * 86_400))
+        home.record(priced_turn("the original's own", 8.0, 10, 1, 31 * 86_400))
+        spent += 12
+    elif clone != "untouched":
+        expire(copy, 90)
+        with Journal(copy.data) as journal:
+            journal.set_state("copied", None)
+    seen = [total()]
+    for each in (home, copy) if order == "original first" else (copy, home):
+        expire(each)
+        seen.append(total())
+    assert seen == [spent] * 3
 
 
 def test_status_judges_each_profile_by_its_own_variables(home, profiles, sink, monkeypatch):

@@ -1,14 +1,22 @@
+import io
+import json
 import sqlite3
+import sys
 import zlib
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from hermes_state import SessionDB
 
+from hermes_observability.config.profile import load_profile
+from hermes_observability.config.user_ids import Identities
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.search_index import update_index
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from support.commands import ago
+from support.delivery import conversation
 from support.spans import hex_id, make_span, model_span
 
 
@@ -123,3 +131,72 @@ def test_a_session_is_also_found_by_the_id_that_compression_gave_it(filled):
 def test_an_age_that_may_mean_months_is_not_taken_for_minutes(filled):
     ran = filled.run("purge", "--older-than", "3M", "--yes")
     assert (ran.code, "months" in ran.err, len(left(filled))) == (2, True, 3)
+
+
+def told(name, **fields):
+    """A turn of its own session, with one tool call that has these fields."""
+    where = {"turn": name, "start_ns": ago(60)}
+    attributes = {attr.SESSION_ID: name, **fields.pop("attributes", {})}
+    root = make_span(kind=Kind.TURN, content={"input": f"private-{name}"}, attributes=attributes, **where)
+    return [make_span(attributes=attributes, **fields, **where), root]
+
+
+def unpacked(home):
+    with Journal(home.data, read_only=True) as journal, journal.read() as connection:
+        blobs = connection.execute("SELECT data FROM content WHERE typeof(data) = 'blob'").fetchall()
+    return on_disk(home) + b"".join(zlib.decompress(blob) for (blob,) in blobs)
+
+
+def test_a_text_goes_from_wherever_it_is_in_any_case_and_however_json_has_escaped_it(home, monkeypatch):
+    text = 'Zoë "quokka" \\ Smith'
+    holders = {
+        "short": {"content": {"output": text}},
+        "compressed": {"content": {"output": "word " * 500 + text.upper()}},
+        "argument": {"content": {"input": {"query": [text]}}},
+        "escaped": {"content": {"output": json.dumps({"output": json.dumps({"name": text})})}},
+        "attribute": {"attributes": {attr.ERROR_TYPE: text}},
+        "shared": {"attributes": {attr.CRON_JOB_NAME: text}},
+    }
+    for name, fields in holders.items():
+        home.record(told(name, **fields))
+    home.record(told("kept", content={"output": "Zoë Smith"}))
+    with Journal(home.data) as journal:
+        list(update_index(journal))
+    (home.data / "journal.corrupt-1.db-wal").write_text(text)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{text}\r\n".encode("utf-8-sig"))))
+    ran = home.run("purge", "--containing", "-", "--yes")
+    assert (ran.code, left(home)) == (0, {"kept"})
+    assert b"quokka" not in unpacked(home).lower() and "quokka" not in ran.out + ran.err
+
+
+def test_later_turns_whose_history_repeats_a_text_go_too_and_only_their_destinations_are_named(home, sink, langfuse):
+    home.configure(langfuse.env())
+    home.record(turn("elsewhere", "b", 1))
+    home.configure(destinations={"tempo": sink.settings()})
+    home.record(spans := conversation(4))
+    home.run("ship")
+    home.configure(langfuse.env())
+    home.run("ship")
+    text = spans[3].content["output"][100:120]
+    report = home.run("purge", "--containing", text, "--yes", "--json").json
+    assert (report["turns"], report["destinations_with_copies"]) == (3, ["tempo"])
+    assert left(home) == {"elsewhere", spans[1].content["input"]} and text.encode() not in unpacked(home)
+
+
+def test_digits_are_not_found_in_a_count_and_a_file_that_keeps_the_text_is_named(home):
+    home.record(told("kept", attributes={attr.EXIT_CODE: 918273}))
+    (audit := home.data / "audit.jsonl").write_text("The code is 918273.")
+    ran = home.run("purge", "--containing", "918273", "--yes")
+    assert (ran.code, left(home), f"also in {audit}" in ran.out) == (1, {"kept"}, True)
+    assert [home.run("purge", "--containing", typed, "--yes").code for typed in ("", " e ")] == [2, 2]
+
+
+@pytest.mark.parametrize("typed", ["plain", "hashed"])
+def test_a_user_goes_by_either_id_with_what_others_turns_repeat_of_them(home, typed):
+    ids = {"plain": "4711", "hashed": Identities(load_profile(home.path)).user("4711"), "other": "someone"}
+    thread = [("before", "other", 9), ("asked", "hashed", 8), ("after", "other", 7)]
+    for name, session, user, days in [*((n, "thread", u, d) for n, u, d in thread), ("earlier", "dm", "plain", 20)]:
+        spans = turn(name, session, days)
+        home.record([replace(span, attributes={**span.attributes, attr.USER_ID: ids[user]}) for span in spans])
+    assert (home.run("purge", "--user", ids[typed], "--yes").code, left(home)) == (0, {"before"})
+    assert ids["hashed"].encode() not in on_disk(home)

@@ -28,6 +28,13 @@ class Identities:
         key = (variable(self._profile.env, shared) or "").encode() if shared else self._own_key
         return _hashed(key, sender)
 
+    def aliases(self, user: str) -> set[str]:
+        """Each id that this user may have in the journal, under today's settings or earlier ones."""
+        shared = self._profile.settings.user_id_key_env
+        keys = [(variable(self._profile.env, shared) or "").encode()] if shared else []
+        keys += [self._own_key] if (self._profile.directory / KEY_FILE).exists() else []
+        return {user, *(_hashed(key, user) for key in keys if key)}
+
     def conversation(self, session_key: str) -> str:
         return _hashed(self._own_key, f"conversation {session_key}") if session_key else ""
 

@@ -19,6 +19,7 @@ from hermes_observability.importing.usage import remainders, share_out
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.imports import Known, known_of, record_imported
 from hermes_observability.journal.locks import FileLock
+from hermes_observability.journal.purges import record_purged
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import trace_id
 from hermes_observability.model.spans import Kind, Span
@@ -53,6 +54,7 @@ class Imported:
     present_turns: int = 0  # imported or recorded before
     earlier_turns: int = 0  # before `since`
     removed_turns: int = 0  # they expired or were purged, and stay so
+    summed_turns: int = 0  # of those, the ones that the journal never had: only their tokens and cost came in
     running_turns: int = 0  # in a session that is in use; a later import takes them
     unreadable_rows: int = 0  # on damaged pages of state.db; turns that had one are left out
     missing: list[str] = field(default_factory=list)  # the columns of usage that this Hermes lacks
@@ -138,17 +140,22 @@ class _Importer:
             return
         if 0 <= time.time() - runs[-1].end < _SETTLE_SECONDS:
             time.sleep(_SETTLE_SECONDS)
-        known = known_of(self._journal, self._maker.session_id(first)) if self._journal.path.exists() else Known()
+        names = [self._maker.session_id(session) for session in conversation.sessions()]
+        known = known_of(self._journal, names[0], names) if self._journal.path.exists() else Known()
         ids = {run: _trace_id(conversation, run) for run in runs}
         if failure := self._failed_runs.get(first.id):
             runs[0].error = failure.error if failure.status == "failed" else ""
             known = _join_failure(failure, runs[0], ids, known)
         absent = [run for run in runs if ids[run][:16] not in known.imported and not _overlaps(run, known.recorded)]
         result.present_turns += len(runs) - len(absent)
+        gone = {run for run in absent if ids[run][:16] in known.forgotten_ids or _overlaps(run, known.forgotten_times)}
+        absent = [run for run in absent if run not in gone]  # their usage is counted already
+        result.removed_turns += len(gone)
         if known.running:  # its usage is moving in both places
             result.running_turns += len(absent)
         elif absent:
             share_out(remainders(snapshot.usage or (), known.counted), absent, self._pricer)
+            purged = {True: list[Span](), False: list[Span]()}  # by whether their sums are kept
             for run in reversed(absent):
                 if known.removed and _overlaps(run, [known.removed]):
                     result.removed_turns += 1
@@ -156,12 +163,24 @@ class _Importer:
                     result.earlier_turns += 1
                 elif _may_be_running(run, is_last=run is runs[-1]):
                     result.running_turns += 1
+                elif (keep_sums := known.purged_keeping_sums(ids[run][:16], run.start * 1e9)) is not None:
+                    result.removed_turns += 1
+                    result.summed_turns += keep_sums
+                    purged[keep_sums] += [] if result.dry_run else self._maker.turn(first, ids[run], run)
                 else:
                     yield self._maker.turn(first, ids[run], run)
-        elif not (known.recorded or known.removed):
+            for keep_sums, spans in purged.items():
+                record_purged(self._journal, spans, keep_sums=keep_sums)
+        elif not (known.recorded or known.removed or known.forgotten_times or runs[-1] in gone):
             last = Run(first, "", None, runs[-1].start, runs[-1].end, user=runs[-1].user)
             share_out(remainders(snapshot.usage or (), known.counted), [last], self._pricer)
             yield self._maker.later_sums(first, ids[runs[-1]], last, known.counted)
+
+
+def turns_in(history: History, conversation: Conversation) -> Iterator[tuple[str, Run]]:
+    """Each turn of a conversation, with the id that it gets in the journal."""
+    snapshot = history.snapshot([session.id for session in conversation.sessions()])
+    return ((_trace_id(conversation, run)[:16], run) for run in read_turns(history, conversation, snapshot))
 
 
 def _trace_id(conversation: Conversation, run: Run) -> str:
@@ -172,7 +191,7 @@ def _trace_id(conversation: Conversation, run: Run) -> str:
 def _join_failure(failure: Execution, run: Run, ids: dict[Run, str], known: Known) -> Known:
     """A failed cron run may already be a turn without steps, from Hermes's cron records. Its steps then go there."""
     traced = [stretch for stretch in known.recorded if stretch[0] != failure.start_ns]
-    noted = len(traced) < len(known.recorded) or trace_of(failure)[:16] in known.imported
+    noted = len(traced) < len(known.recorded) or trace_of(failure)[:16] in known.imported | known.forgotten_ids
     if noted and ids[run][:16] not in known.imported:
         ids[run] = trace_of(failure)
     return replace(known, recorded=traced)

@@ -78,6 +78,12 @@ class Run:
         for _, subagent in self.subagents:
             yield from subagent.with_subagents()
 
+    def message_ids(self) -> list[int]:
+        """Of the messages that its spans show, in rising order."""
+        ids = {id for each in self.with_subagents() for id in (each.prompt, *(call.reply for call in each.calls))}
+        ids |= {tool.result for each in self.with_subagents() for call in each.calls for tool in call.tools}
+        return sorted(id for id in ids if id is not None)
+
     def distance(self, at: float) -> float:
         """Seconds from that time to the nearest moment of this run."""
         return max(self.start - at, at - self.end, 0)

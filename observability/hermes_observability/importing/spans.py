@@ -75,9 +75,7 @@ class SpanMaker:
         return turn.spans
 
     def _begin(self, first: StoredSession, trace_id: str, run: Run) -> _Turn:
-        ids = {id for each in run.with_subagents() for id in (each.prompt, *(call.reply for call in each.calls))}
-        ids |= {tool.result for each in run.with_subagents() for call in each.calls for tool in call.tools}
-        stored = self._history.messages(sorted(id for id in ids if id is not None))
+        stored = self._history.messages(run.message_ids())
         shared = {name: value for name, value in self._describe(first, run.user).items() if name in attr.SHARED}
         return _Turn(trace_id, first.id, shared, {message.id: message for message in stored})
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from hermes_observability.journal.database import FILE_NAME, Journal, dumps
 from hermes_observability.journal.errors import JournalError
 
-_LOCATION = "location"  # in the table `state`
+_LOCATION, _COPIED = "location", "copied"  # in the table `state`
 _LONG_AGO = 1  # as `sent_ns`: in doubt, and past the time that a backend may take to list a span
 _THESE = "(outbox, span) IN (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(:rows))"
 _RECOUNT = "UPDATE outboxes SET recorded = recorded + :sign * (SELECT count(*) FROM {} AND outbox = outboxes.id)"
@@ -38,6 +38,7 @@ def note_location(journal: Journal) -> None:
         was = journal.get_state(_LOCATION) or {"lineage": os.urandom(8).hex(), **here}
         journal.set_state(_LOCATION, was | here)
         if _is_relative(journal, _folder(was["folder"])):
+            _note_copied(journal)
             _leave_to_original(connection, was["folder"])
         elif was["inode"] != here["inode"]:
             connection.execute("UPDATE waiting SET sent_ns = ifnull(sent_ns, ?)", (_LONG_AGO,))
@@ -64,6 +65,33 @@ def settle_inherited(journal: Journal) -> None:
 def inherited_spans(journal: Journal) -> dict[Path, int]:
     """How many spans are left to each original, by its folder."""
     return {_folder(original): count for original, count in _originals(journal).items()}
+
+
+def are_related(one: Journal, other: Journal) -> bool:
+    """Whether they were once the same file."""
+    lineages = [(journal.get_state(_LOCATION) or {}).get("lineage") for journal in (one, other)]
+    return lineages[0] is not None and lineages[0] == lineages[1]
+
+
+def last_copied_turn(copy: Journal, original: Journal) -> int | None:
+    """The row of the last turn that the one has from the other. None if it is not known to be its copy."""
+    copied, id = copy.get_state(_COPIED) or {}, original.get_state("totals")["id"]
+    return int(copied["last_turn"]) if copied.get("of") == id else None
+
+
+def is_untouched_copy(copy: Journal, original: Journal) -> bool:
+    """Whether no writer has been in the copy yet, so that it has nothing of its own."""
+    folder = (copy.get_state(_LOCATION) or {}).get("folder")
+    is_elsewhere = folder and _folder(folder) == original.directory.resolve() != copy.directory.resolve()
+    return bool(is_elsewhere) and are_related(copy, original)
+
+
+def _note_copied(journal: Journal) -> None:
+    with journal.write() as connection:
+        (last,) = connection.execute("SELECT ifnull(max(id), 0) FROM turns").fetchone()
+        journal.set_state(_COPIED, {"of": journal.get_state("totals")["id"], "last_turn": last})
+        connection.execute("DELETE FROM copied_history")
+        connection.execute("INSERT INTO copied_history SELECT * FROM spend_history")
 
 
 def _originals(journal: Journal) -> dict[str, int]:

@@ -24,13 +24,6 @@ from hermes_observability.model.spans import Json
 FILE_NAME = "journal.db"
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _MOST_VARIABLES = 30_000
-# Temporary views come before the tables of the same name. Spans are reached through their turns.
-_HIDING = """CREATE TEMP VIEW turns AS SELECT * FROM main.turns WHERE id > {0};
-  CREATE TEMP VIEW tool_use AS SELECT * FROM main.tool_use WHERE turn > {0};
-  CREATE TEMP VIEW spend AS SELECT * FROM main.spend WHERE turn > {0};
-  CREATE TEMP VIEW spend_totals AS SELECT * FROM temp.spend;
-  CREATE TEMP VIEW spend_history AS SELECT * FROM main.spend_history
-    WHERE start_s > (SELECT ifnull(max(start_ns), 0) / 1000000000 FROM main.turns WHERE id = {0});"""
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -68,7 +61,7 @@ class Journal(ForkAware):
         self._openings = 0
         self._rollbacks = 0
         self._writing = False
-        self._hidden = (-1, 0)  # an inode, and the last of that file's turns that a reader leaves out
+        self._views = (-1, "")  # an inode, and the temporary views that a reader of that file gets
 
     def __enter__(self) -> Self:
         return self
@@ -138,9 +131,9 @@ class Journal(ForkAware):
             self._open()
         return self._openings
 
-    def hide_turns_through(self, row: int) -> None:
-        """Have a reader leave out the turns up to that row. It has no effect on a file that is not migrated yet."""
-        self._hidden = self._inode, row
+    def read_through(self, views: str) -> None:
+        """Give a reader temporary views, which come before the tables of the same name. Not in a file of format 1."""
+        self._views = self._inode, views
         self.close()
 
     def get_state(self, key: str) -> Json:
@@ -224,8 +217,8 @@ class Journal(ForkAware):
             if not self._version:
                 raise JournalError("missing", self.path)
             emulate_migrations(connection, self._version)
-            if self._hidden[0] == self._inode and self._version >= len(self._migrations):
-                connection.executescript(_HIDING.format(self._hidden[1]))
+            if self._views[0] == self._inode and self._version > 1:
+                connection.executescript(self._views[1])
             connection.execute("PRAGMA query_only = ON")
         else:
             connection.executescript(

@@ -82,10 +82,10 @@ def bind(journal: Journal, specs: Sequence[DestinationSpec], process: str | None
     An outbox that never delivered follows its name, as when a typing error is corrected, unless another process
     still uses it.
     """
+    note_location(journal)  # also with no destination: a copy must know which turns it came with
     if not specs:
         return {}
     with journal.write() as connection:
-        note_location(journal)
         bound = {outbox_of(connection, spec, process): spec for spec in specs}
         query = "SELECT id, process FROM outboxes WHERE name = ? AND type = ? AND delivered = 0 AND recorded > 0"
         for outbox, spec in bound.items():

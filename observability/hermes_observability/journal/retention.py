@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from hermes_observability.journal.content import sweep
+from hermes_observability.journal.copies import note_location
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.imports import note_removed
 from hermes_observability.journal.losses import JOURNAL, count_loss
@@ -50,6 +51,7 @@ def used_bytes(journal: Journal) -> int:
 
 def prune(journal: Journal, days: float, megabytes: float, stopping: Callable[[], bool] = lambda: False) -> None:
     """At the size cap, turns that are sent go first, then the content of unsent ones, and last their structure."""
+    note_location(journal)
     cutoff = {"cutoff": int(max(0, time.time_ns() - days * 86_400e9))}
     removed = False
     expired = {**cutoff, "spared": dumps(_still_hoped_for(journal, cutoff))}
@@ -94,6 +96,7 @@ def _still_hoped_for(journal: Journal, cutoff: Mapping[str, int]) -> list[int]:
 
 def purge(journal: Journal, where: TurnFilter) -> Purged:
     """Running turns go too. What their processes record afterwards is recorded anew."""
+    note_location(journal)
     condition, parameters = where.sql()
     _remove_copies(journal, condition, parameters)
     turns = 0
@@ -130,7 +133,7 @@ def _step(journal: Journal, condition: str, parameters: Mapping[str, object], li
             turns = {"turns": dumps([turn for turn, _ in chosen])}
             connection.execute(f"DELETE FROM turn_texts WHERE turn IN {_CHOSEN}", turns)
             if reason:
-                _delete(connection, turns, reason)
+                delete_turns(connection, turns, reason)
             else:
                 _strip(connection, turns)
             for session_id in {session_id for _, session_id in chosen}:
@@ -154,15 +157,16 @@ def _oldest(journal: Journal, condition: str, parameters: Mapping[str, object], 
         return chosen
 
 
-def _delete(connection: sqlite3.Connection, turns: dict[str, str], reason: str) -> None:
+def delete_turns(connection: sqlite3.Connection, turns: dict[str, str], reason: str) -> None:
+    """Inside `Journal.rewrite`. It leaves their content, and their words in the search index."""
     query = f"SELECT outbox, count(*) FROM waiting WHERE {_THEIR_WAITING} GROUP BY outbox"
     for outbox, count in connection.execute(query, turns).fetchall():
         count_loss(connection, outbox, reason, count)
+    note_removed(connection, turns)
     connection.execute(f"DELETE FROM waiting WHERE {_THEIR_WAITING}", turns)
     connection.execute(f"DELETE FROM maskings WHERE span IN (SELECT id FROM spans WHERE turn IN {_CHOSEN})", turns)
     for table in ("spans", "spend", "tool_use"):
         connection.execute(f"DELETE FROM {table} WHERE turn IN {_CHOSEN}", turns)
-    note_removed(connection, turns)
     connection.execute(f"DELETE FROM turns WHERE id IN {_CHOSEN}", turns)
 
 

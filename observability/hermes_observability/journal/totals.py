@@ -1,4 +1,4 @@
-"""Running totals, kept in the spans' transaction. Pruning and purging leave them alone."""
+"""Running totals, kept in the spans' transaction. Pruning and purging never lower them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import sqlite3
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hermes_observability._util.guard import guarded
@@ -100,6 +100,17 @@ class Totals:
             known.add(value)
             self._admitted.append((_ADMITTED, dumps([label.name, value]), 0, 0, 0))
         return value
+
+
+def unname(connection: sqlite3.Connection, is_unwanted: Callable[[str], bool]) -> None:
+    """Move the counts under such values of a label to the overflow value, so that no total falls."""
+    for id, metric, labels, bucket, *amounts in connection.execute("SELECT * FROM totals").fetchall():
+        values = json.loads(labels) if is_unwanted(labels) else {}
+        if any(map(is_unwanted, values[1:] if metric == _ADMITTED and values else values.values())):
+            connection.execute("DELETE FROM totals WHERE id = ?", (id,))
+            if metric != _ADMITTED and bucket != _LATEST:
+                unnamed = {name: OVERFLOW if is_unwanted(value) else value for name, value in values.items()}
+                insert(connection, _ADD, "(?,?,?,?,?)", [(metric, dumps(unnamed), bucket, *amounts)])
 
 
 def read(connection: sqlite3.Connection) -> list[Total]:

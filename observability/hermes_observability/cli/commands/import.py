@@ -72,6 +72,8 @@ def _report(result: Imported, profile: Profile) -> Iterator[str]:
     else:
         yield f"Hermes has no history in {profile.home / 'state.db'}."
     yield from (f"Left out {counted(turns, 'turn')} {why}." for why, turns in left_out.items() if turns)
+    if result.summed_turns:
+        yield f"Of {counted(result.summed_turns, 'purged turn')}, only the tokens and cost come into `costs`."
     if result.turns and not result.dry_run:
         if not result.missing:
             yield "Each session's totals are Hermes's own. Times, and the tokens of one turn or call, are approximate."
