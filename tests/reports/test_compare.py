@@ -173,7 +173,7 @@ ONE, TWO, TEN = ({"turns": turns} for turns in (1, 2, 10))
         ([TEN], [ONE, {"turns": 9, **NO_USAGE}], None, "the difference is not known."),
         ([ONE], [TWO, NO_PRICE], 0.0416, "at least $0.0416 more. In tokens, 126,000 against 21,000: +500.0%."),
         ([TWO, NO_PRICE], [ONE], -0.0416, "at least $0.0416 less. In tokens, 21,000 against 126,000: -83.3%."),
-        ([], [ONE], None, "$0.0416, with no record of the period before."),
+        ([], [ONE], None, "so there is nothing to compare with."),
     ],
 )
 def test_no_change_is_claimed_that_cannot_be_known(home, journal, before, now, usd, said):

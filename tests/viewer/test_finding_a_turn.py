@@ -142,7 +142,7 @@ def test_a_sessions_charts_cover_every_page_and_work_by_keyboard(page, home, vis
     assert len(labels) > 1 and all(b["x"] + b["width"] < a["x"] for a, b in zip(labels, labels[1:], strict=False))
     chart.locator("[tabindex='0']").focus()
     page.keyboard.press("ArrowLeft")
-    expect(page.locator("#tip")).to_have_text("Turn 59 cost: $0.053")
+    expect(page.locator("#tip")).to_have_text("Turn 59, not counting calls without a price cost: $0.053")
     page.keyboard.press("Enter")
     expect(page).to_have_url(re.compile(sample_turn("turn-58")[0].root_id))
 

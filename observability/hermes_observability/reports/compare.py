@@ -146,7 +146,7 @@ class Comparison:
         """Such as "$12.00 against $8.00 in the period before: +$4.00 (+50.0%). Mostly: more turns (+$3.10)." """
         before, usd = self.previous.cost.usd, self.difference.usd
         if usd is None and not (self.previous.spend.calls or self.previous.unattributed_calls):
-            return f"{self.current.price}, with no record of the period before."
+            return "The journal does not reach back to the period before, so there is nothing to compare with."
         both = f"{self.current.price} against {self.previous.price} in the period before"
         if usd is None or not self.explained:
             return f"{both}: {self.change or 'the difference is not known'}.{self._tokens()}"

@@ -28,9 +28,8 @@ def price(spend: Spend) -> str:
 
 
 def sentence(spend: Spend) -> str:
-    tokens = (
-        f" and {'at least ' * bool(spend.calls_without_usage)}{counted(spend.tokens, 'token')}" if spend.tokens else ""
-    )
+    least = "at least " if spend.calls_without_usage else ""
+    tokens = f" and {least}{counted(spend.tokens, 'token')}" if spend.tokens else ""
     return f"{price(spend)} for {counted(spend.calls, 'call')}{tokens}"
 
 

@@ -116,7 +116,7 @@ def _read(journal: JournalReader, by: str, filters: Filters, limit: int) -> Cost
 def _comparison_lines(comparison: Comparison) -> Iterator[str]:
     for name, period in ("Now   ", comparison.current), ("Before", comparison.previous):
         times = f"{period.since:%Y-%m-%d %H:%M} to {period.until:%Y-%m-%d %H:%M}"
-        yield f"{name}  {times}  {cost_text.sentence(period.spend)}"
+        yield f"{name}  {times}  {cost_text.sentence(period.spend) if period.spend.calls else 'no call recorded'}"
     yield from ("", comparison.summary)
     causes = [(cause.title, cause.cost_usd, cause.evidence) for cause in comparison.causes]
     movers = [
