@@ -116,11 +116,15 @@ def open_journal(home: str | os.PathLike[str] | None = None, *, all_profiles: bo
 
     With `all_profiles`, it also reads the journals of that installation's other profiles.
     """
+    return JournalReader(_home(home), all_profiles=all_profiles)
+
+
+def _home(home: str | os.PathLike[str] | None) -> Path:
     if home is None:
-        return JournalReader(command_home(), all_profiles=all_profiles)
+        return command_home()
     if not (folder := Path(home).expanduser()).is_dir():
         raise FileNotFoundError(f"{folder} is not a folder. Give a Hermes home, such as ~/.hermes.")
-    return JournalReader(folder, all_profiles=all_profiles)
+    return folder
 
 
 def import_history(
@@ -130,9 +134,10 @@ def import_history(
     from hermes_observability.config.profile import load_profile
     from hermes_observability.importing import importer
 
-    with open_journal(home) as journal:
-        since_ns = parse_filters({"since": since} if since else {}, journal.home).since_ns
-        return importer.import_history(load_profile(journal.home), since_ns=since_ns or 0, dry_run=dry_run)
+    folder = _home(home)
+    wait_for_workers(data_directory(folder))
+    since_ns = parse_filters({"since": since} if since else {}, folder).since_ns
+    return importer.import_history(load_profile(folder), since_ns=since_ns or 0, dry_run=dry_run)
 
 
 class JournalReader:

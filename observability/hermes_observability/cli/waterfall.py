@@ -11,7 +11,7 @@ from hermes_observability._util.units import UNKNOWN, duration, number
 from hermes_observability.cli.screen import Line, Part, clipped, outcome_part, padded
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.scores import score_text
-from hermes_observability.model.spans import Json, Kind, Outcome, Span
+from hermes_observability.model.spans import Json, Kind, Outcome, Span, seconds_between
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.traces import Trace
 
@@ -48,7 +48,8 @@ def waterfall(trace: Trace, width: int) -> Iterator[Line]:
     def right(texts: Sequence[str]) -> str:
         return "".join(text.rjust(size + 2) for text, size in zip(texts, sizes, strict=True))
 
-    scale = padded("0", cells - len(end := duration((axis[1] - axis[0]) / 1e9))) + end
+    end = duration(seconds_between(*axis, imported=trace.turn.imported))
+    scale = padded("0", cells - len(end)) + end
     yield [(f"{'ID':{digits}} {padded('STEP', names)} {scale}{right(_HEADINGS)}", "dim")]
     for row, texts in zip(rows, figures, strict=True):
         span = row.span
@@ -159,8 +160,9 @@ def _bar(span: Span, is_open: bool, axis: tuple[int, int], cells: int) -> Part:
 
 
 def _figures(trace: Trace, span: Span) -> tuple[str, str, str]:
-    time = duration(trace.so_far(span).seconds)
-    time = f"{time}+" if span.end_ns is None else f"~{time}" if span.attributes.get(attr.APPROXIMATE) else time
+    seconds = trace.so_far(span).seconds
+    about = "~" if seconds is not None and span.attributes.get(attr.APPROXIMATE) else ""
+    time = f"{duration(seconds)}+" if span.end_ns is None else about + duration(seconds)
     if span.kind not in (Kind.TURN, Kind.SUBAGENT, Kind.MODEL):
         return "" if span.kind is Kind.SCORE else time, "", ""
     spend = trace.spend(span)

@@ -18,6 +18,7 @@ from hermes_observability.hermes.inspection import hermes_version
 from hermes_observability.hermes.internals import CODE, TABLES
 
 TABLES_CHECK, CODE_CHECK = "hermes tables", "hermes names"
+_NEWEST = "9999"
 
 
 def check_tables(home: Path) -> Iterator[Check]:
@@ -41,7 +42,8 @@ def check_code() -> Iterator[Check]:
     if version is None or spec is None or spec.origin is None:
         return
     # Hermes's package manager gives version 0.0.0, and only new Hermes has one.
-    due = [each for each in CODE if not any(release(version)) or release(each.since) <= release(version)]
+    here = release(version if any(release(version)) else _NEWEST)[:2]
+    due = [each for each in CODE if release(each.since) <= here <= release(each.until or _NEWEST)]
     try:
         gone = [(each.missing(Path(spec.origin).parents[1]), each.loss) for each in due]
     except (OSError, SyntaxError) as error:

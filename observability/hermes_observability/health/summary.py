@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hermes_observability._util.times import iso_time
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.health import activity, configuration, installation, storage
+from hermes_observability.health import activity, configuration, installation, internals, storage
 from hermes_observability.health.checks import Check, Status, from_problem, unknown, worst
 from hermes_observability.health.destinations import (
     BACKLOG,
@@ -141,6 +141,7 @@ def _check_setup(profile: Profile, *, thorough: bool, keys: bool) -> Iterator[Ch
     yield from configuration.check_settings(profile)
     yield from configuration.check_keys(profile) if keys else ()
     yield from configuration.check_other_tracers(profile)
+    yield from internals.check_tables(profile.home)
 
 
 def _read_figures(journal: Journal, health: Health) -> None:

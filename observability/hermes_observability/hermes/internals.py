@@ -52,6 +52,7 @@ TABLES = (
 _PRICES = "Hermes's own prices are not used, so some costs are unknown or come from the price list"
 _TOOL_ADVICE = "`context` cannot tell which toolset a tool belongs to, or how to turn it off"
 _PAST_TOOLS = "`context` cannot measure the tools of imported turns"
+_FAILED_SIDE_CALL = "a side call that failed may be missing from its turn"
 _AGENT = "run_agent.py agent/*.py"
 
 CODE: tuple[Names | Phrases, ...] = (
@@ -111,6 +112,8 @@ CODE: tuple[Names | Phrases, ...] = (
         "a stream that broke and was asked for again may go unnoticed, with the tokens that it cost",
         since="0.19",
     ),
+    Names("agent.aux_accounting", "get_accounting_context", _FAILED_SIDE_CALL, since="0.19", until="0.19"),
+    Names("hermes_logging", "_session_context", _FAILED_SIDE_CALL, until="0.19"),
     Names("toolsets", "TOOLSETS", _TOOL_ADVICE),
     Names("tools.registry", "registry", _TOOL_ADVICE),
     Names("hermes_cli.platforms", "PLATFORMS", _TOOL_ADVICE),

@@ -42,6 +42,7 @@ class Names:
     names: str  # with spaces between them
     loss: str
     since: str = "0.16"  # the first Hermes that is known to have them
+    until: str = ""  # the last on which we need them, if newer Hermes offers another way
 
     def missing(self, root: Path) -> list[str]:
         """`root` is the folder of Hermes's code."""
@@ -60,6 +61,7 @@ class Phrases:
     phrases: tuple[str, ...]
     loss: str
     since: str = "0.16"
+    until: str = ""
 
     def missing(self, root: Path) -> list[str]:
         source = b"\n".join(path.read_bytes() for pattern in self.files.split() for path in root.glob(pattern))

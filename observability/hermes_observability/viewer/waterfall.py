@@ -156,6 +156,8 @@ def _length(span: Span, now_ns: int | None) -> str:
     end, about = span.end_ns or now_ns, "~" if attr.APPROXIMATE in span.attributes else ""
     if not end or span.kind is Kind.SCORE or (about and attr.SIDE_TASK in span.attributes):
         return ""
+    if span.end_ns and span.seconds is None:
+        return duration(None)
     return about + duration(max(0, end - span.start_ns) / 1e9)
 
 

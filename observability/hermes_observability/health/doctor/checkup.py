@@ -29,7 +29,6 @@ def _checks(profile: Profile, read_only: bool, test_wait: float | None) -> Itera
     yield installation.check_loaded(profile, read_only=read_only)
     yield from installation.check_hermes()
     yield from internals.check_code()
-    yield from internals.check_tables(profile.home)
     yield from installation.check_profiles(profile)
     yield from others
     yield check_prices(profile, read_only=read_only)
