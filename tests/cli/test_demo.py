@@ -31,6 +31,7 @@ def test_prints_the_turn_sends_it_and_tells_the_truth_about_each_destination(hom
         "HTTP 429",
         "retry wait",
         "subagent",
+        "unresolved_failure: A command failed with exit code 2",
     )
     for text in (*steps, f"{SERVED:,}", langfuse.link(langfuse.spans[0].trace_id)):
         assert text in ran.out

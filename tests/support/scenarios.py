@@ -8,7 +8,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -134,6 +134,13 @@ def with_nobody_to_ask(box):
         ask("alice", TASK)
 
 
+# The recording stands for a healthy turn in many tests, so it leaves out the demo's failing check.
+_UNFLAGGED_DEMO = {
+    marker: [replace(reply, tools=[tool for tool in reply.tools if tool != turn.CHECK]) for reply in replies]
+    for marker, replies in turn.SCRIPT.items()
+}
+
+
 def demo_turn(box):
     turn.write_files(box.project)
     return box.oneshot(turn.PROMPT)
@@ -251,7 +258,7 @@ SCENARIOS = {
         needs=TOOL_BRIDGE,
     ),
     "nested_orchestrator": Scenario(ORCHESTRATED, drivers.oneshot, config={"delegation": {"max_spawn_depth": 2}}),
-    "demo": Scenario(turn.SCRIPT, demo_turn),
+    "demo": Scenario(_UNFLAGGED_DEMO, demo_turn),
     "exit_codes": Scenario({TASK: [*(call("terminal", command=command) for command in EXIT_CODES), DONE]}),
     "approval_pending": Scenario({TASK: NEEDS_APPROVAL}, with_nobody_to_ask, config={"approvals": {"mode": "manual"}}),
     "kanban": Scenario({"kanban task": [call("kanban_complete", summary="Tidied."), DONE]}, drivers.kanban),

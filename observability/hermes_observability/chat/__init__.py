@@ -86,8 +86,8 @@ def register(ctx: Any, live: Live, *, command: bool = True) -> None:
     chat = Chat(live)
     if command and hasattr(ctx, "register_command"):
         ctx.register_hook("pre_gateway_dispatch", chat.note_message)
-        description = "Show the last turn's trace or this conversation's cost, or score the turn"
-        ctx.register_command("trace", chat.command, description=description, args_hint="[cost|good|bad] [comment]")
+        description = "Show the last turn's trace, this conversation's cost or the cron jobs, or score the turn"
+        ctx.register_command("trace", chat.command, description=description, args_hint="[cost|jobs|good|bad] [comment]")
     if hasattr(ctx, "register_skill"):
         description = "Find out what Hermes's turns cost, and why one was slow or failed"
         ctx.register_skill(SKILL, Path(__file__).with_name("SKILL.md"), description=description)

@@ -9,7 +9,8 @@ from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import duration, money
 from hermes_observability.chat import Live
-from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, of_message, of_terminal
+from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_message, of_terminal
+from hermes_observability.chat.jobs import jobs_answer
 from hermes_observability.config.profile import Profile
 from hermes_observability.health.summary import read_health
 from hermes_observability.journal.database import Journal
@@ -24,6 +25,7 @@ from hermes_observability.reports.turns import read_turns
 USAGE = (
     "/trace: the last turn of this conversation\n"
     "/trace cost: what this conversation has cost\n"
+    "/trace jobs: whether the cron jobs get their work done\n"
     "/trace good [comment] or /trace bad [comment]: score the last turn"
 )
 UNKNOWN_ASKER = (
@@ -33,7 +35,16 @@ UNKNOWN_ASKER = (
 NO_TURN = "No turn of this conversation has been recorded yet."
 BROKEN = "The traces cannot be read. Whoever runs Hermes can see why with `hermes trace doctor`."
 
-_WORDS = {"": "last", "last": "last", "cost": "cost", "costs": "cost", "good": "good", "bad": "bad"}
+_WORDS = {
+    "": "last",
+    "last": "last",
+    "cost": "cost",
+    "costs": "cost",
+    "jobs": "jobs",
+    "job": "jobs",
+    "good": "good",
+    "bad": "bad",
+}
 
 
 def answer(text: str, message: tuple[object, object] | None, live: Live) -> str:
@@ -48,9 +59,13 @@ def answer(text: str, message: tuple[object, object] | None, live: Live) -> str:
     with guarded("answering /trace"):
         live.flush(FLUSH_SECONDS)
         try:
+            if action == "jobs" and message is None:
+                return jobs_answer(current_profile(), None)
             conversation = of_message(*message) if message else of_terminal(live.local_session())
             if conversation is None:
                 return UNKNOWN_ASKER
+            if action == "jobs" and message:
+                return jobs_answer(conversation.profile, message[1])
             reply = _reply(conversation, action, comment, in_terminal=message is None)
         except JournalError as error:
             return NO_TURN if error.reason == "missing" else BROKEN if message else str(error)

@@ -104,6 +104,7 @@ def _turn(turn: Turn) -> dict[str, object]:
         "cost_usd": turn.cost_usd and round(turn.cost_usd, 6),
         "unpriced_calls": turn.unpriced_calls,
         **({"included_calls": turn.included_calls} if turn.included_calls else {}),
+        **({"flags": turn.flags} if turn.flags else {}),
         **({"score": turn.score} if turn.score else {}),
     }
 

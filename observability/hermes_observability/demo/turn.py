@@ -1,4 +1,4 @@
-"""The demo: one turn of real Hermes with a retry, parallel tools, a failing tool and a subagent."""
+"""The demo: one turn of real Hermes with a retry, parallel tools, a subagent, and a failure left unresolved."""
 
 import subprocess
 from collections.abc import Mapping
@@ -17,8 +17,11 @@ ANSWER = "Not yet: the migration guide is missing, and todo.txt lists it as the 
 FILES = {
     "CHANGELOG.md": "# 2.4\n\n- Imports are twice as fast.\n- The settings file has a new format.\n",
     "version.txt": "2.4.0\n",
+    "check.sh": "echo 'The docs do not build: MIGRATING.md is missing' >&2\nexit 2\n",
     "todo.txt": "[x] Update the changelog\n[ ] Write the migration guide\n",
 }
+#: Nothing makes its failure good, so the turn is flagged.
+CHECK = "terminal", {"command": "sh check.sh"}
 PRICES = {MODEL_NAME: {"input": 2, "output": 10, "cache_read": 0.5, "cache_write": 2.5}}
 
 # The prompts are about as long as those that Hermes sends with its default tools.
@@ -33,7 +36,7 @@ SCRIPT: Script = {
         fail(429, "Rate limit reached", headers={"Retry-After": "1"}),
         Reply(
             text="The settings format changed, so there should be a migration guide.",
-            tools=[("read_file", {"path": "MIGRATING.md"})],
+            tools=[("read_file", {"path": "MIGRATING.md"}), CHECK],
             usage=Usage(prompt=12_400, completion=60, cached=12_032, reasoning=0),
             delay=0.3,
         ),

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from hermes_observability.hermes.home import Unanswered, dig
 
@@ -31,6 +32,7 @@ class CronJob:
     delivery_error: str = ""  # of its last run
     finished: bool = False  # it has run as often as it was meant to
     claimed: bool = False  # it runs once, and Hermes has begun that run
+    chats: Collection[str] = ()  # where it was made and where it reports, each as `chat_name` gives it
     damage: str = ""  # why Hermes cannot run it, as a sentence
 
     @property
@@ -57,6 +59,17 @@ def names_job(typed: str, job_id: str | None, name: str | None) -> bool:
     return typed.strip().casefold() in (each.strip().casefold() for each in (job_id, name) if each)
 
 
+def chat_name(source: Any) -> str:
+    """A gateway's source of a message, as cron names a target."""
+    return f"{source.platform.value}:{source.chat_id}"
+
+
+def is_home_channel(source: Any, env: Mapping[str, str]) -> bool:
+    """Whether it is the chat in which the owner typed /sethome."""
+    names = (f"{source.platform.value.upper()}_HOME_{kind}" for kind in ("CHANNEL", "ROOM", "ADDRESS"))
+    return any(env.get(name) == str(source.chat_id) for name in names)
+
+
 def session_prefix(job_id: str) -> str:
     """How the session of each of a job's runs begins. The time of the run follows."""
     return f"cron_{job_id}_"
@@ -65,12 +78,16 @@ def session_prefix(job_id: str) -> str:
 def _job(job: Mapping[str, object], number: int) -> CronJob:
     id, name, prompt = str(job.get("id") or f"entry-{number}"), str(job.get("name") or ""), str(job.get("prompt") or "")
     minutes, toolsets, status = dig(job, "schedule", "minutes"), job.get("enabled_toolsets"), job.get("last_status")
+    deliver, origin = (
+        str(job.get("deliver") or "local"),
+        f"{dig(job, 'origin', 'platform')}:{dig(job, 'origin', 'chat_id')}",
+    )
     return CronJob(
         id=id,
         name=name or id,
         script=str(job.get("script") or ""),
         active=bool(job.get("enabled", True)) and job.get("state") != "paused",
-        deliver=str(job.get("deliver") or "local"),
+        deliver=deliver,
         minutes=minutes if isinstance(minutes, int) else None,
         last_status=None if not status else "ok" if status == "ok" or str(status).startswith("delivery") else "error",
         due=_moment(job.get("next_run_at")),
@@ -81,6 +98,7 @@ def _job(job: Mapping[str, object], number: int) -> CronJob:
         delivery_error=str(job.get("last_delivery_error") or ""),
         finished=job.get("state") == "completed",
         claimed=bool(job.get("run_claim")),
+        chats={origin, *(":".join(target.strip().split(":")[:2]) for target in deliver.split(","))},
         damage=_damage(job),
     )
 

@@ -28,8 +28,8 @@ _SIDE_CALLS = {
     ),
     "agent.title_generator": (re.compile(r"Title generation failed"), "title_generation"),
 }
-_FALLBACK_LOGGERS = ("cli", "__main__", "gateway.run", "cron.scheduler")
-_FALLBACK = re.compile(r"(Job '%s': p|P)rimary (provider )?(auth failed|rate-limited).*fallback")
+_FALLBACK_LOGGERS = ("cli", "gateway.run", "cron.scheduler", "tui_gateway.server", "hermes_cli.runtime_provider")
+_FALLBACK = re.compile(r"(Job '%s': )?(primary .*fall(ing )?back|fallback resolved)", re.I)
 
 
 class LogNotices(logging.Filter):

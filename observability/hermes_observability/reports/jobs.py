@@ -25,6 +25,7 @@ from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.flags import EXPECTATION_MISSED, FAILING_FLAGS, UNDELIVERED, is_good_run, too_long
+from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Outcome
 from hermes_observability.reports.turns import Turn, read_turns
 
@@ -57,6 +58,10 @@ class Run:
     @property
     def good(self) -> bool:
         return is_good_run(self.outcome, self.flags)
+
+    @property
+    def mark(self) -> str:
+        return "▸" if self.outcome == "running" else "✓" if self.good else "✗"
 
     @property
     def ended(self) -> float:
@@ -100,7 +105,7 @@ class Job:
     @property
     def strip(self) -> str:
         """Its last runs as marks, the oldest first."""
-        return "".join("▸" if run.outcome == "running" else "✓" if run.good else "✗" for run in self.runs)
+        return "".join(run.mark for run in self.runs)
 
     def json(self) -> dict[str, object]:
         """As `hermes trace jobs --json` prints it."""
@@ -123,7 +128,7 @@ def read_jobs(home: Path, journal: Journal | None) -> list[Job]:
     """
     if not (entries := cron_jobs(home)):
         return []
-    reader = _Reader(home, journal, job_settings(home) if any(not entry.runs_agent for entry in entries) else None)
+    reader = _Reader(home, journal, _job_settings(home) if any(not entry.runs_agent for entry in entries) else None)
     return sorted(map(reader.job, entries), key=job_order)
 
 
@@ -131,7 +136,13 @@ def job_order(job: Job) -> tuple[int, str]:
     return STATES.index(job.state), job.name.casefold()
 
 
-def job_settings(home: Path) -> Profile | None:
+def expectation_problems(home: Path) -> list[Problem]:
+    """What keeps an expectation from being checked, such as a name that no job has."""
+    problems = profile.problems if (profile := _job_settings(home)) else ()
+    return [problem for problem in problems if problem.subject.startswith(("jobs", "config.yaml"))]
+
+
+def _job_settings(home: Path) -> Profile | None:
     """The home's settings if they may hold expectations. Loading them is slow beside a report."""
     with suppress(ValueError):
         if b"jobs" in config_source(home).lower():

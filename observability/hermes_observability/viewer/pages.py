@@ -40,7 +40,7 @@ def page_at(home: Path, address: str, *, all_profiles: bool = False) -> tuple[in
         return 200, render("profiles", names=list(profile_homes(home, every=True)), own=profile_name(home))
     try:
         with _journals(home, unquote(profile), all_profiles) as journals:
-            if not journals.turns(limit=1):
+            if not journals.turns(limit=1) and address != "/jobs":  # a script job makes no turn
                 return 200, render("welcome", problems=setup_problems(load_profile(journals.home)))
             if not (turn := _turn_in(journals, address)):
                 return 200, report_at(journals, address)

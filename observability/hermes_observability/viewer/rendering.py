@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from hermes_observability._util import units
 from hermes_observability._util.terminal import one_line
 from hermes_observability.model import attributes
+from hermes_observability.model.flags import FLAGS, is_good_run
 from hermes_observability.model.spans import score_word
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.turns import APPROXIMATE
@@ -72,5 +73,7 @@ def _environment() -> Environment:
     ours = marked, words, excerpt, prose, unmarked, code, fields, raw, as_text, moment, compact, percent
     shared = one_line, price, score_word, units.duration, units.money, units.signed_money, units.number, units.counted
     environment.filters.update({function.__name__: function for function in (*ours, *shared)})
-    environment.globals.update(address=address, attr=attributes, APPROXIMATE=APPROXIMATE)
+    environment.globals.update(
+        address=address, attr=attributes, FLAGS=FLAGS, is_good_run=is_good_run, APPROXIMATE=APPROXIMATE
+    )
     return environment

@@ -11,6 +11,7 @@ from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.context import period_context, turn_context
 from hermes_observability.viewer.delivery import health
 from hermes_observability.viewer.errors import errors_page
+from hermes_observability.viewer.jobs import jobs_page
 from hermes_observability.viewer.overview import RANGES, overview_page
 from hermes_observability.viewer.rendering import render
 from hermes_observability.viewer.turns import OUTCOMES, SCORES, SORTS, menu_choices, turns_page
@@ -31,6 +32,8 @@ def report_at(journals: JournalReader, address: str) -> str:
         case [""]:
             states = journals.each(lambda journal, _: health(journal, load_profile(home_of(journal)), now_ns), {})
             return page("overview", health=states, **overview_page(journals, span, now_ns))
+        case ["jobs"]:
+            return page("jobs", **jobs_page(journals))
         case ["change"]:
             return page("change", change=journals.compare(since=span))
         case ["turns"]:

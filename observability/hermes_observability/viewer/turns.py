@@ -56,7 +56,9 @@ def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
         "more": len(turns) > PAGE,
         "bounds": bounds,
         "choices": menu_choices(journals, query, _NAMED),
-        "chips": [name for name in FILTERS if name in query and name not in (*bounds, *_NAMED, "outcome", "score")],
+        "chips": [
+            name for name in FILTERS if name in query and name not in (*bounds, *_NAMED, "outcome", "score", "flag")
+        ],
         "compared": journals.turn(query["compare"]) if "compare" in query else None,
     }
 

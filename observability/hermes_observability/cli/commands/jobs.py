@@ -10,7 +10,7 @@ from hermes_observability._util.units import UNKNOWN, duration
 from hermes_observability.api import Job, Unanswered
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, emit, emit_json, padded, remark
-from hermes_observability.reports.jobs import job_settings
+from hermes_observability.reports.jobs import expectation_problems
 
 _STYLES = {"ok": "green", "failing": "red", "overdue": "red", "paused": "dim", "new": "cyan"}
 
@@ -34,10 +34,9 @@ def run(args: argparse.Namespace) -> int:
         emit(_table(jobs, profiles=args.all_profiles))
     else:
         remark("Hermes has no cron job. `hermes cron create` makes one.")
-    for profile in filter(None, map(job_settings, journal.homes.values())):
-        for problem in profile.problems:
-            if problem.subject.partition(".")[0] in ("jobs", "config.yaml"):
-                remark(str(problem))
+    for home in journal.homes.values():
+        for problem in expectation_problems(home):
+            remark(str(problem))
     return int(any(job.needs_attention for job in jobs))
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from hermes_observability._util.units import counted
 from hermes_observability.health.checks import Check, failed, ok, unknown
-from hermes_observability.health.watch.text import plain
+from hermes_observability.health.watch.text import plain, sentences
 from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.cron_jobs import session_prefix
 from hermes_observability.hermes.timezone import home_calendar
@@ -81,8 +80,3 @@ def _reason(journal: Journal, turn: TurnRow, name: str | None = None) -> str:
 
 def _explain(home: Path, turn: TurnRow) -> str:
     return f"See `{hermes_command(home, 'trace', 'explain', turn.root_id[:8])}`."
-
-
-def sentences(text: str) -> str:
-    """Our own sentences, less the markers that cron acts on, which a name in them could hold."""
-    return re.sub(r"[\[\]]|(?<=MEDIA):|(?<!\S)[~/]+", "", text)
