@@ -110,6 +110,11 @@ def test_a_table_is_missed_only_in_a_file_that_should_have_it(home, history, ver
     assert next(checks.check_tables(home.path)).status == status
 
 
+def test_tables_that_cannot_be_read_are_not_called_sound(home):
+    (home.path / STATE).write_bytes(b"not a database" * 99)
+    assert [check.status for check in checks.check_tables(home.path)] == ["UNKNOWN"]
+
+
 def test_a_name_counts_only_at_the_top_of_its_module_and_a_phrase_only_whole(tmp_path):
     (tmp_path / "a.py").write_text("from b import moved\nkept_v2 = 1  # was kept\ndef f():\n    from b import hidden\n")
     assert Names("a", "moved kept hidden", "").missing(tmp_path) == ["a.kept", "a.hidden"]

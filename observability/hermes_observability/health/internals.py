@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,10 +10,10 @@ from hermes_observability._util.units import counted
 from hermes_observability._util.version import VERSION
 from hermes_observability.health.checks import Check, failed, ok, unknown
 from hermes_observability.health.packages import release
-from hermes_observability.hermes.databases import connect
 from hermes_observability.hermes.home import PLUGIN_NAME
 from hermes_observability.hermes.inspection import hermes_version
 from hermes_observability.hermes.internals import CODE, TABLES
+from hermes_observability.hermes.probes import missing_from
 
 TABLES_CHECK, CODE_CHECK = "hermes tables", "hermes names"
 _NEWEST = "9999"
@@ -26,10 +24,9 @@ def check_tables(home: Path) -> Iterator[Check]:
     checks, files = list[Check](), sorted({each.file for each in TABLES if _has_data(home / each.file)})
     for file in files:
         try:
-            with closing(connect(home / file, 2, leave_no_file=True)) as database:
-                gone = [(each.missing(database), each.loss) for each in TABLES if each.file == file]
-        except sqlite3.Error as error:
-            checks.append(unknown(TABLES_CHECK, f"{home / file} cannot be read: {error}.", "Run `hermes doctor`."))
+            gone = missing_from(home / file, [each for each in TABLES if each.file == file])
+        except ValueError as error:
+            checks.append(unknown(TABLES_CHECK, str(error), "Run `hermes doctor`."))
         else:
             checks += [_changed(TABLES_CHECK, f"Hermes's {file}", missing, loss) for missing, loss in gone if missing]
     if files:

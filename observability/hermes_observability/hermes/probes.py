@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 import re
 import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
-from hermes_observability.hermes.databases import STATE
+from hermes_observability.hermes.databases import STATE, connect
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,15 @@ class Phrases:
         source = b"\n".join(path.read_bytes() for pattern in self.files.split() for path in root.glob(pattern))
         whole = {phrase: re.escape(phrase.encode()) + rb"(?!\w)" for phrase in self.phrases}
         return [f"`{phrase}`" for phrase, pattern in whole.items() if not re.search(pattern, source)]
+
+
+def missing_from(path: Path, wanted: Sequence[Columns]) -> list[tuple[list[str], str]]:
+    """For each entry, what the database lacks of it, and the loss. Raises ValueError with the cause."""
+    try:
+        with closing(connect(path, 2, leave_no_file=True)) as database:
+            return [(each.missing(database), each.loss) for each in wanted]
+    except sqlite3.Error as error:
+        raise ValueError(f"{path} cannot be read: {error}.") from error
 
 
 def columns_of(database: sqlite3.Connection, table: str) -> set[str]:
