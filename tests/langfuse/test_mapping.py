@@ -22,11 +22,11 @@ def sample(key):
 
 
 def test_every_name_is_one_that_the_sdk_knows():
-    known = {attr.USER_ID: "u", attr.ENVIRONMENT: "e", attr.RELEASE: "r"}
+    known = {attr.USER_ID: "u", attr.ENVIRONMENT: "e", attr.RELEASE: "r", attr.PROMPT_VERSION: "v"}
     joined = make_span(kind=Kind.TURN, parent_id="a" * 16, attributes=known)
     names = {name for span in sent(*TURN, joined) for name in span.attributes}
     names.remove("gen_ai.tool.name")  # the server's mapping knows it, and the SDK has no use for it
-    assert len(names) == 19 and names <= set(vars(LangfuseOtelSpanAttributes).values())
+    assert len(names) == 20 and names <= set(vars(LangfuseOtelSpanAttributes).values())
 
 
 def test_names_and_types():

@@ -30,7 +30,7 @@ _TRACES_A_QUERY = 150  # keeps the URL under the 8 kB that proxies commonly allo
 class LangfuseDestination(Destination):
     """Sends spans and scores to one Langfuse project."""
 
-    can_confirm = reads_back = link_names_project = True
+    can_confirm = reads_back = link_names_project = wants_turn_labels = True
 
     def __init__(self, target: Target, state: Path | None = None) -> None:
         self._saved_link = state / "trace-link" if state else None

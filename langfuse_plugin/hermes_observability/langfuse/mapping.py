@@ -22,6 +22,7 @@ TRACE_NAME = "langfuse.trace.name"
 TRACE_TAGS = "langfuse.trace.tags"
 ENVIRONMENT = "langfuse.environment"
 RELEASE = "langfuse.release"
+VERSION = "langfuse.version"
 IS_APP_ROOT = "langfuse.internal.is_app_root"
 AS_ROOT = "langfuse.internal.as_root"  # the same, for Langfuse 3
 TYPE = "langfuse.observation.type"
@@ -80,6 +81,7 @@ class LangfuseMapping:
             attr.USER_ID: span.text(attr.USER_ID),
             ENVIRONMENT: self.environment(span),
             RELEASE: self._release or span.text(attr.RELEASE),
+            VERSION: span.text(attr.PROMPT_VERSION),
             METADATA: _metadata(span),
         }
         if span.kind is Kind.TURN and span.parent_id:
@@ -156,6 +158,7 @@ def _tags(span: Span) -> list[str]:
     tags = ["hermes", *span.texts(attr.TAGS)]
     tags += [f"{prefix}:{value}" for prefix, name in _TAGGED.items() if (value := span.attributes.get(name))]
     tags += [f"skill:{skill}" for skill in span.texts(attr.SKILLS)]
+    tags += [f"mcp:{server}" for server in span.texts(attr.MCP_SERVERS)]
     if job := _cron_job(span):
         tags.append(f"cron:{job}")
     return list(dict.fromkeys(tag[:_MAX_LABEL] for tag in tags))

@@ -144,7 +144,7 @@ _CONDITIONS = {
 _FAILED_TOOL = "EXISTS (SELECT 1 FROM tool_use WHERE turn = turns.id AND tool = :tool AND tool_use.failures > 0)"
 _SCORE_NAME, _SCORE_VALUE, _SCORE_LABEL, _SCORE_FLAG = (
     f"""json_extract(attributes, '$."{name}"')"""
-    for name in (attr.SCORE_NAME, attr.SCORE_VALUE, "hermes.score.label", attr.SCORE_FLAG)
+    for name in (attr.SCORE_NAME, attr.SCORE_VALUE, attr.SCORE_LABEL, attr.SCORE_FLAG)
 )
 _ITS_SCORES = "FROM spans WHERE turn = turns.id AND spans.kind = 'score' AND json_valid(attributes)"
 _LATEST = "ORDER BY spans.start_ns DESC, spans.id DESC LIMIT 1"

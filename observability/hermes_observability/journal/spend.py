@@ -17,7 +17,8 @@ from hermes_observability.model.spend import PRICED, Spend
 
 #: The columns that the history has too. `start_s` is the start of a quarter of an hour.
 LASTING = ("start_s", "spend.model", "provider", "cost_status")
-_OF_CALLS = (*LASTING, "subagent", "side_task")
+PROMPT_VERSION = "(SELECT version FROM prompt_versions WHERE prompt_versions.turn = spend.turn)"
+_OF_CALLS = (*LASTING, "subagent", "side_task", PROMPT_VERSION)
 
 # A call with no status gave no usage. One that failed was not served; one that was interrupted may be billed.
 _SUMS = f"""sum(calls), sum(failed_calls),

@@ -89,7 +89,7 @@ def _of_outbox(health: DestinationHealth, at_ns: int) -> Iterator[Total]:
     outbox = health.stats
     labels = {m.DESTINATION.name: outbox.name, m.OUTBOX.name: str(outbox.id)}
     values = {
-        m.DELIVERED: outbox.delivered,
+        m.DELIVERED: outbox.accepted,
         m.SAMPLED_OUT: outbox.sampled_out,
         m.BACKLOG: outbox.waiting,
         m.LAG: max(at_ns - (outbox.oldest_ns or at_ns), 0) / 1e9,

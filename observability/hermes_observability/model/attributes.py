@@ -105,6 +105,10 @@ MESSAGE_COUNT = _model("hermes.request.message_count", "int", "Messages in the r
 FIXED_TOKENS = _model(
     "hermes.request.fixed_tokens", "int", "An estimate of the tokens in the system prompt and the tools' definitions."
 )
+PROMPT_VERSION = _model(
+    "hermes.prompt.version", "string", "A hash of the system prompt and tools, without what always changes."
+)
+MCP_SERVERS = _model("hermes.mcp.servers", "string[]", "In Langfuse: the MCP servers its turn had asked for by then.")
 CHANGED_FROM = _model(
     "hermes.request.changed_from", "int", "The first message, from 0, that was rewritten since its agent's last call."
 )

@@ -50,6 +50,8 @@ class Destination:
     reads_back = False
     #: Whether `trace_link` tells one project from another, so that a backlog can follow a change of keys.
     link_names_project = False
+    #: Whether each span should carry its turn's prompt version, and the skills and MCP servers in use by its end.
+    wants_turn_labels = False
     #: The least time between two requests, in seconds, to stay within the backend's rate limit.
     pace = 0.0
     #: About how many bytes of content, before compression, one `send` should get.

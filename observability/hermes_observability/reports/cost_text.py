@@ -15,7 +15,12 @@ from hermes_observability.reports.findings import listed
 
 UNSEEN = "Not counted: calls that Hermes reports nowhere, such as /compress between turns."
 
-_WITHOUT = {"cron-job": "(not cron)", "subagent": "(main agent)", "side-task": "(agent's calls)"}
+_WITHOUT = {
+    "prompt": "(not recorded)",
+    "cron-job": "(not cron)",
+    "subagent": "(main agent)",
+    "side-task": "(agent's calls)",
+}
 _BAR = 16
 _LABEL = 44
 

@@ -28,6 +28,7 @@ GROUPS = {
     "cron-job": "cron_job",
     "subagent": "subagent",
     "side-task": "side_task",
+    "prompt": stored.PROMPT_VERSION,
 }
 
 _K = TypeVar("_K")
@@ -121,7 +122,13 @@ def spend_by_turn(journal: Journal, turns: Sequence[int]) -> dict[int, Spend]:
 def parse_group(typed: str) -> str:
     """A key of GROUPS or `profile`, from the ways in which people write them."""
     name = typed.strip().lower().replace("_", "-").replace(" ", "-").removesuffix("s")
-    name = {"cron": "cron-job", "job": "cron-job", "task": "side-task"}.get(name, name)
+    name = {
+        "cron": "cron-job",
+        "job": "cron-job",
+        "task": "side-task",
+        "version": "prompt",
+        "prompt-version": "prompt",
+    }.get(name, name)
     if name not in (*GROUPS, "profile"):
         raise BadFilter(f"invalid choice: {typed!r} (choose from {', '.join(GROUPS)}, profile)")
     return name

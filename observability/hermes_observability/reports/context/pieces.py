@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hermes_observability._util.json_text import parse
 from hermes_observability.hermes.home import dig
+from hermes_observability.hermes.system_prompt import LAST_LINES, MEMORY_START
 from hermes_observability.hermes.tool_bridge import bridged_call, listed_groups
 from hermes_observability.hermes.toolsets import Toolsets
 from hermes_observability.model.spans import Json, Message
@@ -43,12 +44,10 @@ _CONTEXT_FILES = Piece("system", "context files")
 _MEMORY = Piece("system", "memory")
 # How Hermes's sections begin, and how they end. The last ones run until one of those after them begins.
 _SKILLS_START = r"^## Skills\b(?=(?:(?!^#).){0,4000}?<available_skills>)"
-_MEMORY_START = r"^═{10,}\n(?:MEMORY|USER PROFILE)"
-_LAST_LINES = r"^Active Hermes profile: |^Conversation started: |\Z"
 _SECTIONS = {
     Piece("system", "skills", "skills"): rf"{_SKILLS_START}.*?</available_skills>(?:\s*Only proceed[^\n]*)?",
-    _CONTEXT_FILES: rf"^# Project Context$.*?(?=^Workspace \(snapshot|{_SKILLS_START}|{_MEMORY_START}|{_LAST_LINES})",
-    _MEMORY: rf"{_MEMORY_START}.*?(?={_LAST_LINES})",
+    _CONTEXT_FILES: rf"^# Project Context$.*?(?=^Workspace \(snapshot|{_SKILLS_START}|{MEMORY_START}|{LAST_LINES})",
+    _MEMORY: rf"{MEMORY_START}.*?(?={LAST_LINES})",
     INSTRUCTIONS._replace(detail="memory"): r"You have persistent memory.*?(?=When the user references some|"
     r"After completing a complex task|\n\n)",
     INSTRUCTIONS._replace(detail="session_search"): r"When the user references something from a past[^.]*\.",

@@ -16,6 +16,7 @@ from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Item, Outbox, OutboxState
 from hermes_observability.journal.rotation import take_over
 from hermes_observability.journal.routes import identity
+from hermes_observability.journal.turn_labels import TurnLabels
 from hermes_observability.model import ids
 from hermes_observability.model.destination import Destination, DestinationSpec, Result, Unavailable, Verdict
 from hermes_observability.worker.delivery.read_back import ReadBack
@@ -234,6 +235,9 @@ class Shipper:
                 newest=newest,
                 suspects=suspects,
             )
+            if destination.wants_turn_labels:
+                labels = TurnLabels(connection)
+                due = (Item(item.row, labels.labelled(item.span)) for item in due)
             for _, items in groupby(due, lambda item: item.span.root_id if destination.whole_turns else item.row):
                 part = viewed(map(self._read, items), view)
                 room -= size(part)

@@ -134,6 +134,8 @@ class ExportWorker(Worker):
         if step is Step.SENT:
             self._flush_at = 0.0 if asked_to_flush else time.monotonic() + self._QUIET_SECONDS
             return 0
+        if step is Step.IDLE and not last and self._shipper.verify():
+            return 0
         if step is Step.BUSY:
             return 0.02 if last else self._POLL_SECONDS
         if last or (self._flush_at is not None and time.monotonic() >= self._flush_at):

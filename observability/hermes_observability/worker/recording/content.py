@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from hermes_observability._util.guard import report
 from hermes_observability._util.jsonable import field
+from hermes_observability.hermes.system_prompt import prompt_version, text_digest, tools_digest
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Request
 from hermes_observability.model.messages import text_of, tool_definitions
-from hermes_observability.model.spans import Json, Message
+from hermes_observability.model.spans import Json, Kind, Message
 from hermes_observability.model.tokens import estimate, estimate_definition
 from hermes_observability.privacy.values import Cleaned, Cleaner
 from hermes_observability.worker.recording.histories import Histories
@@ -25,6 +27,15 @@ class _Toolset:
     names: frozenset[str] = frozenset()
     definitions: Sequence[Json] = ()
     tokens: float = 0
+    digest: str = ""
+
+
+class _SystemPrompt(NamedTuple):
+    """A system prompt with what has been worked out from it."""
+
+    text: str = ""
+    tokens: float = 0
+    digest: str = ""
 
 
 class ContentRecorder:
@@ -34,7 +45,7 @@ class ContentRecorder:
         self._cleaner, self._keep, self._losses = cleaner, keep_content, losses
         self._histories = Histories(cleaner)
         self._toolsets: list[_Toolset] = []
-        self._system = "", 0.0  # the last system prompt, and its tokens
+        self._system = _SystemPrompt()  # the last one
 
     def label(self, text: str) -> str:
         return text and self._cleaner.label(text)
@@ -66,7 +77,10 @@ class ContentRecorder:
         if toolset.definitions:
             span.content["tools"] = toolset.definitions
         if attr.SIDE_TASK not in span.attributes:
-            span.note(attr.FIXED_TOKENS, round(toolset.tokens + self._system_tokens(request)) or None)
+            system = self._system_prompt(request)
+            span.note(attr.FIXED_TOKENS, round(toolset.tokens + system.tokens) or None)
+            if system.text and agent.span.kind is Kind.TURN:  # a subagent's prompt holds its goal
+                span.note(attr.PROMPT_VERSION, prompt_version(system.digest, toolset.digest))
         self.put(agent, span, "parameters", request.parameters or None, bare=bare)
         if not bare and request.messages:
             messages = partial(self._histories.messages, agent, history)
@@ -92,13 +106,13 @@ class ContentRecorder:
         """Messages repeat prompts, arguments and results, whose own spans have noted what was masked in them."""
         return cleaned._replace(masked=[kind for kind in cleaned.masked if kind not in agent.trace.masked])
 
-    def _system_tokens(self, request: Request) -> float:
+    def _system_prompt(self, request: Request) -> _SystemPrompt:
         system = request.system
         if not system and request.messages and field(request.messages[0], "role") in ("system", "developer"):
             system = field(request.messages[0], "content")
-        if (text := text_of(system)) != self._system[0]:
-            self._system = text, estimate(text)
-        return self._system[1]
+        if (text := text_of(system)) != self._system.text:
+            self._system = _SystemPrompt(text, estimate(text), text_digest(text))
+        return self._system
 
     def _toolset(self, span: OpenSpan, raw: object) -> _Toolset:
         if not raw:
@@ -110,7 +124,8 @@ class ContentRecorder:
                 names = frozenset(str(tool.get("function", {}).get("name")) for tool in definitions)
                 cleaned = [self._cleaner.clean(tool).value for tool in definitions] if self._keep else []
                 tokens = sum(map(estimate_definition, definitions))
-                toolset = _Toolset(list(raw) if isinstance(raw, list) else raw, names, cleaned, tokens)
+                kept = list(raw) if isinstance(raw, list) else raw
+                toolset = _Toolset(kept, names, cleaned, tokens, tools_digest(definitions))
                 self._toolsets = [toolset, *self._toolsets[:7]]
         except Exception:
             self._unreadable(span)

@@ -1,0 +1,1 @@
+CREATE TEMP TABLE prompt_versions (turn, version);
