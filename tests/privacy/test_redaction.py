@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hermes_observability.privacy.redaction import Redactor, secret_values
+from hermes_observability.privacy.known import secret_values
+from hermes_observability.privacy.redaction import Redactor
 from support.secret_samples import SAMPLES, SECRETS, forms, leaks
 
 

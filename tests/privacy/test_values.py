@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, SecretStr
 
+from hermes_observability.privacy import redaction
 from hermes_observability.privacy.redaction import Redactor
 from hermes_observability.privacy.values import Cleaner
 
@@ -66,7 +67,7 @@ def test_cycles_depth_and_breadth_are_bounded():
 
 def test_secrets_are_masked_by_their_key_and_in_keys():
     schema = {"password": {"type": "string"}, "max_tokens": 5000, "key": "Enter"}
-    value = {"Password": "swordfish", KEY: 1, "env": [{"name": "DB_PASS", "value": "abcdef"}], "schema": schema}
+    value = {"Password": "swordfish", KEY: 1, "env": [{"name": "DB_PASS", "value": "lantern"}], "schema": schema}
     assert clean(value) == (
         {
             "Password": "[masked:password]",
@@ -126,23 +127,18 @@ def test_a_message_keeps_its_shape():
     assert json.loads(arguments)["path"] == "a"
 
 
-def test_a_result_that_comes_again_as_a_message_is_redacted_once():
-    seen = []
-
-    class Counting(Redactor):
-        def redact(self, text):
-            seen.append(text)
-            return super().redact(text)
-
-    cleaner, result = Cleaner(Counting(), 5000), "x " * 500 + KEY
+def test_a_result_that_comes_again_as_a_message_is_searched_once(monkeypatch):
+    searched, find = [], redaction.find_secrets
+    monkeypatch.setattr(redaction, "find_secrets", lambda text: searched.append(text) or find(text))
+    cleaner, result = Cleaner(Redactor(), 5000), "x " * 500
     cleaner.clean(result)
-    assert cleaner.clean_message({"role": "tool", "content": result}).masked == ["github_token"]
-    assert seen.count(result) == 1
+    cleaner.clean_message({"role": "tool", "content": result})
+    assert searched.count(result) == 1
 
 
 def test_a_failing_redactor_is_not_hidden():
     class Broken(Redactor):
-        def redact(self, text):
+        def redact(self, text, seen):
             raise RuntimeError
 
     with pytest.raises(RuntimeError):

@@ -84,7 +84,9 @@ def test_a_secret_is_noted_where_it_first_appears_and_not_at_each_repeat(bench):
 
 def test_content_that_cannot_be_redacted_is_dropped_and_counted(bench, monkeypatch, internal_errors):
     redact = Redactor.redact
-    monkeypatch.setattr(Redactor, "redact", lambda self, text: 1 / 0 if "canary" in text else redact(self, text))
+    monkeypatch.setattr(
+        Redactor, "redact", lambda self, text, seen: 1 / ("canary" not in text) and redact(self, text, seen)
+    )
     bench.turn().start("The canary").use().answer()
     assert b"canary" not in bench.stored_bytes()
     root = bench.spans(Kind.TURN)[0]

@@ -188,7 +188,8 @@ MISSED = ["enable secret §"]
 def forms(text):
     """As it is, as a tool's result, and as `read_file` lists it."""
     numbered = "\n".join(f"{number}|{line}" for number, line in enumerate(text.split("\n"), 1))
-    return [text, json.dumps({"output": text}), *([] if text[0].isdigit() else [json.dumps({"content": numbered})])]
+    results = [{"output": text}, *([] if text[0].isdigit() else [{"content": numbered}])]
+    return [text, *(json.dumps(result, ensure_ascii=False) for result in results)]
 
 
 def leaks(sample):

@@ -21,7 +21,8 @@ from hermes_observability._util.install import RELAY_PACKAGES, install_command
 from hermes_observability._util.terminal import one_line
 from hermes_observability.model.destination import Destination, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Json
-from hermes_observability.privacy.redaction import Redactor, secret_values
+from hermes_observability.privacy.known import secret_values
+from hermes_observability.privacy.redaction import Redactor
 from hermes_observability.relay.child import FAILED
 from hermes_observability.relay.json_lines import json_line
 

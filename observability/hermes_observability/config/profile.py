@@ -31,7 +31,8 @@ from hermes_observability.hermes.home import (
 from hermes_observability.journal.database import data_directory
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
-from hermes_observability.privacy.redaction import Redactor, secret_values
+from hermes_observability.privacy.known import secret_values
+from hermes_observability.privacy.redaction import Redactor
 from hermes_observability.privacy.values import Cleaner
 
 _CAUTIOUS = {"capture": "metadata", "user_ids": "none", "retention": {"days": 36_500, "megabytes": 1_000_000}}

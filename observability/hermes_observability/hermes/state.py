@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +31,10 @@ _ANCESTOR = """WITH RECURSIVE line (id, depth) AS (
     JOIN sessions AS parent ON parent.id = child.parent_session_id
     WHERE parent.end_reason = 'compression' AND child.source != 'subagent' AND depth < 1000
   ) SELECT id FROM line ORDER BY depth DESC LIMIT 1"""
+_TEXTS = """WITH RECURSIVE family (id) AS (
+    SELECT ? UNION SELECT sessions.id FROM sessions JOIN family ON parent_session_id = family.id
+  ) SELECT CAST(content AS BLOB), CAST(tool_calls AS BLOB), CAST(reasoning AS BLOB) FROM messages
+  WHERE id IN (SELECT id FROM messages WHERE session_id IN family ORDER BY id DESC LIMIT 5000)"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +77,15 @@ def first_session(home: Path, session: str) -> str:
     """The id that a session had before compression renamed it."""
     rows = query(home, _ANCESTOR, [session]) if session.isascii() else None
     return str(rows[0][0]) if rows else session
+
+
+def conversation_texts(home: Path, first: str) -> Iterator[str] | None:
+    """The unmasked texts of a conversation's newest 5,000 messages, also those of subagents and before a compression.
+
+    None if they cannot be read just now.
+    """
+    rows = query(home, _TEXTS, [first]) if first.isascii() else []
+    return None if rows is None else (text.decode(errors="replace") for row in rows for text in row if text)
 
 
 def cron_job(home: Path, session: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
 from hermes_observability.model.flags import FLAGS, is_good_run
+from hermes_observability.model.maskings import GUESS
 from hermes_observability.model.spans import Kind, Outcome, Span
 
 Values = Mapping[m.Label, str | None]
@@ -61,7 +62,8 @@ def measure(span: Span) -> Iterator[Measurement]:
         case Kind.RETRY_WAIT:
             yield from _step(m.RETRIES, m.RETRY_DURATION, seconds, labels)
     for masked in span.texts(attr.MASKED):
-        yield Measurement(m.SECRETS_MASKED, 1, {m.SECRET_KIND: str(masked).partition("@")[0]})
+        if (kind := str(masked).partition("@")[0]) != GUESS:
+            yield Measurement(m.SECRETS_MASKED, 1, {m.SECRET_KIND: kind})
 
 
 def measure_repricing(old: Span, new: Span) -> Iterator[Measurement]:

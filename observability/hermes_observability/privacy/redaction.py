@@ -1,87 +1,45 @@
 """Masks secrets in text. JSON text stays valid JSON."""
 
-import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote, quote_plus, unquote
+from collections.abc import Iterable, Iterator
 
 from hermes_observability._util.json_text import is_json
-from hermes_observability._util.variables import variable
-from hermes_observability.privacy.secret_commands import find_in_commands
-from hermes_observability.privacy.secret_fields import find_in_phrases, find_named
-from hermes_observability.privacy.secret_names import is_path
-from hermes_observability.privacy.secret_pairs import find_paired
-from hermes_observability.privacy.secret_rules import Finding, Window, find_in_addresses, find_keys, find_private_keys
-from hermes_observability.privacy.secret_stores import find_in_stores
+from hermes_observability.model.maskings import GUESS
+from hermes_observability.privacy.known import KnownSecrets
+from hermes_observability.privacy.search import find_secrets
+from hermes_observability.privacy.structures import Finding
 
-_PIECE = 16_384
-_OVERLAP = 160  # more than the longest name or prefix
+_PIECE = 16_384  # the user's patterns see a piece at a time, which bounds the cost of a slow one
 _PATTERN_OVERLAP = 4096
-_FINDERS = (
-    find_private_keys,
-    find_keys,
-    find_in_addresses,
-    find_named,
-    find_in_phrases,
-    find_paired,
-    find_in_commands,
-    find_in_stores,
-)
+_AROUND = 240
+_CLEAN_TEXTS_KEPT = 20_000
 _MASK = re.compile(r"\[masked:[a-z_]{1,30}\]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\w.+-]++')
 _OPEN_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
-
-_SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|_(?:PASS|PW|PAT|PSK)$")
-_HARMLESS_VARIABLE = re.compile(r"PUBLIC|PUBLISHABLE|^HERMES_SESSION_KEY$|KEYRING|KEYBOARD")
-_REFERENCES = ("_ENV", "_FILE", "_PATH", "_DIR")  # such a variable says where a secret is
-_ORDINARY = re.compile(
-    r"(?i)[\d.,_ -]+|true|false|(?:dis|en)abled|required|optional|default|password|changeme|placeholder|not-needed"
-    r"|no-key-required|lm-?studio|localhost|undefined|application/[\w.+-]+|https?://[^@?]*"
-)
-_MIN_SECRET = 8
 
 
 def mask(kind: str) -> str:
     return f"[masked:{kind}]"
 
 
-def secret_values(env: Mapping[str, str]) -> list[str]:
-    """The values of the variables that hold secrets, to be masked wherever they turn up."""
-    values: list[str] = []
-    for name in env:
-        value = variable(env, name) or ""
-        if name.upper().endswith(_REFERENCES):
-            continue
-        if name.upper().endswith("_HEADERS"):
-            values += _header_values(value)
-        elif _SECRET_VARIABLE.search(name.upper()) and not _HARMLESS_VARIABLE.search(name.upper()):
-            # A pool of keys is one variable.
-            values += [value, *(part.strip() for part in value.split(",") if len(part) >= 16)]
-    usable = (value for value in values if len(value) >= _MIN_SECRET)
-    return list(dict.fromkeys(value for value in usable if not (_ORDINARY.fullmatch(value) or is_path(value))))
-
-
-def _header_values(headers: str) -> Iterator[str]:
-    for header in re.split(r"[,\n]", headers):
-        name, _, value = (part.strip(" \"'{}\r") for part in re.sub(":|=", "=", header, count=1).partition("="))
-        # A project's or a tenant's name is often an ordinary word.
-        if not re.fullmatch(r"[a-z_-]*", value) or re.search(r"(?i)auth|key|token|secret|pass", name):
-            yield from (unquote(value).rpartition(" ")[2], value.rpartition("%20")[2].rpartition(" ")[2])
-
-
 class Redactor:
-    def __init__(self, secrets: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
-        forms = sorted({form for secret in secrets if secret.strip() for form in _forms(secret)})
-        self._secrets = [(form[:_OVERLAP].encode("ascii", "replace"), form) for form in forms]
-        self._patterns = [re.compile(pattern, re.MULTILINE) for pattern in patterns]
+    """Masks what the rules find, the profile's own secrets, and what the user's patterns match."""
 
-    def redact(self, text: str) -> tuple[str, list[str]]:
-        """The masked text and the kinds found. Clean text comes back as the same object."""
+    def __init__(self, secrets: KnownSecrets | Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
+        self._own = secrets if isinstance(secrets, KnownSecrets) else KnownSecrets(secrets)
+        self._patterns = [re.compile(pattern, re.MULTILINE) for pattern in patterns]
+        self._clean: set[int] = set()  # hashes of texts in which the rules found nothing; most come several times
+
+    def redact(self, text: str, seen: KnownSecrets | None = None) -> tuple[str, list[str]]:
+        """The masked text and the kinds found. Clean text comes back as the same object.
+
+        `seen` holds the secrets of the text's conversation. They are masked too, and those found here are added.
+        """
         kinds: dict[str, None] = {}
-        stretches = [(0, len(text))]
+        by_rule = self.learn(text, seen)
         for _ in range(4):
-            if not (findings := _merge(text, self._find(text, stretches))):
+            if not (findings := _merge(text, [*by_rule, *self._find(text, seen)])):
                 break
             masked = _replace(text, findings)
             if is_json(text) and not is_json(masked):
@@ -90,28 +48,25 @@ class Redactor:
                 break
             text = masked
             kinds.update(dict.fromkeys(finding.kind for finding in findings))
-            # A mask can uncover a secret that was glued to the one it replaces.
-            stretches = _around_masks(text)
+            by_rule = list(_uncovered(text))
         return text, list(kinds)
 
-    def _find(self, text: str, stretches: list[tuple[int, int]]) -> list[Finding]:
-        findings: list[Finding] = []
-        covered = 0
-        for window in _windows(text, stretches):
-            if covered < window.start + len(window.ascii):
-                for finder in _FINDERS:
-                    for finding in finder(window):
-                        findings.append(finding)
-                        covered = max(covered, finding.end)
-            findings += self._find_secrets(window)
-        return findings + self._find_patterns(text) if self._patterns else findings
+    def learn(self, text: str, seen: KnownSecrets | None) -> list[Finding]:
+        """What the rules find in the text. Its values are added to `seen`."""
+        if hash(text) in self._clean:
+            return []
+        if not (findings := find_secrets(text)):
+            if len(self._clean) >= _CLEAN_TEXTS_KEPT:
+                self._clean.clear()
+            self._clean.add(hash(text))
+        if seen is not None:
+            for start, end, kind, _ in sorted(findings, key=lambda finding: finding.kind == GUESS):
+                seen.learn(text[start:end], kind)
+        return findings
 
-    def _find_secrets(self, window: Window) -> Iterator[Finding]:
-        for head, secret in self._secrets:
-            at = -1
-            while (at := window.ascii.find(head, at + 1)) >= 0:
-                if window.text.startswith(secret, window.start + at):
-                    yield Finding(window.start + at, window.start + at + len(secret), "known_secret")
+    def _find(self, text: str, seen: KnownSecrets | None) -> list[Finding]:
+        findings = [*self._own.find(text), *(seen.find(text) if seen else ())]
+        return findings + self._find_patterns(text) if self._patterns else findings
 
     def _find_patterns(self, text: str) -> list[Finding]:
         # In JSON text a line starts after the letter n, where neither \b nor ^ would match.
@@ -124,20 +79,18 @@ class Redactor:
         return [Finding(start, end, "pattern") for (_, start), end in ends.items()]
 
 
-def _windows(text: str, stretches: list[tuple[int, int]]) -> Iterator[Window]:
-    for first, last in stretches:
-        for middle in range(first, last, _PIECE):
-            start = max(middle - _OVERLAP, 0)
-            piece = text[start : min(middle + _PIECE, last)].encode("ascii", "replace")
-            yield Window(text, start, piece, piece.lower(), {})
-
-
-def _around_masks(text: str) -> list[tuple[int, int]]:
+def _uncovered(text: str) -> Iterator[Finding]:
+    """A mask can uncover a secret that was glued to the one it replaces, so the lines around masks are read again."""
     stretches: list[tuple[int, int]] = []
     for found in _MASK.finditer(text):
-        start = stretches.pop()[0] if stretches and found.start() - _OVERLAP <= stretches[-1][1] else found.start()
-        stretches.append((start, found.end() + _OVERLAP))
-    return stretches
+        start = max(found.start() - _AROUND, 0)
+        start = stretches.pop()[0] if stretches and start <= stretches[-1][1] else start
+        stretches.append((start, found.end() + 2 * _AROUND))
+    for start, end in stretches:
+        for each in find_secrets(text[start:end]):
+            # What is close to an edge may only seem a secret because its surroundings are cut off.
+            if (start == 0 or each.start > _AROUND // 2) and (end >= len(text) or each.end < end - start):
+                yield each._replace(start=start + each.start, end=start + each.end)
 
 
 def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
@@ -154,15 +107,6 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
         position = max(position, end)
 
 
-def _forms(secret: str) -> set[str]:
-    """A secret as it is, and as JSON and URLs escape it."""
-    raw = secret.encode(errors="replace")
-    forms = {secret, quote(raw), quote(raw, safe=""), quote_plus(raw)}
-    for _ in range(2):
-        forms |= {json.dumps(form, ensure_ascii=escaped)[1:-1] for form in forms for escaped in (True, False)}
-    return forms | {secret.replace("/", "\\/")}
-
-
 def _merge(text: str, findings: list[Finding]) -> list[Finding]:
     """In order, with overlaps joined, and without what lies inside an earlier mask."""
     if not findings:
@@ -175,7 +119,8 @@ def _merge(text: str, findings: list[Finding]) -> list[Finding]:
             continue
         finding = _with_whole_escapes(text, finding)
         if merged and finding.start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, finding.end))
+            kind = finding.kind if merged[-1].kind == GUESS else merged[-1].kind
+            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, finding.end), kind=kind)
         else:
             merged.append(finding)
     return merged

@@ -1,8 +1,7 @@
 """Makes any value fit for the journal: plain JSON, redacted, and then cut."""
 
 import re
-from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,15 +10,15 @@ from hermes_observability._util.jsonable import describe, to_plain, valid_unicod
 from hermes_observability.model.media import placeholder_of, without_data_uris
 from hermes_observability.model.spans import Json, Message
 from hermes_observability.privacy.cutting import cut_start, cut_text, cut_value
+from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.privacy.redaction import Redactor, mask
-from hermes_observability.privacy.secret_names import Name, secret_name, secret_start
+from hermes_observability.privacy.rules.names import Name, secret_name
+from hermes_observability.privacy.structures import value_under
 
 LABEL_CHARS = 256
 # Read past a cut and then thrown away, so that a secret across the cut is seen whole.
 _MARGIN = 16_384
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\n]{40,}")
-_CACHED_FROM = 256
-_CACHE_CHARS = 1_000_000
 _SHORT_CHARS = 1000  # what each string still keeps once a value has used up its room
 
 
@@ -32,7 +31,8 @@ class Cleaned(NamedTuple):
 class _Notes:
     """What happened to one value."""
 
-    def __init__(self, room: int) -> None:
+    def __init__(self, room: int, seen: KnownSecrets) -> None:
+        self.seen = seen
         self.kinds: dict[str, None] = {}
         self.cut = False
         self.room = room
@@ -54,22 +54,43 @@ class Cleaner:
     def __init__(self, redactor: Redactor, max_chars: int) -> None:
         self._redactor = redactor
         self._max_chars = max_chars
-        self._recent: OrderedDict[str, Cleaned] = OrderedDict()
-        self._recent_chars = 0
-        self._short = lru_cache(maxsize=4096)(self._clean_text)
+        self._label = lru_cache(maxsize=4096)(lambda text: self._text(text, LABEL_CHARS, None).value)
 
-    def clean(self, value: object) -> Cleaned:
-        notes = _Notes(4 * self._max_chars)
+    def clean(self, value: object, seen: KnownSecrets | None = None) -> Cleaned:
+        """`seen` holds the secrets of the conversation so far, and gains those in this value."""
+        return self._until_known(lambda notes: self._value(value, notes), seen)
+
+    def clean_message(self, message: Message, seen: KnownSecrets | None = None) -> Cleaned:
+        """The limit holds for each of its texts: the content, the reasoning and each call's arguments."""
+        return self._until_known(lambda notes: self._message(message, notes), seen)
+
+    def label(self, value: object) -> str:
+        """For an attribute's value or a name. It is the same in every conversation, so an id can go through it."""
+        label: str = self._label(value if type(value) is str else describe(value))
+        return label
+
+    def learn(self, text: str, seen: KnownSecrets) -> None:
+        """Note the secrets in an earlier part of a conversation, which is not being recorded."""
+        self._redactor.learn(self._readable(text, self._max_chars + 2 * _MARGIN)[0], seen)
+
+    def _until_known(self, clean: Callable[[_Notes], Json], seen: KnownSecrets | None) -> Cleaned:
+        """A secret that one part of a value names may stand bare in an earlier part, so a new one means a second go."""
+        seen = KnownSecrets() if seen is None else seen
+        known, notes = len(seen), _Notes(4 * self._max_chars, seen)
+        value = clean(notes)
+        if len(seen) > known and not isinstance(value, str):
+            value = clean(notes := _Notes(4 * self._max_chars, seen))
+        return Cleaned(value, list(notes.kinds), notes.cut)
+
+    def _value(self, value: object, notes: _Notes) -> Json:
         cleaned = self._walk(to_plain(value, self._max_chars // 2, notes.mark_cut), notes)
         bounded = cut_value(cleaned, self._max_chars)
-        return Cleaned(bounded, list(notes.kinds), notes.cut or bounded is not cleaned)
+        notes.cut |= bounded is not cleaned
+        return bounded
 
-    def clean_message(self, message: Message) -> Cleaned:
-        """The limit holds for each of its texts: the content, the reasoning and each call's arguments."""
-        notes = _Notes(0)
-
+    def _message(self, message: Message, notes: _Notes) -> Message:
         def text(value: str) -> str:
-            return notes.take(self._text(value, self._max_chars))
+            return notes.take(self._text(value, self._max_chars, notes.seen))
 
         content = message.get("content")
         cleaned: Message = {"role": self.label(message["role"]), "content": None if content is None else text(content)}
@@ -91,25 +112,21 @@ class Cleaner:
             cleaned["tool_call_id"] = self.label(message["tool_call_id"])
         if "name" in message:
             cleaned["name"] = self.label(message["name"])
-        return Cleaned(cleaned, list(notes.kinds), notes.cut)
-
-    def label(self, value: object) -> str:
-        """For an attribute's value or a name."""
-        label: str = self._text(value if type(value) is str else describe(value), LABEL_CHARS).value
-        return label
+        return cleaned
 
     def _walk(self, value: Json, notes: _Notes, name: Name | None = None) -> Json:
         if isinstance(value, str):
-            text = notes.take(self._text(value, self._max_chars if notes.room > 0 else _SHORT_CHARS))
-            start = secret_start(name, text) if name else None
-            return text if name is None or start is None else text[:start] + self._masked(name, notes)
+            text = notes.take(self._text(value, self._max_chars if notes.room > 0 else _SHORT_CHARS, notes.seen))
+            if name is None or (start := value_under(name, text)) is None:
+                return text
+            return text[:start] + self._masked(text[start:], name, notes)
         if isinstance(value, list):
             return [self._walk(item, notes, name) for item in self._affordable(value, notes)]
         if isinstance(value, dict):
             return self._walk_mapping(value, notes)
-        if name == ("password", True) and type(value) is int and value > 999:
-            return self._masked(Name("password", True), notes)
-        if type(value) is int and value > 999 and (number := self._text(str(value), LABEL_CHARS)).masked:
+        if name and name.kind == "password" and type(value) is int and value_under(name, str(value)) == 0:
+            return self._masked(str(value), name, notes)
+        if type(value) is int and value > 999 and (number := self._text(str(value), LABEL_CHARS, notes.seen)).masked:
             return notes.take(number)
         return value
 
@@ -121,7 +138,7 @@ class Cleaner:
             # Lists of variables and headers come as {"name": "DB_PASSWORD", "value": ...}.
             named = mapping.get("name", mapping.get("key")) if key == "value" else key
             name = secret_name(named[-80:]) if isinstance(named, str) else None
-            label = notes.take(self._text(key, LABEL_CHARS))
+            label = notes.take(self._text(key, LABEL_CHARS, notes.seen))
             if label in cleaned:
                 label = f"{label} ({len(cleaned) + 1})"
             cleaned[label] = self._walk(mapping.get(key, "[more left out]"), notes, name)
@@ -135,31 +152,22 @@ class Cleaner:
                 return
             yield item
 
-    def _masked(self, name: Name, notes: _Notes) -> str:
+    def _masked(self, secret: str, name: Name, notes: _Notes) -> str:
+        notes.seen.learn(secret, name.kind)
         notes.kinds[name.kind] = None
         return mask(name.kind)
 
-    def _text(self, text: str, limit: int) -> Cleaned:
-        if len(text) < _CACHED_FROM:
-            return self._short(text, limit)
-        if limit != self._max_chars or len(text) > _CACHE_CHARS // 4:
-            return self._clean_text(text, limit)
-        if text in self._recent:
-            self._recent.move_to_end(text)
-            return self._recent[text]
-        cleaned = self._recent[text] = self._clean_text(text, limit)
-        self._recent_chars += len(text)
-        while self._recent_chars > _CACHE_CHARS:
-            self._recent_chars -= len(self._recent.popitem(last=False)[0])
-        return cleaned
-
-    def _clean_text(self, original: str, limit: int) -> Cleaned:
-        needed = limit + 2 * _MARGIN
+    def _readable(self, original: str, needed: int) -> tuple[str, bool]:
+        """At least that much of the text, without media and needless escapes, and whether that is all of it."""
         escaped = may_be_json(original) and original.count("\\u", 0, needed) > _MARGIN // 6
         start, whole = without_data_uris(original, needed * len(r"\uXXXX") if escaped else needed)
         start = readable(valid_unicode(start))
-        text, kinds = self._redactor.redact(start[:needed])
-        if not whole or len(start) > needed:
+        return start[:needed], whole and len(start) <= needed
+
+    def _text(self, original: str, limit: int, seen: KnownSecrets | None) -> Cleaned:
+        start, whole = self._readable(original, limit + 2 * _MARGIN)
+        text, kinds = self._redactor.redact(start, seen)
+        if not whole:
             return Cleaned(cut_start(text[:-_MARGIN], limit, len(original)), kinds, True)
         return Cleaned(cut_text(text, limit, len(original)), kinds, len(text) > limit)
 
