@@ -86,6 +86,11 @@ class Part:
     then: str = ""  # the operator after it: && || | ; & or none
 
     @property
+    def verb(self) -> str:
+        """The program with its subcommand."""
+        return f"{self.program} {self.subcommand}".strip()
+
+    @property
     def operands(self) -> list[str]:
         """The arguments that are not options."""
         return [word for word in self.arguments if word and not word.startswith("-")]

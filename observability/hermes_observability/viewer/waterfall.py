@@ -103,6 +103,8 @@ def title(span: Span) -> str:
             return span.text(attr.TOOL_NAME) or span.name
         case Kind.CUSTOM:
             return span.name
+        case Kind.SCORE if attr.SCORE_FLAG in span.attributes:
+            return span.name.replace("_", " ").capitalize()
         case Kind.APPROVAL if attr.INPUT_KIND in span.attributes:
             return span.name.capitalize()
         case _:

@@ -37,6 +37,8 @@ def unresolved(steps: Sequence[Step]) -> Iterator[tuple[Step, Work]]:
     for at in reversed(failed):
         if work := steps[at].undone:
             failure = _Failure(steps[at], work, files)
+            if any(map(failure.was_a_mistyped_look_up, steps[at + 1 : at + 4])):
+                continue
             later = [step for step in steps[at + 1 :] if step.succeeded and step.work]
             near = later[: _MOST_COMPARED // 2] + later[_MOST_COMPARED // 2 :][-_MOST_COMPARED // 2 :]
             if not any(failure.is_made_good_by(step, each) for step in near for each in step.work):
@@ -53,6 +55,8 @@ class _Failure:
         work, span = self._work, self._step.span
         if self._step.action.call is None:  # without the arguments, only the tools can be compared
             return step.action.tool == self._step.action.tool
+        if "--abort" in later.text and work.purpose == "merge":
+            return False
         if (later.verb, later.objects, later.host) == (work.verb, work.objects, work.host) and work.purpose != "code":
             return work.purpose not in ("send", "change", "write") or self._says_the_same(later) or self._saw(step)
         if not self._saw(step):
@@ -62,6 +66,12 @@ class _Failure:
         if work.host and later.host and not _is_typo(work.host, later.host):
             return False
         return self._by_its_like(later) or self._by_another_way(later)
+
+    def was_a_mistyped_look_up(self, later: Step) -> bool:
+        """No program has its name, so only the command that mends it shows that it was to read."""
+        verb = self._work.verb
+        names = (part.verb if " " in verb else part.program for part in later.parts)
+        return self._is_mistake and not later.work and any(name != verb and _is_typo(verb, name) for name in names)
 
     def _saw(self, later: Step) -> bool:
         """Calls that one reply asked for are separate tasks: none is an answer to another's failure."""
@@ -82,8 +92,8 @@ class _Failure:
             case "code":
                 harmless = not _SIDE_EFFECT.search(work.text) and later.purpose != "prepare"
                 return harmless or _overlap(work.text, self._text(later)) >= 0.4
-            case "merge" if "--abort" in later.text:
-                return False
+            case "install" if later.purpose == "install" and _packages(work) <= _packages(later):
+                return True
             case "merge":
                 return later.purpose == "merge" or later.verb in ("git commit", "git reset", "git push")
             case "copy" if later.purpose == "copy" and work.objects and later.objects:
@@ -106,7 +116,11 @@ class _Failure:
             return later.purpose in ("code", "test") or (later.purpose == "run" and not later.verb.startswith("git"))
         if work.purpose == "run" and later.purpose in _RUNS_CODE and self._was_a_trial(later):
             return True
-        if later.purpose == "install":
+        if later.purpose == "test" and re.search(r"\b(build|compile|make|tsc)\b", " ".join([work.verb, *work.objects])):
+            return True  # tests that pass have been built
+        if later.purpose == "install" or (
+            later.purpose == "write" and not (work.purpose == "write" or self._lacks_program)
+        ):
             return False
         names = [_name(each) for each in work.objects if re.search(r"[./@:]\w", each)]
         text = f"{self._text(later)} {' '.join(later.objects)}"
@@ -190,6 +204,10 @@ class _Failure:
 
 def _written(step: Step) -> list[str]:
     return [path for work in step.work if work.purpose == "write" and step.succeeded for path in work.objects[:1]]
+
+
+def _packages(work: Work) -> set[str]:
+    return {re.sub(r"^python3?-|\[.*", "", _name(each).lower()) for each in work.objects}
 
 
 def _name(word: str) -> str:

@@ -162,7 +162,7 @@ class Step:
 
 
 def _of_part(part: Part, command: str) -> list[Work]:
-    purpose, verb = _purpose(part), f"{part.program} {part.subcommand}".strip()
+    purpose, verb = _purpose(part), part.verb
     if part.only_reads or purpose == "probe":
         return []
     if part.program == INLINE:
@@ -200,4 +200,4 @@ def _purpose(part: Part) -> str:
     runs_tests = part.program in _TASK_RUNNERS and any(word.startswith("test") for word in words)
     if runs_tests or _TEST_SCRIPT.fullmatch(part.program):
         return "test"
-    return _PURPOSE.get(f"{part.program} {part.subcommand}") or _PURPOSE.get(part.program, "run")
+    return _PURPOSE.get(part.verb) or _PURPOSE.get(part.program, "run")
