@@ -12,8 +12,8 @@ from support.environments import TOOLS
 
 _PARTS = (
     summary.summary,
-    *(turns.turn, turns.history, turns.hung, turns.slow, turns.lateness, oneshot.oneshot),
-    *(recording.window, recording.burst, backlog.backlog, recording.disk, recording.memory),
+    *(turns.turn, turns.lifelike, turns.history, turns.hung, turns.slow, turns.lateness, oneshot.oneshot),
+    *(recording.window, recording.burst, backlog.backlog, recording.disk, recording.memory, recording.worker),
     *(reading.reading, importing.importing, redaction.redaction),
 )
 PARTS = {part.__name__: part for part in _PARTS}

@@ -11,7 +11,7 @@ import os
 import sys
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -32,6 +32,7 @@ class Shape:
     turns: int = 1
     history: int = 200_000  # bytes that a session starts with
     calls: int = 10  # to the model; as many tools run
+    tools: int = 0  # how many definitions a request has, if more than Hermes's usual ones
     call_seconds: float = 0.02
     meanwhile: str = "sleep"  # what the agent's thread does during a call: "sleep", "stream" or "compute"
     growing: bool = False  # whether a turn stays in the history
@@ -93,6 +94,11 @@ class Agent:
 
     def run(self, shape):
         self.shape, self.spent, self.late = shape, 0.0, []
+        for number in range(len(self.tools), shape.tools):  # as from MCP servers
+            fields = {f"field_{n}": {"type": "string", "description": self.texts.take(80)} for n in range(4)}
+            parameters = {"type": "object", "properties": fields, "required": ["field_0"]}
+            schema = {"name": f"mcp_server_{number}", "description": self.texts.take(300), "parameters": parameters}
+            self.tools.append({"type": "function", "function": schema})
         for _ in range(shape.turns):
             if self.session is None or (shape.turns_a_session and self.turns % shape.turns_a_session == 0):
                 self.begin_session()
@@ -243,9 +249,15 @@ def compute(seconds):
 
 
 def usage():
-    children = os.times()
-    cpu = time.process_time() + children.children_user + children.children_system
-    return {"cpu_ms": cpu * 1000, "rss_mb": psutil.Process().memory_info().rss / 1e6}
+    """Of this process, and of those that a plugin has started."""
+    own, ended = time.process_time(), os.times()
+    others, private = ended.children_user + ended.children_system, 0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            others += sum(child.cpu_times()[:4])
+            private += child.memory_full_info().uss
+    cpu = {"own_cpu_ms": own * 1000, "cpu_ms": (own + others) * 1000}
+    return {**cpu, "rss_mb": psutil.Process().memory_info().rss / 1e6, "worker_mb": private / 1e6}
 
 
 def main():

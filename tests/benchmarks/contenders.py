@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from hermes_observability.hermes.hooks import HOOKS
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import delivery_stats
+from hermes_observability.journal.search_index import update_index
 from support.backends import HttpBackend, Response, json_response
 from support.sandbox import Sandbox
 
@@ -124,6 +126,15 @@ class Running:
         with suppress(JournalError), Journal(self.box.data, read_only=True) as journal:
             return sum(entry.recorded for entry in delivery_stats(journal))
 
+    def index(self):
+        """Index for `search` what our worker has left for later. How many ms of CPU that took."""
+        if self.contender.plugin != PLUGIN_NAME:
+            return 0
+        with Journal(self.box.data) as journal:
+            began = time.thread_time()
+            list(update_index(journal))
+            return (time.thread_time() - began) * 1000
+
     def finalize(self):
         print("finalize", file=self.process.stdin)
         self.answer()
@@ -131,6 +142,7 @@ class Running:
     def end(self):
         self.process.stdin.close()
         self.process.wait()
+        self.box.wait_for_workers()
 
 
 @contextmanager

@@ -29,13 +29,14 @@ def oneshot(options):
         for seed in range(runs + 1):
             for case in random.Random(seed).sample(list(boxes), len(boxes)):
                 began = time.time()
-                result = boxes[case].oneshot(_PROMPT)
+                result = boxes[case].run(*boxes[case].oneshot_args(_PROMPT), wait=False)
                 answered = max(each.time for each in boxes[case].model.exchanges if each.route == _PROMPT)
                 whole[case].append((time.time() - began) * 1000)
                 ending[case].append((time.time() - answered) * 1000)
                 require(result.stdout.strip() == "Done.", f"Hermes failed: {result.stderr}")
+                boxes[case].wait_for_workers()
             turns = sum(span.parent_id is None for span in sinks[_HEALTHY].spans)
-            require(turns == seed + 1, "a turn was not delivered before its process ended")
+            require(turns == seed + 1, "a turn was not delivered by its worker")
     rows = []
     for case in boxes:
         added = [own - bare for own, bare in zip(whole[case], whole[_UNTRACED], strict=True)]

@@ -1,12 +1,15 @@
-"""Recording under strain: the window that a kill loses, bursts, long sessions and many turns."""
+"""Recording under strain: the time to a commit, bursts, long sessions and many turns."""
 
 import sqlite3
 import time
 from collections import Counter
 from contextlib import closing
+from statistics import median
 
-from benchmarks.contenders import NONE, OURS, running
+from benchmarks.contenders import NONE, OURS, OURS_LOCAL, running
 from benchmarks.report import number, percentile, require, table
+from hermes_observability.journal.database import Journal
+from hermes_observability.journal.queries import list_turns
 from support.sandbox import wait_until
 
 ENDINGS = {True: "that end", False: "that never end"}
@@ -88,12 +91,13 @@ def disk(options):
 
 
 def memory_added(options, marks, *, ends):
-    """In MB, after each of those numbers of turns."""
+    """In MB, to the agent and in the worker, after each of those numbers of turns."""
     shape, added = {"history": 20_000, "calls": 2, "call_seconds": 0.003, "turns_a_session": 10}, []
     with running(NONE, options.venv) as bare, running(OURS, options.venv) as ours:
         for done in range(10, marks[-1] + 1, 10):  # ours catches up while the other runs
-            sizes = [agent.run(turns=10, ends=ends, **shape)["rss_mb"] for agent in (bare, ours)]
-            added += [number(sizes[1] - sizes[0])] if done in marks else []
+            without, with_us = (agent.run(turns=10, ends=ends, **shape) for agent in (bare, ours))
+            if done in marks:
+                added.append(f"{number(with_us['rss_mb'] - without['rss_mb'])} and {number(with_us['worker_mb'])}")
         ours.end()
         spans = ours.recorded()
         require(spans == marks[-1] * (5 if ends else 4), f"{spans} spans were recorded")
@@ -103,4 +107,26 @@ def memory_added(options, marks, *, ends):
 def memory(options):
     marks = 100, 2500, 5000, 7500, 10_000
     rows = [[title, *memory_added(options, marks, ends=ends)] for ends, title in ENDINGS.items()]
-    table("Memory added, MB", ["turns", *(f"after {mark:,}" for mark in marks)], rows)
+    table(
+        "Memory added to the agent, and private to the worker, MB",
+        ["turns", *(f"after {mark:,}" for mark in marks)],
+        rows,
+    )
+
+
+def worker(options):
+    """Its CPU time and private memory, once it has had a turn of one call."""
+    rows = []
+    for contender in OURS_LOCAL, OURS:
+        found = []
+        for _ in range(options.rounds):
+            with running(contender, options.venv) as agent:
+                before = agent.run(turns=0)
+                agent.run(history=0, calls=1)
+                time.sleep(3)
+                require(list_turns(Journal(agent.box.data, read_only=True)), "the turn was not recorded")
+                after = agent.run(turns=0)
+                cpu = [each["cpu_ms"] - each["own_cpu_ms"] for each in (before, after)]
+                found.append((cpu[1] - cpu[0], after["worker_mb"]))
+        rows.append([contender.title, *(number(median(values)) for values in zip(*found, strict=True))])
+    table("A worker's start and first turn", ["", "CPU, ms", "private memory, MB"], rows)

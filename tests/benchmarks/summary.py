@@ -24,16 +24,18 @@ def summary(options):
         time.sleep(max(0, resting + _LATE_WORK_SECONDS - time.monotonic()))
         before, began = _added_cpu(ours, bare), time.monotonic()
         slow = turns.race(contenders, once, max(1, options.turns // 7), call_seconds=1.2)
+        lifelike = turns.race(contenders, once, max(1, options.turns // 3), **turns.LIFELIKE)
         time.sleep(max(0, began + _IDLE_SECONDS - time.monotonic()))
         idle = (_added_cpu(ours, bare) - before) / (time.monotonic() - began) * 60
-    _plugins(fast, slow)
+    _plugins(fast, lifelike, slow)
+    recording.worker(options)
     if options.hermes:
         second = Namespace(**vars(options) | {"venv": options.hermes})
         turns.costs("On the second Hermes", turns.race([NONE, IDLE, OURS, OURS_UNTHREADED], second, options.turns))
     rows = [["CPU while idle, ms a minute", number(idle)]]
     for ends, title in recording.ENDINGS.items():
         (added,) = recording.memory_added(options, [_MEMORY_TURNS], ends=ends)
-        rows.append([f"Memory added after {_MEMORY_TURNS:,} turns {title}, MB", added])
+        rows.append([f"Agent's and worker's MB after {_MEMORY_TURNS:,} turns {title}", added])
     delays = recording.commit_delays(options, "stream", 20)
     rows.append(["From a span's end to the journal, ms at p99", number(percentile(delays, 0.99))])
     table("Ours alone", ["", ""], rows)
@@ -43,14 +45,18 @@ def _added_cpu(ours, bare):
     return ours.run(turns=0)["cpu_ms"] - bare.run(turns=0)["cpu_ms"]
 
 
-def _plugins(fast, slow):
+def _plugins(fast, lifelike, slow):
     def cell(tallies, contender, field):
         return number(median(turns.added(tallies, contender, field).values())) if contender in tallies else ""
 
     rows = []
     for contender, tally in fast.items():
         if contender is not NONE:
-            cpu = cell(fast, contender, "cpu_ms"), cell(slow, contender, "cpu_ms")
+            cpu = [
+                cell(fast, contender, "own_cpu_ms"),
+                *(cell(each, contender, "cpu_ms") for each in (fast, lifelike, slow)),
+            ]
             sent = number(tally.bytes / tally.turns / 1000) if tally.bytes else ""
             rows.append([contender.title, cell(fast, contender, "thread_ms"), *cpu, sent])
-    table("A turn", ["Plugin", "Agent's thread, ms", "CPU, ms", "CPU with calls of 1.2 s, ms", "Sent, kB"], rows)
+    cpu = "Agent's CPU", "All CPU", "All CPU, lifelike", "All CPU, calls of 1.2 s"
+    table("A turn, ms", ["Plugin", "Agent's thread", *cpu, "Sent, kB"], rows)

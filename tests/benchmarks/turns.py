@@ -14,7 +14,8 @@ _STREAK = 4  # turns in a row, so that the sending of one falls into the next
 _PATIENCE_SECONDS = 30
 _GUEST_SECONDS = 6  # for an exporter that sends every 5 s
 _MOST_MS = 5000  # a contender that has held the agent's thread for so long sits out the rest of the round
-_SETTLE_SECONDS = 0.12  # for one contender's threads to finish, before the next one's turn
+_SETTLE_SECONDS = 0.12  # for one contender's threads or worker to finish, before the next one's turn
+LIFELIKE = {"tools": 100, "history": 133_000, "call_seconds": 0.3}
 
 
 class Tally:
@@ -22,6 +23,7 @@ class Tally:
 
     def __init__(self):
         self.thread_ms, self.cpu_ms, self.first_ms, self.late_ms, self.loads = {}, {}, {}, [], []
+        self.own_cpu_ms = {}  # in the agent's process alone
         self.spans = self.bytes = self.turns = 0
 
 
@@ -39,8 +41,8 @@ def _round(lap, tallies, turns, shape):
         tally.loads.append(agent.load)
         tally.first_ms[lap] = agent.run(**shape | {"call_seconds": 0.02})["thread_ms"]
     time.sleep(2)
-    before, order = {agent: agent.run(turns=0)["cpu_ms"] for agent in tallies}, random.Random(lap)
-    slow, done, spent = shape.get("call_seconds", 0) > 0.5, Counter(), Counter()
+    before, order = {agent: agent.run(turns=0) for agent in tallies}, random.Random(lap)
+    slow, done, spent = shape.get("call_seconds", 0) > 0.2, Counter(), Counter()
     streak = 1 if slow else min(_STREAK, turns)
     for go in range(turns // streak):
         able = [agent for agent in order.sample(list(tallies), len(tallies)) if spent[agent] < _MOST_MS]
@@ -54,7 +56,10 @@ def _round(lap, tallies, turns, shape):
         agent.finalize()
     for agent, tally in tallies.items():
         _await_delivery(agent, done[agent] + 1)
-        tally.cpu_ms[lap] = (agent.run(turns=0)["cpu_ms"] - before[agent]) / done[agent]
+        after = agent.run(turns=0)
+        spent = {name: after[name] - before[agent][name] for name in ("cpu_ms", "own_cpu_ms")}
+        tally.cpu_ms[lap] = spent["cpu_ms"] / done[agent] + agent.index() / (done[agent] + 1)
+        tally.own_cpu_ms[lap] = spent["own_cpu_ms"] / done[agent]
         tally.spans += len(agent.sink.ids())
         tally.bytes += agent.sink.bytes
         tally.turns += done[agent] + 1
@@ -100,8 +105,9 @@ def costs(title, tallies):
             if not tally.spans:
                 sent = "none arrived" if contender.variables else "–", "–"
             cpu_range = f"{number(median(cpu))} ({number(min(cpu))} to {number(max(cpu))})"
-            rows.append([contender.title, spread(thread.values()), spread(ratios), cpu_range, *sent])
-    head = ["plugin", "agent's thread, ms", "× do-nothing", "CPU of the process, ms", "spans", "kB sent"]
+            own_cpu = number(median(added(tallies, contender, "own_cpu_ms").values()))
+            rows.append([contender.title, spread(thread.values()), spread(ratios), cpu_range, *sent, own_cpu])
+    head = ["plugin", "agent's thread, ms", "× do-nothing", "all CPU, ms", "spans", "kB sent", "agent's CPU, ms"]
     table(title, head, rows)
 
 
@@ -121,6 +127,11 @@ def turn(options):
     tallies = race([NONE, IDLE, OURS, OURS_BY_HOOK, *options.others], options, options.turns)
     costs("A turn with 200 KB of history", tallies)
     _start(tallies)
+
+
+def lifelike(options):
+    tallies = race([NONE, IDLE, OURS, *options.others], options, max(1, options.turns // 3), **LIFELIKE)
+    costs("A turn with 100 tools, 133 kB of history and calls of 0.3 s", tallies)
 
 
 def history(options):

@@ -58,8 +58,8 @@ def conversation(put, name):
             put("post_api_request", **call, assistant_message=reply, usage=usage)
             for tool in tools:
                 yield turn["turn_id"], 3 + 2 * step
-                result = os.urandom(150).hex()
-                put("post_tool_call", **call, tool_name=tool.name, tool_call_id=tool.id, args={}, result=result)
+                args, result = {"path": f"{step}.txt"}, os.urandom(150).hex()
+                put("post_tool_call", **call, tool_name=tool.name, tool_call_id=tool.id, args=args, result=result)
                 messages.append({"role": "tool", "content": result, "tool_call_id": tool.id})
         put("post_llm_call", **turn, assistant_response="Done.")
         put("on_session_end", **turn, completed=True, interrupted=False)

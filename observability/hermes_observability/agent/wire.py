@@ -105,7 +105,7 @@ class Requests:
             value, before = body.get(name), last.parts.get(name)
             if type(value) is list:
                 before = before if type(before) is list else []
-                count = _common(before, value)
+                count = common_prefix(before, value)
                 body[name] = value[count:]
                 # Hermes rewrites messages in place, as when it turns to a fallback provider.
                 parts[name] = before[:count] + [dict(item) if type(item) is dict else item for item in body[name]]
@@ -150,10 +150,3 @@ class Requests:
         self._last[turn] = request
         if len(self._last) > most:
             del self._last[next(iter(self._last))]
-
-
-def _common(before: list[object], items: list[object]) -> int:
-    try:
-        return common_prefix(before, items)
-    except Exception:  # an object's own comparison can raise anything
-        return 0

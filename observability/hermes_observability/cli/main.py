@@ -125,6 +125,7 @@ def run(args: argparse.Namespace) -> int:
     from hermes_observability._util.terminal import printable
     from hermes_observability.hermes.home import command_home
     from hermes_observability.journal.errors import JournalError
+    from hermes_observability.journal.folder import data_directory, wait_for_workers
     from hermes_observability.journal.queries import NoSuchTurn
     from hermes_observability.reports.filters import BadFilter
 
@@ -132,6 +133,8 @@ def run(args: argparse.Namespace) -> int:
         sys.stdout.reconfigure(errors="replace")
     args.home = Path(command_home())
     try:
+        if not wait_for_workers(data_directory(args.home)):
+            print("The last turn may be missing: its worker has not finished recording it.", file=sys.stderr)
         code = int(args.trace_run(args))
         sys.stdout.flush()
     except (UsageError, BadFilter, NoSuchTurn, JournalError) as error:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import NamedTuple
 
-# These belong to no turn yet, but add to a call that follows.
-_PREPARING = ("on_session_start", "on_skill_lifecycle", "pre_auxiliary_call")
+# Where these belong to no turn yet, they add to a call that follows.
+_PREPARING = ("on_session_start", "on_skill_lifecycle", "pre_auxiliary_call", "post_auxiliary_call")
 
 
 class Receipt(NamedTuple):
@@ -26,7 +26,7 @@ class Receipts:
 
     def note(self, number: int, hook: str, root_id: str | None) -> None:
         self._last = number
-        if hook in _PREPARING:
+        if root_id is None and hook in _PREPARING:
             self._preparing.append(number)
             return
         numbers = self._by_turn.setdefault(root_id, [])

@@ -77,15 +77,16 @@ class Assembler:
         elif isinstance(event, events.FellBack):
             self._fell_back_ns = source.at
         elif not self._preludes.hold(event):
-            self._deliver(event)
+            found = self._deliver(event)
         while len(self._open_turns.open) > MOST_OPEN:
             self._abandon(next(iter(self._open_turns.open)), "evicted", None)
         return found.trace.root_id if found else None
 
-    def _deliver(self, event: Event) -> None:
+    def _deliver(self, event: Event) -> Agent | None:
         if agent := self._agent_for(event):
             event.source.at = self._time(agent, event.source.at)
             self._apply(agent, event)
+        return agent
 
     def clock_set_back(self, by_ns: int) -> None:
         """The open turns keep to the time that they began in, so that their durations stay right."""
