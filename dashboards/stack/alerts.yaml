@@ -83,6 +83,56 @@ groups:
         }}).
       description: It is masked in traces, but the model's provider may have had it. Run `hermes trace secrets` there
         to see where, and rotate it.
+  - alert: HermesAnswerUndelivered
+    expr: (sum by (journal, platform) (clamp_min(max by (journal, flag, platform, cron_job) (last_over_time(hermes_flags_total{flag="undelivered"}[1h]))
+      - (max by (journal, flag, platform, cron_job) (last_over_time(hermes_flags_total{flag="undelivered"}[30d] offset
+      1h)) or min by (journal, flag, platform, cron_job) (min_over_time(hermes_flags_total{flag="undelivered"}[1h])) and
+      max by (journal, flag, platform, cron_job) (count_over_time(hermes_flags_total{flag="undelivered"}[1h])) >= on (journal)
+      group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1h])) and on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1h])
+      < time() - 3600 - 3600 unless on (journal) last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1h))),
+      0) or max by (journal, flag, platform, cron_job) (last_over_time(hermes_flags_total{flag="undelivered"}[1h]))) >=
+      1) * on (journal) group_left (host, profile) (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[1h])))
+      * 0 + 1)
+    labels:
+      severity: warning
+    annotations:
+      summary: 'Answers not delivered on {{ $labels.platform }} in an hour on {{ $labels.host }} ({{ $labels.profile }}):
+        {{ $value }}.'
+      description: Find them with `hermes trace list --flagged` there, and see why with `hermes trace explain`.
+  - alert: HermesFallbackAnswered
+    expr: (sum by (journal, flag) (clamp_min(max by (journal, flag, platform, cron_job) (last_over_time(hermes_flags_total{flag="fallback"}[1h]))
+      - (max by (journal, flag, platform, cron_job) (last_over_time(hermes_flags_total{flag="fallback"}[30d] offset 1h))
+      or min by (journal, flag, platform, cron_job) (min_over_time(hermes_flags_total{flag="fallback"}[1h])) and max by
+      (journal, flag, platform, cron_job) (count_over_time(hermes_flags_total{flag="fallback"}[1h])) >= on (journal) group_left
+      () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1h])) and on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1h])
+      < time() - 3600 - 3600 unless on (journal) last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1h))),
+      0) or max by (journal, flag, platform, cron_job) (last_over_time(hermes_flags_total{flag="fallback"}[1h]))) >= 1)
+      * on (journal) group_left (host, profile) (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[1h])))
+      * 0 + 1)
+    labels:
+      severity: info
+    annotations:
+      summary: 'Turns that a fallback model answered in an hour on {{ $labels.host }} ({{ $labels.profile }}): {{ $value
+        }}.'
+      description: The chosen model is failing, and the other may cost more or do worse. Find them with `hermes trace
+        list --flagged` there, and see why with `hermes trace explain`.
+  - alert: HermesTurnsFlagged
+    expr: (sum by (journal, flag) (clamp_min(max by (journal, flag, platform, cron_job) (last_over_time(hermes_flags_total{flag!~"undelivered|fallback"}[1h]))
+      - (max by (journal, flag, platform, cron_job) (last_over_time(hermes_flags_total{flag!~"undelivered|fallback"}[30d]
+      offset 1h)) or min by (journal, flag, platform, cron_job) (min_over_time(hermes_flags_total{flag!~"undelivered|fallback"}[1h]))
+      and max by (journal, flag, platform, cron_job) (count_over_time(hermes_flags_total{flag!~"undelivered|fallback"}[1h]))
+      >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1h])) and
+      on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1h]) < time() - 3600 - 3600 unless on (journal)
+      last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1h))), 0) or max by (journal, flag, platform,
+      cron_job) (last_over_time(hermes_flags_total{flag!~"undelivered|fallback"}[1h]))) >= 3) * on (journal) group_left
+      (host, profile) (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[1h])))
+      * 0 + 1)
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $value }} turns were flagged {{ $labels.flag }} in an hour on {{ $labels.host }} ({{ $labels.profile
+        }}).'
+      description: Find them with `hermes trace list --flagged` there, and see why with `hermes trace explain`.
   - alert: HermesCallsUnpriced
     expr: (sum by (journal, model) (clamp_min(max by (journal, model, provider) (last_over_time(hermes_unpriced_calls_total[1d]))
       - (max by (journal, model, provider) (last_over_time(hermes_unpriced_calls_total[30d] offset 1d)) or min by (journal,
@@ -155,17 +205,16 @@ groups:
   interval: 1m
   rules:
   - alert: HermesCronJobFailing
-    expr: (time() - (max by (journal, cron_job) (max_over_time(hermes_cron_last_run_timestamp_seconds[30d])) unless max
-      by (journal, cron_job) (max_over_time(hermes_cron_last_success_timestamp_seconds[30d])) >= max by (journal, cron_job)
-      (max_over_time(hermes_cron_last_run_timestamp_seconds[30d]))) < 259200) * on (journal) group_left (host, profile)
-      (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[30d])))
+    expr: (max by (journal, cron_job) (last_over_time(hermes_cron_state_timestamp_seconds{state=~"failing"}[3d]) >= on
+      (journal) group_left () max by (journal) (max_over_time(hermes_metrics_timestamp_seconds[3d])))) * on (journal)
+      group_left (host, profile) (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[3d])))
       * 0 + 1)
     labels:
       severity: warning
     annotations:
-      summary: Cron job {{ $labels.cron_job }} on {{ $labels.host }} ({{ $labels.profile }}) did not succeed at its last
-        run.
-      description: Find the run with `hermes trace list` there, and see why with `hermes trace explain`.
+      summary: Cron job {{ $labels.cron_job }} on {{ $labels.host }} ({{ $labels.profile }}) is failing.
+      description: Its last run failed, left a failure unresolved, missed an expectation or was not delivered. Run `hermes
+        trace jobs` there to see which.
   - alert: HermesCronRunsFailing
     expr: (sum by (journal, cron_job) (clamp_min(max by (journal, platform, turn_kind, cron_job, outcome) (last_over_time(hermes_turns_total{turn_kind="cron",
       outcome=~"error|timeout|incomplete"}[1d])) - (max by (journal, platform, turn_kind, cron_job, outcome) (last_over_time(hermes_turns_total{turn_kind="cron",
@@ -186,18 +235,21 @@ groups:
       description: Its last run may have succeeded. Run `hermes trace errors --since 1d` there to see what the others
         share.
   - alert: HermesCronJobSilent
-    expr: ((time() - max by (journal, cron_job) (max_over_time(hermes_cron_last_run_timestamp_seconds[30d])) - 2 * max
-      by (journal, cron_job) (max by (host, profile, journal, cron_job) (last_over_time(hermes_cron_gap_seconds[30d]))
-      and on (journal, host, profile) topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[30d]))))
-      > 1800) < 259200) * on (journal) group_left (host, profile) (topk by (journal) (1, max by (journal, host, profile)
-      (last_over_time(hermes_metrics_timestamp_seconds[30d]))) * 0 + 1)
+    expr: (max by (journal, cron_job) (last_over_time(hermes_cron_state_timestamp_seconds{state=~"overdue"}[3d]) >= on
+      (journal) group_left () max by (journal) (max_over_time(hermes_metrics_timestamp_seconds[3d]))) or (time() - max
+      by (journal, cron_job) (max_over_time(hermes_cron_next_run_timestamp_seconds[30d])) > 1800 and max by (journal,
+      cron_job) (max_over_time(hermes_cron_next_run_timestamp_seconds[30d])) + 1800 > on (journal) group_left () max by
+      (journal) (max_over_time(hermes_metrics_timestamp_seconds[30d])) and max by (journal, cron_job) (last_over_time(hermes_cron_state_timestamp_seconds{state=~"ok|new"}[30d])
+      >= on (journal) group_left () max by (journal) (max_over_time(hermes_metrics_timestamp_seconds[30d]))) unless max
+      by (journal, cron_job) (max_over_time(hermes_cron_last_run_timestamp_seconds[30d])) >= max by (journal, cron_job)
+      (max_over_time(hermes_cron_next_run_timestamp_seconds[30d]))) < 259200) * on (journal) group_left (host, profile)
+      (topk by (journal) (1, max by (journal, host, profile) (last_over_time(hermes_metrics_timestamp_seconds[30d])))
+      * 0 + 1)
     labels:
       severity: warning
     annotations:
-      summary: Cron job {{ $labels.cron_job }} on {{ $labels.host }} ({{ $labels.profile }}) has not run for over twice
-        its usual gap.
-      description: 'Run `hermes cron status` there: jobs run only while the gateway does. If the job was paused or removed,
-        this ends by itself in three days.'
+      summary: Cron job {{ $labels.cron_job }} on {{ $labels.host }} ({{ $labels.profile }}) is overdue.
+      description: 'Run `hermes trace jobs` and `hermes cron status` there: jobs run only while the gateway does.'
 - name: hermes-telemetry
   interval: 1m
   rules:

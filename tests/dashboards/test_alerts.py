@@ -21,9 +21,15 @@ def series(name, values, **labels):
     return {"series": f"hermes_{name}{{{pairs}}}", "values": values}
 
 
-def cron(run, success=None, gap=None):
-    given = {"last_run_timestamp": run, "last_success_timestamp": success, "gap": gap}
-    return [series(f"cron_{name}_seconds", values, **JOB) for name, values in given.items() if values]
+def job(reports, due=None, **by_state):
+    """A host that makes so many reports. Each state has the values that READ_AT had while the job was in it."""
+    states = [series("cron_state_timestamp_seconds", values, state=name, **JOB) for name, values in by_state.items()]
+    next_run = [series("cron_next_run_timestamp_seconds", due, **JOB)] if due else []
+    return [*states, *next_run, *heartbeat(f"0+600x{reports - 1}")]
+
+
+def flags(flag, values):
+    return [series("flags_total", values, flag=flag, platform="telegram")]
 
 
 def turns(**by_outcome):
@@ -124,28 +130,56 @@ CASES = {
         [series("turns_total", "_ 1 2", turn_kind="cron", outcome="error", **JOB), *turns(error="_ 9")],
         None,
     ),
-    "a job fails after a success": (
+    "a job starts failing": (
         "CronJobFailing",
         "1h",
-        cron("1 600", "1 1"),
-        (WHERE | JOB, "Cron job digest on desk (default) did not succeed at its last run."),
+        job(3, ok="0", failing="_ 600 1200"),
+        (WHERE | JOB, "Cron job digest on desk (default) is failing."),
     ),
-    "a job has never succeeded": (
-        "CronJobFailing",
-        "1h",
-        cron("1"),
-        (WHERE | JOB, "Cron job digest on desk (default) did not succeed at its last run."),
-    ),
-    "a job recovers": ("CronJobFailing", "1h", cron("1 600", "_ 600"), None),
-    "an hourly job stops": (
+    "a job recovers": ("CronJobFailing", "1h", job(3, failing="0 600", ok="_ _ 1200"), None),
+    "a failing job is removed": ("CronJobFailing", "1h", job(3, failing="0 600"), None),
+    "a host says that a job is overdue": (
         "CronJobSilent",
-        "3h",
-        cron("1", "1", "3600"),
-        (WHERE | JOB, "Cron job digest on desk (default) has not run for over twice its usual gap."),
+        "1h",
+        job(2, ok="0", overdue="_ 600"),
+        (WHERE | JOB, "Cron job digest on desk (default) is overdue."),
     ),
-    "a daily job is not due": ("CronJobSilent", "3h", cron("1", "1", "86400"), None),
-    "a job ran only once": ("CronJobSilent", "3h", cron("1", "1"), None),
-    "a job was removed long ago": ("CronJobSilent", "76h", cron("1", "1", "3600"), None),
+    "the gateway stops before a job is due": (
+        "CronJobSilent",
+        "2h",
+        job(2, "3600 3600", ok="0 600"),
+        (WHERE | JOB, "Cron job digest on desk (default) is overdue."),
+    ),
+    "a daily job is not due": ("CronJobSilent", "3h", job(2, "86400 86400", ok="0 600"), None),
+    "a job is paused": ("CronJobSilent", "3h", job(2, "3600", ok="0", paused="_ 600"), None),
+    "a job had its last run": ("CronJobSilent", "3h", job(13, "600", ok="0+600x12"), None),
+    "a host was retired long ago": ("CronJobSilent", "76h", job(2, "3600 3600", ok="0 600"), None),
+    "an answer is not delivered": (
+        "AnswerUndelivered",
+        "30m",
+        flags("undelivered", "_ 1"),
+        (WHERE | {"platform": "telegram"}, "Answers not delivered on telegram in an hour on desk (default): 1."),
+    ),
+    "an answer was not delivered long ago": ("AnswerUndelivered", "2h", flags("undelivered", "1+0x12"), None),
+    "another model answers": (
+        "FallbackAnswered",
+        "30m",
+        flags("fallback", "_ 2"),
+        (WHERE | {"flag": "fallback"}, "Turns that a fallback model answered in an hour on desk (default): 2."),
+    ),
+    "another flag is no fallback": ("FallbackAnswered", "30m", flags("loop", "_ 2"), None),
+    "turns keep looping": (
+        "TurnsFlagged",
+        "30m",
+        flags("loop", "_ 1 3"),
+        (WHERE | {"flag": "loop"}, "3 turns were flagged loop in an hour on desk (default)."),
+    ),
+    "flags are few or have their own alert": (
+        "TurnsFlagged",
+        "30m",
+        flags("loop", "_ 2") + flags("fallback", "_ 9"),
+        None,
+    ),
     "spans wait": (
         "ExportStalled",
         "30m",
@@ -194,7 +228,9 @@ def test_an_alert_fires_only_when_it_should(case, tmp_path):
         expected = [{"exp_labels": fires[0] | rule["labels"], "exp_annotations": notes}]
     test = {
         "interval": "10m",
-        "input_series": given if name == "MetricsSilent" else given + heartbeat("0+600x460"),
+        "input_series": given
+        if name in ("MetricsSilent", "CronJobFailing", "CronJobSilent")
+        else given + heartbeat("0+600x460"),
         "alert_rule_test": [{"eval_time": when, "alertname": rule["alert"], "exp_alerts": expected}],
     }
     every = "1h" if when.endswith("h") else "5m"

@@ -55,29 +55,31 @@ def test_queries_use_only_the_catalogues_metrics_and_their_labels():
 def test_a_dashboard_declares_its_variables_and_lays_out_its_panels(name):
     register_default_plugins()
     board = BOARDS[name]
-    assert len(Dashboard.from_json(board).panels) == len({panel["id"] for panel in board["panels"]})
+    panels = [panel for outer in board["panels"] for panel in (outer, *outer.get("panels", ()))]
+    assert Dashboard.from_json(board).uid == f"hermes-{name}"
+    assert len(panels) == len({panel["id"] for panel in panels}) == len({panel["title"] for panel in panels})
+    assert board["templating"]["list"][0]["current"]["value"] == "default"
     declared = {variable["name"] for variable in board["templating"]["list"]}
     assert set(re.findall(r"\$\{?([a-z]+)", json.dumps(board))) == declared >= {"metrics", "host", "profile"}
     assert [link.get("placement") for link in board["links"]] == [None]
-    boxes = [panel["gridPos"] for panel in board["panels"]]
+    boxes = [panel["gridPos"] for panel in panels]
     cells = [{(b["x"] + x, b["y"] + y) for x in range(b["w"]) for y in range(b["h"])} for b in boxes]
     assert not any(one & other for one, other in combinations(cells, 2))
     assert sum(map(len, cells)) == 24 * max(b["y"] + b["h"] for b in boxes), "the layout has a hole"
 
 
-def test_every_panel_has_a_description_a_unit_and_the_filters():
-    assert all(panel["description"] for panel in PANELS.values())
+def test_every_panel_has_a_description_a_text_for_when_it_is_empty_and_the_filters():
+    assert all(panel["description"] and panel["fieldConfig"]["defaults"]["noValue"] for panel in PANELS.values())
     for panel in METRIC_PANELS.values():
-        fields = panel["fieldConfig"]
-        assert fields["defaults"]["unit"] != "none" or len(fields["overrides"]) == len(panel["targets"])
         assert all('host=~"$host", profile=~"$profile"' in target["expr"] for target in panel["targets"])
 
 
 def test_a_tools_link_opens_a_search_for_its_spans():
-    (link,) = PANELS["latency", "Most failing tools"]["fieldConfig"]["defaults"]["links"]
-    url = link["url"].replace("${__field.labels.tool}", "terminal")
+    overrides = PANELS["overview", "Failing tools"]["fieldConfig"]["overrides"]
+    ((link,),) = (each["value"] for override in overrides for each in override["properties"] if each["id"] == "links")
+    url = link["url"].replace("${__data.fields.tool:percentencode}", "terminal")
     (query,) = json.loads(parse_qs(urlsplit(url).query)["panes"][0])["a"]["queries"]
-    assert query["query"] == f"{{ span.{attr.TOOL_NAME} = `terminal` && status = error }}"
+    assert query["query"] == f"{{ span.{attr.TOOL_NAME} = `terminal` && status = error }} with (most_recent=true)"
 
 
 def test_the_stack_is_pinned_on_loopback_and_mounts_what_exists():
@@ -127,4 +129,4 @@ def test_the_wheel_writes_the_same_files_with_the_standard_library_alone(tmp_pat
     command = [sys.executable, "-S", "-m", "hermes_observability.cli.main", "dashboards", tmp_path / "out"]
     subprocess.run(command, cwd=unpacked_wheel(tmp_path), check=True)
     written = {path.relative_to(tmp_path / "out"): path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
-    assert (len(written), written) == (12, stack_files())
+    assert (len(written), written) == (13, stack_files())

@@ -1,9 +1,8 @@
 """Every panel's queries on real Prometheus and VictoriaMetrics, over days of reports that are few and far apart."""
 
-import subprocess
 import time
 from contextlib import contextmanager
-from unittest import mock
+from random import Random
 
 import httpx
 import pytest
@@ -12,20 +11,17 @@ from hermes_observability.config.profile import load_profile
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
-from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.queries import TurnFilter
-from hermes_observability.journal.writer import Writer
-from hermes_observability.metrics import snapshot
 from hermes_observability.metrics.encoding import encode
-from hermes_observability.metrics.text import prometheus_text
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.model.spans import Kind, Origin, Outcome, Usage
+from hermes_observability.model.metrics import JOURNAL_SIZE
+from hermes_observability.model.spans import Kind, Outcome, Usage
 from hermes_observability.pricing.repricing import reprice
-from support.environments import program
+from support import backfill
 from support.panels import METRIC_PANELS, shown
 from support.replay import configure
-from support.servers import Prometheus, VictoriaMetrics
+from support.servers import VictoriaMetrics
 from support.spans import make_span, model_span
 
 pytestmark = pytest.mark.slow
@@ -62,7 +58,8 @@ def cron_runs():
         step("refused", Kind.MODEL, 2, limited, outcome=Outcome.ERROR),
         step("wait", Kind.RETRY_WAIT, 3, {attr.REQUEST_MODEL: "alpha"}),
         step("approval", Kind.APPROVAL, 6, {attr.APPROVAL_TOOL: "terminal", attr.APPROVAL_CHOICE: "once"}),
-        step("child", Kind.SUBAGENT, 5, {}),
+        step("child", Kind.SUBAGENT, 5, leaf),
+        step("flag", Kind.SCORE, 0, {attr.SCORE_FLAG: "undelivered"}, at=30),
         call("inner", "beta", 0.25, Usage(100), more=job | leaf, **where),
         call("titles", "gamma", 0.05, Usage(100), more=job | side, **where),
         call("unpriced", "gamma", None, Usage(300), "unknown", more=job, **where),
@@ -80,16 +77,11 @@ def cron_runs():
 
 
 def began(journal, ago):
-    journal.set_state("totals", journal.get_state("totals") | {"start_s": NOW - ago})
+    backfill.began(journal, NOW - ago)
 
 
 def report(journal, host, profile, ago, spans, outboxes=None):
-    process_lock = ProcessLock(journal)
-    process_lock.announce(Origin(resource={"host.name": host}), {})
-    Writer(journal).record(spans, outboxes)
-    process_lock.leave()
-    with mock.patch.object(snapshot, "time", time_ns=lambda: (NOW - ago) * 10**9):
-        return snapshot.take_snapshot(journal, profile)
+    return backfill.report(journal, host, profile, NOW - ago, spans, outboxes)
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +93,10 @@ def reports(tmp_path_factory):
         cached = Usage(input=100, output=50, cache_read=300, reasoning=20)
         old = short_run("old", 3 * DAY, "alpha", 5.0, cached, "billed")
         saved = {attr.CACHE_SAVINGS: 0.1, attr.CACHE_PREMIUM: 0.03}  # 0.13 before the premium
-        first = short_run("first", 7000, "alpha", 0.5, cached, "billed", more=saved | {attr.FIXED_TOKENS: 300})
+        measured = {attr.FIXED_TOKENS: 300, attr.FIRST_CHUNK: 0.5}
+        jobs = {"digest": ("failing", NOW + 600), "backup": ("overdue", NOW - DAY), "sync": ("ok", NOW - 600)}
+        jobs |= {"report": ("new", NOW + DAY), "later": ("paused", None)}
+        first = short_run("first", 7000, "alpha", 0.5, cached, "billed", more=saved | measured)
         outboxes = bind(server, [DestinationSpec("tempo", "otlp", "http://tempo", "", connect=None)])
         with server.write() as connection:
             connection.execute("UPDATE outboxes SET delivered = 40, sampled_out = 5, failing_since_ns = 1")
@@ -110,7 +105,7 @@ def reports(tmp_path_factory):
             report(desk, "old-name", "default", 3 * DAY, old),
             report(desk, "desk", "default", 7000, first),
             report(desk, "desk", "default", 3500, short_run("second", 3500, "beta", 0.7, Usage(100, 50))),
-            report(server, "server", "work", 1800, cron_runs(), outboxes),
+            backfill.with_jobs(report(server, "server", "work", 1800, cron_runs(), outboxes), jobs),
         ]
 
 
@@ -121,24 +116,6 @@ def veteran(tmp_path_factory):
         began(journal, 20 * DAY)
         runs = [(9000, "alpha", 300.0), (7000, "alpha", 0.5), (3500, "beta", 0.7)]
         return [report(journal, "desk", "default", ago, short_run(ago, ago, *run, None)) for ago, *run in runs]
-
-
-class Backfilled(Prometheus):
-    def __init__(self, reports):
-        super().__init__()
-        self.reports = reports
-
-    def command(self):
-        samples = [
-            f"{line} {each.at_ns // 10**9}\n"
-            for each in self.reports
-            for line in prometheus_text(each).decode().splitlines()
-            if not line.startswith("#")
-        ]
-        (self.folder / "samples").write_text("".join(samples) + "# EOF\n")
-        backfill = [program("promtool"), "tsdb", "create-blocks-from", "openmetrics", "samples", "data"]
-        subprocess.run(backfill, cwd=self.folder, check=True, capture_output=True)
-        return super().command()
 
 
 @pytest.fixture(scope="module", params=["prometheus", "victoria-metrics"])
@@ -154,7 +131,7 @@ def store(kind, reports):
 
 @contextmanager
 def holding(kind, reports):
-    with Backfilled(reports) if kind == "prometheus" else VictoriaMetrics() as server:
+    with backfill.Backfilled(backfill.samples(reports)) if kind == "prometheus" else VictoriaMetrics() as server:
         for each in reports if isinstance(server, VictoriaMetrics) else ():
             # With no leading zero, which is the harder case: each new series has a single sample.
             options = {"headers": {"content-type": "application/x-protobuf"}, "trust_env": False, "timeout": 60}
@@ -167,99 +144,115 @@ def one(value):
     return [{"": value}]
 
 
-JOB, TEMPO = "digest server work", "tempo server work"
+def rows(names, *columns):
+    """A table's results, from each column's values. None is an empty cell."""
+    return [{name: value for name, value in zip(names, column, strict=True) if value is not None} for column in columns]
+
+
+def ms(ago):
+    return 1000 * (NOW - ago)
+
+
+SERVER, MODELS = "server / work", ("alpha", "beta", "gamma")
+JOBS = [f"{name} {SERVER}" for name in ("digest", "backup", "sync", "report", "later")]
 BY_MODEL = {"alpha": 0.5, "beta": 0.95, "gamma": 0.05}
+PHASES = {"model": 8, "tools": 10, "retry_wait": 3, "approval": 6, "other": 41}
 EXPECTED = {
+    ("overview", "Jobs in trouble"): one(2),
+    ("overview", "Failed turns"): one(1),
+    ("overview", "Flags raised"): one(1),
     ("overview", "Cost"): one(1.5),
-    ("overview", "Calls without a price"): one(1),
-    ("overview", "Turns"): one(4),
-    ("overview", "Failed turns"): one(0.25),
-    ("overview", "Turn time, p95"): one(38),
-    ("overview", "Tokens"): one(1100),
-    ("overview", "Turns by outcome"): [{"ok": 3, "error": 1}],
+    ("overview", "Against usual"): one(1.5 / (5 / 2)),
+    ("overview", "Unpriced calls"): one(1),
+    ("overview", "Needs attention"): [
+        {
+            f"{SERVER} {problem}": times
+            for problem, times in {"02 digest": 0, "03 backup": 0, "04 tempo": 0, "05 cron": 1}.items()
+        }
+        | {f"{SERVER} 06 undelivered": 1, f"{SERVER} 07 jwt": 1, f"{SERVER} 08 journal": 3}
+    ],
+    ("overview", "Cost by day"): [BY_MODEL],
+    ("overview", "Turns"): [{"ok": 3, "error": 1}],
     ("overview", "Cost over time"): [BY_MODEL],
-    ("overview", "Turns by platform"): [{"cli": 2, "cron": 2}],
-    ("overview", "Failed model calls"): [{"rate_limit": 1}],
-    ("overview", "Failed tool calls"): [{"terminal": 1}],
-    ("overview", "Subagents"): [{"ok": 1}],
-    ("overview", "Recurring errors"): [{}, {}, {}],
-    ("overview", "Failed cron runs"): [{"digest": 1}],
-    ("overview", "Cron jobs"): [{JOB: value} for value in (3000, 2000, 2, 1, 30, 0.3)],
+    ("overview", "Flags"): [{"undelivered": 1}],
+    ("overview", "Failing tools"): rows(["terminal"], [1], [1]),
+    ("jobs", "Failing"): one(1),
+    ("jobs", "Overdue"): one(1),
+    ("jobs", "Runs"): one(2),
+    ("jobs", "Failed runs"): one(1),
+    ("jobs", "Cost"): one(0.3),
+    ("jobs", "Unpriced, any turn"): one(1),
+    ("jobs", "Jobs now"): [
+        *rows(JOBS, [4, 3, 2, 1, 0]),
+        *rows(JOBS[:1], [ms(2000)], [ms(3000)]),
+        *rows(JOBS[:4], [ms(-600), ms(DAY), ms(600), ms(-DAY)]),
+    ],
+    ("jobs", "Flags"): [{"undelivered": 1}],
+    ("jobs", "Flagged runs"): [{"digest undelivered": 1}],
+    ("jobs", "Runs by job"): rows(JOBS[:1], [0.3], [2], [1], [0.15], [30]),
+    ("jobs", "Cost over time"): [{"digest": 0.3}],
     ("cost", "Cost"): one(1.5),
-    ("cost", "Last 24 hours"): one(1.5),
-    ("cost", "Month, projected"): one(6.5 / 3 * 30),
-    ("cost", "Cache savings"): one(0.1),
-    ("cost", "Cache hits"): one(0.3),
-    ("cost", "Calls without a price"): one(1),
+    ("cost", "Against usual"): one(1.5 / (5 / 2)),
+    ("cost", "Month at this rate"): one(6.5 / 3 * 30),
+    ("cost", "Saved by caching"): one(0.1),
+    ("cost", "Tokens"): one(1100),
+    ("cost", "Unpriced calls"): one(1),
     ("cost", "Cost over time"): [BY_MODEL],
-    ("cost", "Tokens by type"): [{"input": 700, "cache_read": 300, "output": 80, "reasoning": 20}],
-    ("cost", "Cost by model"): [BY_MODEL],
-    ("cost", "Cost by platform"): [{"cli": 1.2, "cron": 0.3}],
-    ("cost", "Cost by cron job"): [{"digest": 0.3}],
-    ("cost", "Cost by subagent"): [{"main agent": 1.25, "leaf": 0.25}],
-    ("cost", "Cost by side call"): [{"title_generation": 0.05}],
-    ("cost", "Cost by source"): [{"billed": 0.5, "estimated": 1.0}],
-    ("cost", "Fixed prompt overhead"): [{"alpha": 0.75}],
-    ("cost", "Fixed prompt tokens by platform"): [{"cli": 300}],
-    ("cost", "Models without a price"): [{"gamma": 1}],
-    ("cost", "Models"): [
-        BY_MODEL,
-        {},
-        {"alpha": 2, "beta": 2, "gamma": 3},
-        {"gamma": 1},
-        {"alpha": 450, "beta": 250, "gamma": 400},
-        {"alpha": 0.1},
-    ],
-    ("cost", "Hosts and profiles"): [
-        {"desk default": desk, "server work": server} for desk, server in [(1.2, 0.3), (2, 2), (0.6, 0.15)]
-    ],
-    ("latency", "Time by phase"): [{"model": 8, "tools": 10, "retry_wait": 3, "approval": 6, "other": 41}],
-    ("latency", "Phases over time"): [{"model": 8, "tools": 10, "retry_wait": 3, "approval": 6, "other": 41}],
+    ("cost", "Models"): rows(
+        MODELS,
+        BY_MODEL.values(),
+        [1, 0, 0],
+        [2, 2, 3],
+        [None, None, 1],
+        [450, 250, 400],
+        [0.75, 0, 0],
+        [0.75, None, None],
+    ),
+    ("cost", "By platform"): [{"cli": 1.2, "cron": 0.3}],
+    ("cost", "By cron job"): [{"digest": 0.3}],
+    ("cost", "By kind of work"): [{"Main agent": 1.2, "leaf": 0.25, "title_generation": 0.05}],
+    ("cost", "Tokens over time"): [{"input": 700, "cache_read": 300, "output": 80, "reasoning": 20}],
+    ("cost", "By host"): rows(["desk", SERVER], [1.2, 0.3], [2, 2], [0.6, 0.15]),
+    ("latency", "Typical turn"): one(5),
+    ("latency", "Slow turn"): one(38),
+    ("latency", "First token"): one(0.5),
+    ("latency", "Lost to retries"): one(3),
+    ("latency", "Model failures"): one(1 / 7),
+    ("latency", "Tool failures"): one(0.5),
+    ("latency", "Where the time goes"): [{phase: seconds / 60 for phase, seconds in PHASES.items()}],
     ("latency", "Turn time"): one(25) + one(38.5),
-    ("latency", "Model call time, p95"): [dict.fromkeys(BY_MODEL, 2.425)],
-    ("latency", "Model calls"): [
-        {"alpha": 2, "beta": 2, "gamma": 3},
-        {"alpha": 0.5, "beta": 0, "gamma": 0},
-        {"alpha": 1},
-        dict.fromkeys(BY_MODEL, 2),
-    ],
-    ("latency", "Slowest tools"): [{"terminal": 8, "read_file": 0.5}],
-    ("latency", "Most failing tools"): [{"terminal": 1}],
-    ("latency", "All tools"): [
-        {"terminal": terminal, "read_file": read} for terminal, read in [(8, 0.5), (1, 1), (1, 0), (9.75, 0.9625)]
-    ],
-    ("latency", "Retries"): [{"unknown": 1}],
-    ("latency", "Approvals"): [{"ok": 1}, {"ok": 6}],
-    ("latency", "Subagent time"): [{"unknown": 5}],
-    ("health", "Last report, ago"): one(1800),
-    ("health", "Spans waiting"): one(11),
+    ("latency", "Models"): rows(MODELS, [2, 2, 3], [0.5, 0, 0], [2, 2, 2]),
+    ("latency", "Tools"): rows(["terminal", "read_file"], [8, 0.5], [1, 1], [1, 0], [8, 0.5]),
+    ("latency", "Failed model calls"): [{"rate_limit": 1}],
+    ("latency", "Model call time"): [dict.fromkeys(MODELS, 2)],
+    ("latency", "Approvals"): [{"once": 1}],
+    ("latency", "Subagents"): rows(["leaf"], [1], [0], [5]),
+    ("health", "Last report"): one(ms(1800)),
+    ("health", "Cannot send"): one(1),
+    ("health", "Spans waiting"): one(12),
     ("health", "Longest wait"): one(1222),
-    ("health", "Failing destinations"): one(1),
     ("health", "Lost"): one(3),
-    ("health", "Secrets masked"): one(1),
-    ("health", "Spans delivered"): [{"tempo": 40}],
-    ("health", "Backlog"): [{"tempo": 11}],
-    ("health", "Lag"): [{"tempo": 1222}],
-    ("health", "Destinations"): [{TEMPO: value} for value in (11, 1222, 1, 40, 5)],
-    ("health", "Losses"): [{"events_dropped": 3}],
+    ("health", "Secrets seen"): one(1),
+    ("health", "Destinations"): rows([f"tempo {SERVER}"], [1], [12], [1222], [40], [5]),
+    ("health", "Spans sent"): [{"tempo": 40}],
+    ("health", "Backlog"): [{"tempo": 12}],
     ("health", "Secrets by kind"): [{"jwt": 1}],
+    ("health", "Losses"): [{"journal events_dropped": 3}],
 }
 
 
 def approx(results):
-    return [pytest.approx(each) for each in results]
+    return [pytest.approx(each, rel=1e-12, abs=1e-6) for each in results]
 
 
-@pytest.mark.parametrize("key", [key for key in METRIC_PANELS if key != ("health", "Journals")], ids=": ".join)
+@pytest.mark.parametrize("key", [key for key in METRIC_PANELS if key != ("health", "Hosts")], ids=": ".join)
 def test_a_panel_shows_the_right_values(store, key):
     assert shown(store, key, NOW) == approx(EXPECTED[key])
 
 
 def test_each_journal_is_listed_once_under_its_latest_name(store, reports):
-    desk, server = (each.totals[-2].value for each in reports[-2:])
-    assert shown(store, ("health", "Journals"), NOW) == approx(
-        [{"desk default": 3500, "server work": 1800}, {"desk default": desk, "server work": server}]
-    )
+    sizes = [total.value for each in reports[-2:] for total in each.totals if total.metric is JOURNAL_SIZE]
+    assert shown(store, ("health", "Hosts"), NOW) == approx(rows(["desk", SERVER], [ms(3500), ms(1800)], sizes))
 
 
 @pytest.mark.parametrize(
@@ -276,11 +269,35 @@ def test_the_cost_follows_the_filters_and_the_range(store, options, dollars):
     assert shown(store, ("overview", "Cost"), NOW, **options) == approx(one(dollars))
 
 
+def assert_graph_and_tile_agree(store, ranges, **options):
+    for end, seconds in ranges:
+        graph, tile = (
+            sum(shown(store, ("cost", title), end, seconds=seconds, **options)[0].values())
+            for title in ("Cost over time", "Cost")
+        )
+        assert graph == pytest.approx(tile), f"{seconds} s up to {NOW - end} s ago"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"utc_offset": 19_800}, {"utc_offset": -25_200, "host": "desk"}, {"utc_offset": 7200, "lookback": "1h"}],
+    ids=str,
+)
+def test_a_graph_adds_up_to_its_tile_however_grafana_rounds_the_range(store, reports, options):
+    """Each range begins or ends just beside a report, so that the step which it cuts has spending on the other side."""
+    edges = [each.at_ns // 10**9 + beside for each in reports for beside in (-0.5, 0.5)]
+    lengths = [900, 6 * 3600, DAY, 7 * DAY, 26 * DAY, 30 * DAY, 90 * DAY, 365 * DAY]
+    ranges = [(end, length) for edge in edges for length in lengths for end in (edge, edge + length)]
+    assert_graph_and_tile_agree(store, Random(str(options)).sample(ranges, 40), **options)
+
+
 def test_what_an_old_journal_brings_is_not_counted_as_new(kind, veteran):
     with holding(kind, veteran) as store:
-        for title in ("Cost by model", "Cost over time"):
-            assert shown(store, ("cost", title), NOW) == approx([{"alpha": 0.5, "beta": 0.7}])
-        assert shown(store, ("cost", "Month, projected"), NOW) == approx(one(36))
+        for title in ("Models", "Cost over time"):
+            assert shown(store, ("cost", title), NOW)[:1] == approx([{"alpha": 0.5, "beta": 0.7}])
+        assert shown(store, ("cost", "Against usual"), NOW) == [{}]
+        assert_graph_and_tile_agree(store, [(NOW - 9000, 600), (NOW - 6000, 3500), (NOW, 8000), (NOW, 21 * DAY)])
+        assert shown(store, ("cost", "Month at this rate"), NOW) == approx(one(36))
         assert shown(store, ("cost", "Cost"), NOW, seconds=21 * DAY) == approx(one(301.2))
 
 
@@ -294,19 +311,45 @@ def test_what_repricing_takes_off_is_subtracted(kind, tmp_path):
         reports.append(report(journal, "desk", "default", 400, []))
     with holding(kind, reports) as store:
         assert shown(store, ("overview", "Cost"), NOW) == shown(store, ("cost", "Cost"), NOW) == approx(one(2.5))
-        assert shown(store, ("cost", "Models"), NOW)[:2] == approx([{"alpha": 2, "beta": 0.5}, {"alpha": 58}])
+        for title in ("Models", "Cost over time"):
+            assert shown(store, ("cost", title), NOW)[:1] == approx([{"alpha": 2, "beta": 0.5}])
 
 
-def test_an_error_recurs_when_a_tool_fails_again_on_any_host(kind, tmp_path):
-    reports = []
-    for host, outcomes in {"desk": ["error", "ok"], "server": ["timeout", "error"], "laptop": ["ok"]}.items():
-        where = {"turn": host, "start_ns": (NOW - 900) * 10**9, "attributes": {attr.TOOL_NAME: "browser"}}
-        spans = [make_span(f"tool-{n}", outcome=Outcome(outcome), **where) for n, outcome in enumerate(outcomes)]
-        with Journal(tmp_path / host) as journal:
-            began(journal, 1000)
-            reports.append(report(journal, host, "default", 800, spans))
+def test_jobs_are_as_last_reported_and_overdue_once_their_host_is_silent(kind, tmp_path):
+    before = {"removed": ("failing", None), "mended": ("failing", NOW), "hourly": ("ok", NOW - 9000)}
+    after = {"mended": ("ok", NOW + 600), "hourly": ("ok", NOW - 5000), "resting": ("paused", NOW - 5000)}
+    with Journal(tmp_path) as journal:
+        began(journal, DAY)
+        reports = [
+            backfill.with_jobs(report(journal, "desk", "default", ago, []), jobs)
+            for ago, jobs in [(9500, before), (7000, after)]
+        ]
     with holding(kind, reports) as store:
-        assert shown(store, ("overview", "Recurring errors"), NOW) == approx([{"browser": n} for n in (3, 0.6, 2)])
+        assert shown(store, ("overview", "Needs attention"), NOW - 9400) == [
+            {"desk 02 removed": 0, "desk 02 mended": 0}
+        ]
+        assert shown(store, ("overview", "Needs attention"), NOW - 6000) == [{}]
+        assert shown(store, ("overview", "Needs attention"), NOW) == [{"desk 03 hourly": 0}]
+        assert shown(store, ("jobs", "Jobs now"), NOW)[0] == {"hourly desk": 3, "mended desk": 2, "resting desk": 0}
+
+
+def test_a_host_that_was_always_on_needs_attention_when_it_stops(kind, tmp_path):
+    with Journal(tmp_path) as journal:
+        reports = [report(journal, "server", "default", ago, []) for ago in range(7 * 3600, 1200, -540)]
+    with holding(kind, reports) as store:
+        assert shown(store, ("overview", "Needs attention"), NOW - 1200) == [{}]
+        assert shown(store, ("overview", "Needs attention"), NOW) == [{"server 01 Metrics": 0}]
+
+
+def test_silence_needs_attention(store):
+    assert shown(store, ("overview", "Needs attention"), NOW, host="nobody") == [{"00 Metrics": 0}]
+    assert shown(store, ("overview", "Cost"), NOW, host="nobody") == [{}]
+
+
+def test_the_longest_queries_are_not_refused_with_twenty_hosts_chosen(store):
+    hosts = "|".join(["desk", "old-name", *(f"build-host-{number}" for number in range(18))])
+    assert shown(store, ("overview", "Needs attention"), NOW, host=f"({hosts})") == [{}]
+    assert shown(store, ("overview", "Against usual"), NOW, host=f"({hosts})") == approx(one(1.2 / (5 / 2)))
 
 
 def test_nothing_lost_is_zero_only_while_some_host_reports(store):

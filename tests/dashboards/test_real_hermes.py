@@ -1,5 +1,6 @@
 """Real Hermes, pushing to VictoriaMetrics while Prometheus scrapes `hermes-trace metrics --listen`."""
 
+import json
 import time
 
 import pytest
@@ -21,12 +22,19 @@ SCRIPT = {
     "First task.": [say("Done.", usage=Usage(cost=0.5))],
     "Second task.": [
         fail(429, "Rate limit reached", headers={"Retry-After": "1"}),
-        Reply(tools=[("terminal", {"command": "exit 3"})], usage=Usage(cost=0.3)),
+        Reply(tools=[("terminal", {"command": "cp no-such-file copy"})], usage=Usage(cost=0.3)),
         say("Done.", usage=Usage(cost=0.4)),
     ],
 }
+OVERDUE_JOB = {
+    "id": "a1",
+    "name": "backup",
+    "prompt": "Back up.",
+    "schedule": {"kind": "interval", "minutes": 60},
+    "next_run_at": "2020-01-01T00:00:00+00:00",
+}
 # These are as old as the last report, which a scrape makes and a push cannot.
-DEPEND_ON_THE_WAY_OUT = {("health", "Last report, ago"), ("health", "Journals")}
+DEPEND_ON_THE_WAY_OUT = {("health", "Last report"), ("health", "Hosts")}
 
 
 def reached(store, turns):
@@ -42,6 +50,8 @@ def run():
     with VictoriaMetrics() as pushed, Prometheus([f"127.0.0.1:{port}"]) as scraping, ScriptedModel(SCRIPT) as model:
         destination = {"type": "otlp", "endpoint": pushed.otlp_url, "signals": ["metrics"]}
         with Sandbox(model, settings={"destinations": {"store": destination}, "exit_wait_seconds": 30}) as box:
+            (box.home / "cron").mkdir(exist_ok=True)
+            (box.home / "cron" / "jobs.json").write_text(json.dumps({"jobs": [OVERDUE_JOB]}))
             box.start("metrics", "--listen", str(port), program="hermes-trace")
             box.wait_for(lambda: listening(port), "the metrics server")
             moments = []
@@ -62,19 +72,20 @@ def store(request, run):
     ("key", "expected"),
     {
         ("overview", "Cost"): {"": 1.2},
-        ("cost", "Cost by model"): {MODEL_NAME: 0.5, NEW_MODEL: 0.7},
+        ("cost", "Models"): {MODEL_NAME: 0.5, NEW_MODEL: 0.7},
         ("cost", "Cost over time"): {MODEL_NAME: 0.5, NEW_MODEL: 0.7},
-        ("cost", "Tokens by type"): {"input": 1200, "cache_read": 1800, "output": 90, "reasoning": 60},
-        ("overview", "Turns by outcome"): {"ok": 2},
-        ("overview", "Failed model calls"): {"rate_limit": 1},
-        ("latency", "Retries"): {"rate_limit": 1},
-        ("latency", "Most failing tools"): {"terminal": 1},
+        ("cost", "Tokens over time"): {"input": 1200, "cache_read": 1800, "output": 90, "reasoning": 60},
+        ("overview", "Turns"): {"ok": 2},
+        ("latency", "Failed model calls"): {"rate_limit": 1},
+        ("overview", "Failing tools"): {"terminal": 1},
+        ("overview", "Flags"): {"unresolved_failure": 1},
+        ("jobs", "Overdue"): {"": 1},
         ("health", "Lost"): {"": 0},
     }.items(),
     ids=str,
 )
 def test_two_one_shot_runs_add_up(store, run, key, expected):
-    assert shown(store, key, run[-1], seconds=3600, step=60) == [pytest.approx(expected)]
+    assert shown(store, key, run[-1], seconds=3600)[0] == pytest.approx(expected)
 
 
 def test_a_range_that_begins_between_the_runs_has_only_the_second(store, run):
@@ -84,7 +95,7 @@ def test_a_range_that_begins_between_the_runs_has_only_the_second(store, run):
 
 @pytest.mark.parametrize("key", sorted(METRIC_PANELS.keys() - DEPEND_ON_THE_WAY_OUT), ids=": ".join)
 def test_both_stores_show_the_same(run, key):
-    scraped, pushed = (shown(store, key, run[-1], seconds=3600, step=60) for store in run[0].values())
+    scraped, pushed = (shown(store, key, run[-1], seconds=3600) for store in run[0].values())
     assert pushed == [pytest.approx(each) for each in scraped]
 
 

@@ -48,14 +48,12 @@ def totals_of_spans(stored):
 
 
 def totals_of_dashboard(store):
-    """The figures Tokens and Cost on the Overview, by its own queries."""
-    tokens, cost = (sum(shown(store, ("overview", name), time.time())[0].values()) for name in ("Tokens", "Cost"))
+    """The figures Tokens and Cost on the Cost dashboard, by its own queries."""
+    tokens, cost = (sum(shown(store, ("cost", name), time.time())[0].values()) for name in ("Tokens", "Cost"))
     return round(tokens), round(cost, 6)
 
 
 def empty_panels(store):
     """Runs every panel's queries, which raises if the store refuses one."""
     at = time.time()
-    return [
-        title for key in METRIC_PANELS if not any(shown(store, key, at, seconds=3600, step=60)) for title in key[1:]
-    ]
+    return [title for key in METRIC_PANELS if not any(shown(store, key, at, seconds=3600)) for title in key[1:]]

@@ -110,9 +110,15 @@ class Phoenix(Server):
 class MetricStore(Server):
     def query(self, promql, **params):
         """An instant query's series: [{"metric": {...}, "value": [time, "1"]}]."""
-        body = self.get("/api/v1/query", query=promql, **params).json()
+        return self.ask("query", query=promql, **params)
+
+    def ask(self, endpoint, **params):
+        """The series from `query` or `query_range`, asked as Grafana does."""
+        # It is plain HTTP, and loading the certificates would take longer than the query.
+        options = {"timeout": TIMEOUT, "trust_env": False, "verify": False}
+        body = httpx.post(f"{self.url}/api/v1/{endpoint}", data=params, **options).json()
         if body["status"] != "success":
-            raise ValueError(f"{promql}: {body['error']}")
+            raise ValueError(f"{params['query']}: {body['error']}")
         return body["data"]["result"]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hermes_observability.grafana.queries import FAILED, FAILED_RUN, LOOKBACK, PROMPT, Window
+from hermes_observability.grafana.queries import DAY, FAILED, LOOKBACK, PROMPT, RUN, STALLED_SECONDS, Window
 from hermes_observability.model import metrics as m
 
 DAILY_BUDGET_USD = 20
@@ -12,9 +12,8 @@ UNPRICED_CALLS = 10  # in 24 hours
 FIXED_TOKENS, FIXED_SHARE = 5_000_000, 0.75  # both, in 24 hours
 TOOL_FAILURES, TOOL_FAILED_SHARE = 10, 0.5  # both, in an hour
 FAILED_CRON_RUNS = 3  # in 24 hours
-STALLED_SECONDS = 900
-CRON_GRACE_SECONDS = 1800
-CRON_FORGOTTEN_SECONDS = 3 * 86_400  # a job that was removed looks the same as a silent one
+FLAGGED_TURNS = 3  # with one flag, in an hour
+FORGOTTEN_DAYS = 3  # a host that was retired looks the same as one that is down
 
 _BUDGET = "hermes:daily_budget:usd"
 _WHERE = "{{ $labels.host }} ({{ $labels.profile }})"
@@ -25,12 +24,13 @@ Rule = dict[str, object]
 
 def rules() -> dict[str, object]:
     budget: Rule = {"record": _BUDGET, "expr": f"vector({DAILY_BUDGET_USD})"}
-    groups = {"hermes-agent": [budget, *_agent(), *_waste()], "hermes-cron": _cron(), "hermes-telemetry": _telemetry()}
+    agent = [budget, *_agent(), *_flags(), *_waste()]
+    groups = {"hermes-agent": agent, "hermes-cron": _cron(), "hermes-telemetry": _telemetry()}
     return {"groups": [{"name": name, "interval": "1m", "rules": some} for name, some in groups.items()]}
 
 
 def _last(length: str) -> Window:
-    return Window(length, int(length[:-1]) * {"m": 60, "h": 3600, "d": 86_400}[length[-1]], LOOKBACK, scope="")
+    return Window(length, int(length[:-1]) * {"m": 60, "h": 3600, "d": DAY}[length[-1]], LOOKBACK, scope="")
 
 
 def _alert(name: str, query: str, summary: str, action: str, severity: str = "warning") -> Rule:
@@ -75,6 +75,36 @@ def _agent() -> list[Rule]:
     ]
 
 
+def _flags() -> list[Rule]:
+    hour = _last("1h")
+
+    def raised(flags: str, least: int, by: m.Label) -> str:
+        return hour.named(f"{hour.total(m.FLAGS, m.JOURNAL, by, where=flags)} >= {least}")
+
+    action = "Find them with `hermes trace list --flagged` there, and see why with `hermes trace explain`."
+    return [
+        _alert(
+            "AnswerUndelivered",
+            raised('flag="undelivered"', 1, m.PLATFORM),
+            f"Answers not delivered on {{{{ $labels.platform }}}} in an hour on {_WHERE}: {{{{ $value }}}}.",
+            action,
+        ),
+        _alert(
+            "FallbackAnswered",
+            raised('flag="fallback"', 1, m.FLAG),
+            f"Turns that a fallback model answered in an hour on {_WHERE}: {{{{ $value }}}}.",
+            f"The chosen model is failing, and the other may cost more or do worse. {action}",
+            "info",
+        ),
+        _alert(
+            "TurnsFlagged",
+            raised('flag!~"undelivered|fallback"', FLAGGED_TURNS, m.FLAG),
+            f"{{{{ $value }}}} turns were flagged {{{{ $labels.flag }}}} in an hour on {_WHERE}.",
+            action,
+        ),
+    ]
+
+
 def _waste() -> list[Rule]:
     hour, day, tool = _last("1h"), _last("1d"), (m.JOURNAL, m.TOOL)
     failed, calls = hour.total(m.TOOL_CALLS, *tool, where=FAILED), hour.total(m.TOOL_CALLS, *tool)
@@ -103,38 +133,34 @@ def _waste() -> list[Rule]:
 
 
 def _cron() -> list[Rule]:
-    ever, day, job = _last(LOOKBACK), _last("1d"), (m.JOURNAL, m.CRON_JOB)
-    run, success = ever.peak(m.CRON_LAST_RUN, *job), ever.peak(m.CRON_LAST_SUCCESS, *job)
-    overdue = f"time() - {run} - 2 * max by (journal, cron_job) {ever.latest(m.CRON_GAP)}"
+    ever, lately, day = _last(LOOKBACK), _last(f"{FORGOTTEN_DAYS}d"), _last("1d")
+    failed = day.total(m.TURNS, m.JOURNAL, m.CRON_JOB, where=f"{RUN}, {FAILED}")
     return [
         _alert(
             "CronJobFailing",
-            ever.named(f"time() - ({run} unless {success} >= {run}) < {CRON_FORGOTTEN_SECONDS}"),
-            f"{_JOB} did not succeed at its last run.",
-            "Find the run with `hermes trace list` there, and see why with `hermes trace explain`.",
+            lately.named(lately.jobs("failing")),
+            f"{_JOB} is failing.",
+            "Its last run failed, left a failure unresolved, missed an expectation or was not delivered. "
+            "Run `hermes trace jobs` there to see which.",
         ),
         _alert(
             "CronRunsFailing",
-            day.named(f"{day.total(m.TURNS, *job, where=FAILED_RUN)} >= {FAILED_CRON_RUNS}"),
+            day.named(f"{failed} >= {FAILED_CRON_RUNS}"),
             f"{_JOB} failed {{{{ $value }}}} times in 24 hours.",
             "Its last run may have succeeded. Run `hermes trace errors --since 1d` there to see what the others share.",
         ),
         _alert(
             "CronJobSilent",
-            ever.named(f"({overdue} > {CRON_GRACE_SECONDS}) < {CRON_FORGOTTEN_SECONDS}"),
-            f"{_JOB} has not run for over twice its usual gap.",
-            "Run `hermes cron status` there: jobs run only while the gateway does. "
-            "If the job was paused or removed, this ends by itself in three days.",
+            ever.named(f"{lately.jobs('overdue')} or {ever.missed_runs()} < {lately.seconds}"),
+            f"{_JOB} is overdue.",
+            "Run `hermes trace jobs` and `hermes cron status` there: jobs run only while the gateway does.",
         ),
     ]
 
 
 def _telemetry() -> list[Rule]:
-    hour, ever = _last("1h"), _last("1d")
+    hour = _last("1h")
     lost = hour.named(f"{hour.total(m.LOSSES, m.JOURNAL, m.DESTINATION, m.LOSS)} > 0")
-    # A host that runs Hermes now and then is not silent, only idle.
-    present = f"count by (journal) ({_last('10m').last(m.READ_AT)})"
-    steady = f"max_over_time(count_over_time({present}[6h:10m])[1d:10m]) >= 36"
     return [
         _alert(
             "ExportStalled",
@@ -151,7 +177,7 @@ def _telemetry() -> list[Rule]:
         ),
         _alert(
             "MetricsSilent",
-            f"time() - {ever.reporters()} > {STALLED_SECONDS} and on (journal) {steady}",
+            _last("1d").gone_silent(),
             f"{_WHERE} reported for six hours on end, and has stopped.",
             "No other alert can speak for it now. If Hermes should be running there, run `hermes trace doctor`.",
             "info",

@@ -5,13 +5,13 @@ import json
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from hermes_observability.grafana import alerts, cost, health, latency, overview
+from hermes_observability.grafana import alerts, cost, health, jobs, latency, overview
 from hermes_observability.grafana.files import stack_directory
 
 
 def generated() -> dict[str, str]:
     """By their paths in the stack."""
-    boards = [module.build().build() for module in (overview, cost, latency, health)]
+    boards = [module.build().build() for module in (overview, jobs, cost, latency, health)]
     files = {
         f"dashboards/{b.uid}.json": json.dumps(b, cls=JSONEncoder, indent=2, sort_keys=True) + "\n" for b in boards
     }

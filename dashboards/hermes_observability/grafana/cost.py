@@ -1,150 +1,105 @@
-"""Where the money goes."""
+"""Where does the money go?"""
+
+from __future__ import annotations
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from hermes_observability.grafana.panels import (
-    COUNT,
-    DOLLARS,
-    SHARE,
-    Column,
-    Panel,
-    bars,
-    board,
-    figure,
-    grid,
-    ranking,
-    unpriced_calls,
-)
-from hermes_observability.grafana.queries import PROMPT, RANGE, STEP, Window, filled
+from hermes_observability.grafana import shared
+from hermes_observability.grafana.board import board
+from hermes_observability.grafana.panels import Column, Name, Panel, as_of_now, bars, grid, tile
+from hermes_observability.grafana.queries import DAY, OF_JOBS, PROMPT, RANGE, STEP, Window, labelled, placed
+from hermes_observability.grafana.wording import COUNT, DOLLARS, SHARE, TOKENS, WORDS
+from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
-from hermes_observability.model.metrics import Label
 
 
 def build() -> Dashboard:
-    rows = {
-        "Totals": _figures(),
-        "Over time": _trends(),
-        "Who spent it": [
-            _cost_by("model", "Billed and estimated.", m.MODEL),
-            _cost_by("platform", "Where the turn came from.", m.PLATFORM),
-            _cost_by("cron job", "Subagents and side calls count for their job.", m.CRON_JOB, 'cron_job!=""'),
-        ],
-        "On what": [
-            ranking(
-                "Cost by subagent",
-                "By the subagent's role, beside the rest.",
-                DOLLARS,
-                filled(RANGE.cost(m.SUBAGENT), m.SUBAGENT, "main agent"),
-                m.SUBAGENT,
-            ),
-            _cost_by("side call", "Hermes's own calls, such as titles and compression.", m.SIDE_TASK, 'side_task!=""'),
-            _cost_by("source", "Billed by the provider, or estimated from a price list.", m.COST_STATUS),
-        ],
-        "What to change": _levers(),
-        "In detail": [_models(), _hosts()],
-    }
-    return board("cost", "Cost", "Where the money goes.", rows)
-
-
-def _figures() -> list[Panel]:
-    day, week = Window("1d", 86_400), Window("7d", 7 * 86_400)
-    began = f"{week.last(m.JOURNAL_START)} >= time() - {week.seconds} - {m.YOUNG_SECONDS}"
-    first = f"min({began} or on (journal) min_over_time({m.READ_AT.prometheus}{{{week.scope}}}[30d]))"
-    days = f"clamp_max(clamp_min((time() - {first}) / 86400, 1), 7)"
-    return [
-        figure(
-            "Cost",
-            "Calls without a price add nothing, and a repricing counts when it is made.",
-            DOLLARS,
-            RANGE.cost(),
-        ),
-        figure("Last 24 hours", "Up to the end of the time range.", DOLLARS, day.cost()),
-        figure(
-            "Month, projected",
-            "30 days at the daily mean of the last 7, or of as many as have data.",
-            DOLLARS,
-            f"30 * {week.cost()} / {days}",
-        ),
-        figure(
-            "Cache savings",
-            "What cache reads saved against the input price, less the premium for cache writes.",
-            DOLLARS,
-            _net_savings(),
-        ),
-        figure(
-            "Cache hits",
-            "The share of prompt tokens read from the cache.",
-            SHARE,
-            RANGE.share(m.TOKENS, where='type="cache_read"', of=PROMPT),
-        ),
-        unpriced_calls(),
-    ]
-
-
-def _trends() -> list[Panel]:
     tokens = STEP.total(m.TOKENS, m.TOKEN_TYPE)
+    of_tokens = "What kind of tokens were used, and when. The kinds do not overlap."
+    return board(
+        "cost",
+        "Cost",
+        "Where does the money go?",
+        [shared.cost(), shared.against_usual(), *_tiles(), shared.unpriced_calls()],
+        [shared.cost_by_model("Cost over time", "When the money was spent, by model.")],
+        [_models()],
+        [_platforms(), _jobs(), _work()],
+        [bars("Tokens over time", of_tokens, TOKENS, tokens, m.TOKEN_TYPE, empty=shared.NO_CALLS), _hosts()],
+        span="7d",
+    )
+
+
+def _tiles() -> list[Panel]:
+    week = Window("7d", 7 * DAY)
+    month = f"30 * {week.cost()} / clamp_min({week.days_reported()}, 1)"
+    of_month = "30 days at the daily mean of the last 7, or of as many as have data."
+    saved = "What reading from the cache saved against the usual price, less the surcharge for writing to it."
+    tokens = "Prompt and reply tokens, cached ones included."
     return [
-        bars("Cost over time", "The cost in each interval, by model.", DOLLARS, STEP.cost(m.MODEL), m.MODEL),
-        bars("Tokens by type", "The types do not overlap: `output` is without reasoning.", COUNT, tokens, m.TOKEN_TYPE),
+        as_of_now(tile("Month at this rate", of_month, DOLLARS, month, empty="Unknown")),
+        tile("Saved by caching", saved, DOLLARS, _net_savings(), empty="None known"),
+        tile("Tokens", tokens, TOKENS, RANGE.count(m.TOKENS), empty=shared.NO_REPORTS),
     ]
 
 
-def _levers() -> list[Panel]:
-    return [
-        ranking(
-            "Fixed prompt overhead",
-            "The share of prompt tokens that are the system prompt and tool schemas, estimated. "
-            "On a host, `hermes trace context` says what to turn off.",
-            SHARE,
-            f"{RANGE.total(m.FIXED_TOKENS, m.MODEL)} / ({RANGE.total(m.TOKENS, m.MODEL, where=PROMPT)} > 0)",
-            m.MODEL,
-        ),
-        ranking(
-            "Fixed prompt tokens by platform",
-            "Each platform, and cron, can have its own toolsets.",
-            COUNT,
-            RANGE.total(m.FIXED_TOKENS, m.PLATFORM),
-            m.PLATFORM,
-        ),
-        ranking(
-            "Models without a price",
-            "Calls that every total leaves out. Give these models a price in the `prices` setting.",
-            COUNT,
-            RANGE.total(m.UNPRICED_CALLS, m.MODEL),
-            m.MODEL,
-        ),
-    ]
-
-
-def _cost_by(name: str, description: str, label: Label, where: str = "") -> Panel:
-    return ranking(f"Cost by {name}", description, DOLLARS, RANGE.cost(label, where=where), label)
-
-
-def _net_savings(*by: Label) -> str:
+def _net_savings(*by: m.Label) -> str:
     saved, premium = (f"({RANGE.total(metric, *by)})" for metric in (m.CACHE_SAVINGS, m.CACHE_PREMIUM))
-    return f"{saved} - {premium} or {saved} or -{premium}"
+    return f"({saved} - {premium} or {saved} or -{premium})"
 
 
 def _models() -> Panel:
+    prompt = f"({RANGE.total(m.TOKENS, m.MODEL, where=PROMPT)} > 0)"
+    billed = RANGE.share(m.COST, m.MODEL, where='cost_status="billed"')
     return grid(
         "Models",
-        "Every model, also those without a price.",
-        Column("Cost", DOLLARS, RANGE.cost(m.MODEL)),
-        Column("Taken off by repricing", DOLLARS, RANGE.total(m.COST_LOWERED, m.MODEL)),
-        Column("Calls", COUNT, RANGE.total(m.MODEL_CALLS, m.MODEL)),
-        Column("Without a price", COUNT, RANGE.total(m.UNPRICED_CALLS, m.MODEL)),
-        Column("Tokens", COUNT, RANGE.total(m.TOKENS, m.MODEL)),
-        Column("Cache savings", DOLLARS, _net_savings(m.MODEL)),
+        "What each model cost, and why. *Billed* is the part that the provider stated; the rest is estimated. "
+        "*Fixed prompt* is the share of prompts that was the system prompt and the tools' definitions: "
+        "on the host, `hermes trace context` says what to turn off.",
+        [shared.MODEL],
+        Column("Cost", DOLLARS, f"{RANGE.cost(m.MODEL)} != 0", bar=True),
+        Column("Billed", SHARE, billed),
+        Column("Calls", COUNT, f"{RANGE.total(m.MODEL_CALLS, m.MODEL)} > 0"),
+        Column("Unpriced", COUNT, f"{RANGE.total(m.UNPRICED_CALLS, m.MODEL)} > 0", alarm=1, colour="orange"),
+        Column("Tokens", TOKENS, f"{RANGE.total(m.TOKENS, m.MODEL)} > 0"),
+        Column("From cache", SHARE, RANGE.share(m.TOKENS, m.MODEL, where='type="cache_read"', of=PROMPT)),
+        Column("Fixed prompt", SHARE, f"{RANGE.total(m.FIXED_TOKENS, m.MODEL)} / {prompt}"),
+        empty=shared.NO_CALLS,
     )
+
+
+def _ranking(title: str, description: str, name: Name, query: str, empty: str = shared.NO_COSTS) -> Panel:
+    return grid(title, description, [name], Column("Cost", DOLLARS, f"{query} != 0", bar=True), empty=empty)
+
+
+def _platforms() -> Panel:
+    return _ranking("By platform", "Where the turns came from.", shared.PLATFORM, RANGE.cost(m.PLATFORM))
+
+
+def _jobs() -> Panel:
+    query, empty = RANGE.cost(m.CRON_JOB, where=OF_JOBS), "No job's cost was reported in this time range."
+    return _ranking("By cron job", "Subagents count for the job that started them.", shared.JOB, query, empty)
+
+
+def _work() -> Panel:
+    query = labelled(RANGE.cost(m.SUBAGENT, m.SIDE_TASK), "work", "Main agent")
+    query = labelled(query, "spans", f"span.{attr.COST} > 0")
+    for label, attribute in (m.SUBAGENT, attr.SUBAGENT_ROLE), (m.SIDE_TASK, attr.SIDE_TASK):
+        for name, text in {"work": "$1", "spans": f"span.{attribute} = `$1`"}.items():
+            query = labelled(query, name, text, label.prometheus, "(.+)")
+    work = Name("Work", "work", {**WORDS[m.SUBAGENT], **WORDS[m.SIDE_TASK]}, "{spans}")
+    description = "The agent itself, its subagents, and the calls that Hermes makes for its own housekeeping."
+    return _ranking("By kind of work", description, work, f"sum by (work, spans) ({query})")
 
 
 def _hosts() -> Panel:
     by_journal = RANGE.cost(m.JOURNAL), RANGE.total(m.TURNS, m.JOURNAL)
-    cost, turns = (f"sum by (host, profile) ({RANGE.named(query)})" for query in by_journal)
+    cost, turns = (f"sum by (place, host) ({placed(RANGE.named(query))})" for query in by_journal)
     return grid(
-        "Hosts and profiles",
-        "A host that was renamed is under its latest name.",
-        Column("Cost", DOLLARS, cost),
+        "By host",
+        "Each host, and each profile but the default. A host that was renamed is under its latest name.",
+        [shared.PLACE._replace(spans="resource.host.name = `{host}`")],
+        Column("Cost", DOLLARS, cost, bar=True),
         Column("Turns", COUNT, turns),
         Column("Cost of a turn", DOLLARS, f"{cost} / ({turns} > 0)"),
+        empty=shared.NO_TURNS,
     )

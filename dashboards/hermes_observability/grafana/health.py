@@ -1,113 +1,109 @@
-"""Whether the telemetry itself can be trusted."""
+"""Can the telemetry itself be trusted?"""
+
+from __future__ import annotations
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from hermes_observability.grafana.alerts import STALLED_SECONDS
-from hermes_observability.grafana.panels import (
-    AGE,
-    BYTES,
-    COUNT,
-    SECONDS,
-    Column,
-    Panel,
-    bars,
-    board,
-    figure,
-    grid,
-    lines,
-    ranking,
-)
-from hermes_observability.grafana.queries import EVER, RANGE, STEP
+from hermes_observability.grafana import shared
+from hermes_observability.grafana.board import board
+from hermes_observability.grafana.panels import Column, Name, Panel, bars, grid, lines, tile
+from hermes_observability.grafana.queries import EVER, RANGE, STALLED_SECONDS, STEP, placed
+from hermes_observability.grafana.wording import BYTES, COUNT, SECONDS, WHEN, Word
+from hermes_observability.journal.losses import REASONS
+from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
+
+_DESTINATION = Name.of("Destination", m.DESTINATION)._replace(width=180)
+_NO_DESTINATION = "No destination for traces was reported in this time range."
 
 
 def build() -> Dashboard:
-    rows = {
-        "As last reported": _figures(),
-        "Over time": _trends(),
-        "In detail": _tables(),
-        "Lost and masked": _losses(),
-    }
-    return board("health", "Telemetry health", "Whether the telemetry itself can be trusted.", rows)
+    return board(
+        "health",
+        "Telemetry health",
+        "Can the telemetry itself be trusted?",
+        _tiles(),
+        [_destinations()],
+        _trends(),
+        [_hosts(), _secrets()],
+        [_losses()],
+    )
 
 
-def _figures() -> list[Panel]:
+def _tiles() -> list[Panel]:
+    waiting, failing = (f"sum({RANGE.latest(metric)})" for metric in (m.BACKLOG, m.FAILING))
+    lag = f"max({RANGE.latest(m.LAG)})"
+    lost = f"({RANGE.count(m.LOSSES)}) + sum({RANGE.latest(m.PENDING_LOSSES)})"
+    of_reports = "The newest of any host. Metrics are pushed only while Hermes runs."
+    of_failing = "Destinations whose last attempt failed. On the host, `hermes trace doctor` says why."
+    of_lag = "The age of the oldest span that is first in line."
+    of_lost = "Spans, hook calls or content dropped in this time range, or noted while a journal could not be written."
+    of_secrets = "Masked in this time range. On the host, `hermes trace secrets` says where."
     return [
-        figure(
-            "Last report, ago",
-            "The newest of any host. Metrics are pushed only while Hermes runs.",
-            AGE,
-            f"time() - max({EVER.reporters()})",
-        ),
-        figure("Spans waiting", "Safe in a journal, and not yet sent.", COUNT, f"sum({RANGE.latest(m.BACKLOG)})"),
-        figure(
-            "Longest wait",
-            "The age of the oldest span that is first in line.",
-            SECONDS,
-            f"max({RANGE.latest(m.LAG)})",
-            alarm=STALLED_SECONDS,
-        ),
-        figure(
-            "Failing destinations",
-            "`hermes trace doctor` on the host says why.",
-            COUNT,
-            f"sum({RANGE.latest(m.FAILING)})",
-            alarm=1,
-        ),
-        figure(
-            "Lost",
-            "Spans, hook calls or content dropped in this time range, or noted while a journal could not be written.",
-            COUNT,
-            f"({RANGE.count(m.LOSSES)}) + sum({RANGE.latest(m.PENDING_LOSSES)})",
-            alarm=1,
-        ),
-        figure(
-            "Secrets masked",
-            "In this time range. `hermes trace secrets` on the host says where.",
-            COUNT,
-            RANGE.count(m.SECRETS_MASKED),
-            alarm=1,
-        ),
+        tile("Last report", of_reports, WHEN, f"1000 * max({EVER.reporters()})", empty=shared.NO_REPORTS),
+        tile("Cannot send", of_failing, COUNT, failing, empty="None set up", alarm=1),
+        tile("Spans waiting", "Safe in a journal, and not yet sent.", COUNT, waiting, empty="None set up"),
+        tile("Longest wait", of_lag, SECONDS, lag, empty="None set up", alarm=STALLED_SECONDS),
+        tile("Lost", of_lost, COUNT, lost, empty=shared.NO_REPORTS, alarm=1),
+        tile("Secrets seen", of_secrets, COUNT, RANGE.count(m.SECRETS_MASKED), empty=shared.NO_REPORTS, alarm=1),
     ]
+
+
+def _destinations() -> Panel:
+    def counted(metric: m.Metric) -> str:
+        return placed(RANGE.named(RANGE.total(metric, m.JOURNAL, m.DESTINATION, m.OUTBOX)))
+
+    states = {"0": Word("Sending", "green"), "1": Word("Failing", "red")}
+    return grid(
+        "Destinations",
+        "Each as its host last reported it. What was sent and sampled out is for this time range.",
+        [_DESTINATION, shared.PLACE._replace(width=260)],
+        Column("State", COUNT, placed(RANGE.latest(m.FAILING)), words=states),
+        Column("Spans waiting", COUNT, placed(RANGE.latest(m.BACKLOG))),
+        Column("Longest wait", SECONDS, placed(RANGE.latest(m.LAG)), alarm=STALLED_SECONDS),
+        Column("Spans sent", COUNT, counted(m.DELIVERED)),
+        Column("Sampled out", COUNT, counted(m.SAMPLED_OUT)),
+        empty=_NO_DESTINATION,
+    ).height(6)
 
 
 def _trends() -> list[Panel]:
-    delivered = STEP.total(m.DELIVERED, m.DESTINATION)
+    sent = STEP.total(m.DELIVERED, m.DESTINATION)
     backlog = f"sum by (destination) ({STEP.peak(m.BACKLOG, m.JOURNAL, m.DESTINATION, m.OUTBOX)})"
-    lag = STEP.peak(m.LAG, m.DESTINATION)
+    nothing_sent = "No span was reported as sent in this time range."
     return [
-        bars("Spans delivered", "In each interval, by destination.", COUNT, delivered, m.DESTINATION),
-        lines("Backlog", "The most spans waiting in each interval.", COUNT, {"{{destination}}": backlog}),
-        lines("Lag", "The longest wait in each interval.", SECONDS, {"{{destination}}": lag}),
+        bars("Spans sent", "When each destination took spans.", COUNT, sent, m.DESTINATION, empty=nothing_sent),
+        lines("Backlog", "The most spans that waited.", COUNT, {m.DESTINATION: backlog}, empty=_NO_DESTINATION),
     ]
 
 
-def _tables() -> list[Panel]:
-    outbox = m.JOURNAL, m.DESTINATION, m.OUTBOX
-    return [
-        grid(
-            "Destinations",
-            "Deliveries and sampling are for this time range.",
-            Column("Waiting", COUNT, RANGE.latest(m.BACKLOG)),
-            Column("Lag", SECONDS, RANGE.latest(m.LAG)),
-            Column("Failing", "bool_yes_no", RANGE.latest(m.FAILING)),
-            Column("Delivered", COUNT, RANGE.named(RANGE.total(m.DELIVERED, *outbox))),
-            Column("Sampled out", COUNT, RANGE.named(RANGE.total(m.SAMPLED_OUT, *outbox))),
-        ),
-        grid(
-            "Journals",
-            "Every journal that reported within the longest silence.",
-            Column("Last report, ago", AGE, f"time() - {EVER.reporters()}"),
-            Column("Size", BYTES, EVER.latest(m.JOURNAL_SIZE)),
-        ),
-    ]
+def _hosts() -> Panel:
+    return grid(
+        "Hosts",
+        "Every journal that reported within the longest silence.",
+        [shared.PLACE._replace(spans="resource.host.name = `{host}`")],
+        Column("Last report", WHEN, placed(f"1000 * {EVER.reporters()}")),
+        Column("Journal size", BYTES, placed(EVER.latest(m.JOURNAL_SIZE))),
+        empty="No host has reported. Add `metrics` to the `signals` of an OTLP destination.",
+    ).height(6)
 
 
-def _losses() -> list[Panel]:
-    secrets = RANGE.total(m.SECRETS_MASKED, m.SECRET_KIND)
-    return [
-        ranking("Losses", "`hermes trace status` explains each reason.", COUNT, RANGE.total(m.LOSSES, m.LOSS), m.LOSS),
-        ranking(
-            "Secrets by kind", "Masked in traces, but the model may have seen them.", COUNT, secrets, m.SECRET_KIND
-        ),
-    ]
+def _secrets() -> Panel:
+    return grid(
+        "Secrets by kind",
+        "They are masked in traces, but the model's provider may have had them.",
+        [Name.of("Kind", m.SECRET_KIND, f"span.{attr.MASKED} =~ `{{secret_kind}}@.*`")],
+        Column("Times", COUNT, f"{RANGE.total(m.SECRETS_MASKED, m.SECRET_KIND)} > 0", bar=True),
+        empty="No secret was reported in this time range.",
+    ).height(6)
+
+
+def _losses() -> Panel:
+    words = {reason: Word(text[0].upper() + text[1:].replace("`", "")) for reason, text in REASONS.items()}
+    return grid(
+        "Losses",
+        "What had to be dropped, and why. On the host, `hermes trace status` says more.",
+        [Name("What", m.LOSS.name, words), _DESTINATION],
+        Column("Lost", COUNT, f"{RANGE.total(m.LOSSES, m.LOSS, m.DESTINATION)} > 0"),
+        empty="No loss was reported in this time range.",
+    ).height(5)

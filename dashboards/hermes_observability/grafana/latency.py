@@ -1,117 +1,126 @@
-"""Where the time goes, and which tools are slow or failing."""
+"""Where does the time go, and which models and tools are slow or failing?"""
+
+from __future__ import annotations
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from hermes_observability.grafana.panels import (
-    COUNT,
-    SECONDS,
-    SHARE,
-    Column,
-    Panel,
-    bars,
-    board,
-    grid,
-    lines,
-    ranking,
-    traces,
-)
-from hermes_observability.grafana.queries import FAILED, RANGE, STEP
+from hermes_observability.grafana import shared
+from hermes_observability.grafana.board import board
+from hermes_observability.grafana.panels import Column, Name, Panel, bars, grid, lines, tile, traces
+from hermes_observability.grafana.queries import FAILED, RANGE, STEP, filled
+from hermes_observability.grafana.wording import AXIS_MINUTES, AXIS_SECONDS, COUNT, SECONDS, SHARE, Word
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
 
 _OK = 'outcome="ok"'
-_THIS_TOOL = f"span.{attr.TOOL_NAME} = `{{}}`"
+_ESTIMATE = "It is estimated from histogram buckets."
+_NOT_IN_TEMPO = "Tempo has none in this time range."
 
 
 def build() -> Dashboard:
-    rows: dict[str, list[Panel]] = {
-        "Where the time goes": _phases(),
-        "Models": _models(),
-        "Tools": _tools(),
-        "Waiting": _waits(),
-        "Traces in Tempo": [
-            traces("Slow turns", "Turns of over a minute.", 'name = "invoke_agent hermes" && duration > 1m'),
-            traces("Failed steps", "Turns, model calls and tools that failed.", "status = error"),
+    slow = 'name = "invoke_agent hermes" && duration > 1m'
+    return board(
+        "latency",
+        "Latency and tools",
+        "Where does the time go, and which models and tools are slow or failing?",
+        _tiles(),
+        _turns(),
+        [_models(), _tools()],
+        _model_trends(),
+        [_approvals(), _subagents()],
+        folded=[
+            traces("Slow turns", "The latest turns of over a minute.", slow, empty=_NOT_IN_TEMPO),
+            traces("Failed steps", "The latest turns and steps that failed.", "status = error", empty=_NOT_IN_TEMPO),
         ],
-    }
-    return board("latency", "Latency and tools", "Where the time goes, and which tools are slow or failing.", rows)
+    )
 
 
-def _phases() -> list[Panel]:
-    ranks = {"median": STEP.quantile(0.5, m.TURN_DURATION), "p95": STEP.quantile(0.95, m.TURN_DURATION)}
+def _tiles() -> list[Panel]:
+    median, p95 = (RANGE.quantile(rank, m.TURN_DURATION) for rank in (0.5, 0.95))
+    first_token = RANGE.mean(m.GEN_AI_FIRST_CHUNK)
+    models, tools = (RANGE.share(metric, where=FAILED) for metric in (m.MODEL_CALLS, m.TOOL_CALLS))
+    waited = RANGE.count(m.PHASE_TIME, 'phase="retry_wait"')
     return [
-        ranking(
-            "Time by phase",
-            "The phases add up to the turns' length. `other` is Hermes's own work.",
-            SECONDS,
-            RANGE.total(m.PHASE_TIME, m.PHASE),
-            m.PHASE,
-        ),
+        tile("Typical turn", f"Half of the turns were faster. {_ESTIMATE}", SECONDS, median, empty="No turns"),
+        tile("Slow turn", f"95% of the turns were faster. {_ESTIMATE}", SECONDS, p95, empty="No turns"),
+        tile("First token", "The mean wait for a streamed reply to begin.", SECONDS, first_token, empty="No streams"),
+        tile("Lost to retries", "Time spent waiting to call a model again.", SECONDS, waited, empty=shared.NO_REPORTS),
+        tile("Model failures", "The share of attempts that failed.", SHARE, models, empty="No calls", alarm=0.1),
+        tile("Tool failures", "The share of tool calls that failed.", SHARE, tools, empty="No calls", alarm=0.25),
+    ]
+
+
+def _turns() -> list[Panel]:
+    typical, slow = Word("Typical (median)", "blue"), Word("Slow (95th percentile)", "orange")
+    median, p95 = (STEP.quantile(rank, m.TURN_DURATION) for rank in (0.5, 0.95))
+    minutes = f"{STEP.total(m.PHASE_TIME, m.PHASE)} / 60"
+    of_turns = f"How long turns took. {_ESTIMATE}"
+    phases = "The parts add up to the length of the turns. A turn's time counts when it ends."
+    return [
+        bars("Where the time goes", phases, AXIS_MINUTES, minutes, m.PHASE, empty=shared.NO_TURNS),
+        lines("Turn time", of_turns, AXIS_SECONDS, {typical: median, slow: p95}, empty=shared.NO_TURNS),
+    ]
+
+
+def _models() -> Panel:
+    return grid(
+        "Models",
+        "How fast and how reliable each model is. Each attempt counts; the time is of those that succeeded.",
+        [shared.MODEL],
+        Column("Calls", COUNT, f"{RANGE.total(m.MODEL_CALLS, m.MODEL)} > 0"),
+        Column("Failed", SHARE, RANGE.share(m.MODEL_CALLS, m.MODEL, where=FAILED), alarm=0.1),
+        Column("Mean time", SECONDS, RANGE.mean(m.MODEL_DURATION, m.MODEL, where=_OK)),
+        empty=shared.NO_CALLS,
+    ).height(9)
+
+
+def _tools() -> Panel:
+    return grid(
+        "Tools",
+        "Which tools take the time.",
+        [Name.of("Tool", m.TOOL, f"span.{attr.TOOL_NAME} = `{{tool}}`")],
+        Column("Total time", SECONDS, f"{RANGE.total(m.TOOL_DURATION, m.TOOL, part='_sum')} > 0"),
+        Column("Calls", COUNT, f"{RANGE.total(m.TOOL_CALLS, m.TOOL)} > 0"),
+        Column("Failed", SHARE, RANGE.share(m.TOOL_CALLS, m.TOOL, where=FAILED), alarm=0.25),
+        Column("Mean time", SECONDS, RANGE.mean(m.TOOL_DURATION, m.TOOL)),
+        empty="No tool call was reported in this time range.",
+    )
+
+
+def _model_trends() -> list[Panel]:
+    mean = STEP.mean(m.MODEL_DURATION, m.MODEL, where=_OK)
+    return [
         bars(
-            "Phases over time",
-            "A turn's time counts when it ends.",
-            SECONDS,
-            STEP.total(m.PHASE_TIME, m.PHASE),
-            m.PHASE,
-        ),
-        lines("Turn time", "Estimated from histogram buckets.", SECONDS, ranks),
-    ]
-
-
-def _models() -> list[Panel]:
-    slow = {"{{model}}": STEP.quantile(0.95, m.MODEL_DURATION, m.MODEL, where=_OK)}
-    return [
-        lines("Model call time, p95", "Of calls that succeeded; estimated from histogram buckets.", SECONDS, slow),
-        grid(
-            "Model calls",
-            "Each attempt counts. The times are of those that succeeded.",
-            Column("Calls", COUNT, RANGE.total(m.MODEL_CALLS, m.MODEL)),
-            Column("Failed", SHARE, RANGE.share(m.MODEL_CALLS, m.MODEL, where=FAILED)),
-            Column("Retries", COUNT, RANGE.total(m.RETRIES, m.MODEL)),
-            Column("Mean time", SECONDS, RANGE.mean(m.MODEL_DURATION, m.MODEL, where=_OK)),
-        ),
-    ]
-
-
-def _tools() -> list[Panel]:
-    return [
-        ranking(
-            "Slowest tools",
-            "The mean time of a call. Click a bar for its traces.",
-            SECONDS,
-            RANGE.mean(m.TOOL_DURATION, m.TOOL),
-            m.TOOL,
-            spans=_THIS_TOOL,
-        ),
-        ranking(
-            "Most failing tools",
-            "Errors and time-outs. Click a bar for its traces.",
+            "Failed model calls",
+            "When attempts failed, and why. A retry may have saved the turn.",
             COUNT,
-            RANGE.total(m.TOOL_CALLS, m.TOOL, where=FAILED),
-            m.TOOL,
-            spans=f"{_THIS_TOOL} && status = error",
+            STEP.total(m.MODEL_CALLS, m.REASON, where=FAILED),
+            m.REASON,
+            empty="No failed model call was reported in this time range.",
         ),
-        grid(
-            "All tools",
-            "The p95 is estimated from histogram buckets.",
-            Column("Total time", SECONDS, RANGE.total(m.TOOL_DURATION, m.TOOL, part="_sum")),
-            Column("Calls", COUNT, RANGE.total(m.TOOL_CALLS, m.TOOL)),
-            Column("Failed", SHARE, RANGE.share(m.TOOL_CALLS, m.TOOL, where=FAILED)),
-            Column("p95", SECONDS, RANGE.quantile(0.95, m.TOOL_DURATION, m.TOOL)),
+        lines(
+            "Model call time", "The mean of those that succeeded.", AXIS_SECONDS, {m.MODEL: mean}, empty=shared.NO_CALLS
         ),
     ]
 
 
-def _waits() -> list[Panel]:
-    return [
-        bars("Retries", "Waits after a failed attempt, by reason.", COUNT, STEP.total(m.RETRIES, m.REASON), m.REASON),
-        grid(
-            "Approvals",
-            "How requests for approval ended, and how long the agent waited.",
-            Column("Requests", COUNT, RANGE.total(m.APPROVALS, m.OUTCOME)),
-            Column("Mean wait", SECONDS, RANGE.mean(m.APPROVAL_DURATION, m.OUTCOME)),
-        ),
-        ranking(
-            "Subagent time", "The mean, by role.", SECONDS, RANGE.mean(m.SUBAGENT_DURATION, m.SUBAGENT), m.SUBAGENT
-        ),
-    ]
+def _approvals() -> Panel:
+    return grid(
+        "Approvals",
+        "How requests to run a risky command were answered. The time spent waiting is in *Where the time goes*.",
+        [Name.of("Answer", m.CHOICE, f"span.{attr.APPROVAL_CHOICE} = `{{choice}}`")],
+        Column("Requests", COUNT, f"{filled(RANGE.total(m.APPROVALS, m.CHOICE), m.CHOICE)} > 0", bar=True),
+        empty="No request for approval was reported in this time range.",
+    ).height(6)
+
+
+def _subagents() -> Panel:
+    return grid(
+        "Subagents",
+        "How delegated work went.",
+        [Name.of("Kind", m.SUBAGENT, f"span.{attr.SUBAGENT_ROLE} = `{{subagent}}`")],
+        Column("Runs", COUNT, f"{RANGE.total(m.SUBAGENTS, m.SUBAGENT)} > 0"),
+        Column("Failed", SHARE, RANGE.share(m.SUBAGENTS, m.SUBAGENT, where=FAILED), alarm=0.25),
+        Column("Mean time", SECONDS, RANGE.mean(m.SUBAGENT_DURATION, m.SUBAGENT)),
+        empty="No subagent was reported in this time range.",
+    ).height(6)

@@ -1,110 +1,56 @@
-"""What the agents cost, how much they do, and what is failing."""
+"""Is anything broken, what did it cost, and is that unusual?"""
+
+from __future__ import annotations
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from hermes_observability.grafana.panels import (
-    AGE,
-    COUNT,
-    DOLLARS,
-    SECONDS,
-    SHARE,
-    Column,
-    Panel,
-    bars,
-    board,
-    figure,
-    grid,
-    ranking,
-    unpriced_calls,
-)
-from hermes_observability.grafana.queries import EVER, FAILED, FAILED_RUN, RANGE, STEP
+from hermes_observability.grafana import shared
+from hermes_observability.grafana.attention import needs_attention
+from hermes_observability.grafana.board import board
+from hermes_observability.grafana.panels import Column, Name, Panel, as_of_now, bars, grid, tile
+from hermes_observability.grafana.queries import EVER, FAILED, RANGE, STEP
+from hermes_observability.grafana.wording import COUNT, SHARE
+from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
 
 
 def build() -> Dashboard:
-    rows = {"In this time range": _figures(), "Over time": _trends(), "What is failing": _failures()}
-    rows |= {"What keeps failing": _recurring(), "Cron": [_cron()]}
-    return board("overview", "Overview", "What the agents cost, how much they do, and what is failing.", rows)
+    of_days = "The last two weeks, to see what is usual. The last bar is today so far."
+    by_day = shared.cost_by_model("Cost by day", of_days, totals=False)  # they would not be those of the tile above
+    turns = STEP.total(m.TURNS, m.OUTCOME)
+    return board(
+        "overview",
+        "Overview",
+        "Is anything broken, what did it cost, and is that unusual?",
+        [*_trouble(), shared.cost(), shared.against_usual(), shared.unpriced_calls()],
+        [needs_attention(), as_of_now(by_day.interval("1d"), "now-13d/d")],
+        [
+            bars("Turns", "When turns ended, and how.", COUNT, turns, m.OUTCOME, empty=shared.NO_TURNS),
+            shared.cost_by_model("Cost over time", "When the money of this time range was spent, by model."),
+        ],
+        [shared.flags_over_time(), _failing_tools()],
+    )
 
 
-def _figures() -> list[Panel]:
+def _trouble() -> list[Panel]:
+    failed = "Turns that ended in an error or a time-out, or whose process died."
+    flags = "Signs that the work did not get done, such as a failed command that nothing made good."
+    jobs = f"{EVER.jobs('failing')} or {EVER.overdue_jobs()}"
     return [
-        figure("Cost", "Billed and estimated. Calls without a price add nothing.", DOLLARS, RANGE.cost()),
-        unpriced_calls(),
-        figure("Turns", "Turns that ended, whatever their outcome.", COUNT, RANGE.count(m.TURNS)),
-        figure(
-            "Failed turns",
-            "The share that ended in an error or a time-out, or whose process died.",
-            SHARE,
-            RANGE.share(m.TURNS, where=FAILED),
-            alarm=0.1,
-        ),
-        figure("Turn time, p95", "Estimated from histogram buckets.", SECONDS, RANGE.quantile(0.95, m.TURN_DURATION)),
-        figure("Tokens", "Prompt and reply tokens, cached ones included.", COUNT, RANGE.total(m.TOKENS)),
+        shared.count_jobs("Jobs in trouble", "Cron jobs that are failing or overdue now.", jobs),
+        tile("Failed turns", failed, COUNT, RANGE.count(m.TURNS, FAILED), empty=shared.NO_REPORTS, alarm=1),
+        tile("Flags raised", flags, COUNT, RANGE.count(m.FLAGS), empty=shared.NO_REPORTS, alarm=1, colour="orange"),
     ]
 
 
-def _trends() -> list[Panel]:
-    return [
-        bars(
-            "Turns by outcome", "Turns that ended in each interval.", COUNT, STEP.total(m.TURNS, m.OUTCOME), m.OUTCOME
-        ),
-        bars("Cost over time", "The cost in each interval, by model.", DOLLARS, STEP.cost(m.MODEL), m.MODEL),
-        ranking("Turns by platform", "Where turns came from.", COUNT, RANGE.total(m.TURNS, m.PLATFORM), m.PLATFORM),
-    ]
-
-
-def _failures() -> list[Panel]:
-    return [
-        ranking(
-            "Failed model calls",
-            "Attempts that failed, by reason. A retry may have saved the turn.",
-            COUNT,
-            RANGE.total(m.MODEL_CALLS, m.REASON, where=FAILED),
-            m.REASON,
-        ),
-        ranking(
-            "Failed tool calls",
-            "Errors and time-outs, by tool.",
-            COUNT,
-            RANGE.total(m.TOOL_CALLS, m.TOOL, where=FAILED),
-            m.TOOL,
-        ),
-        ranking("Subagents", "Those that ended, by outcome.", COUNT, RANGE.total(m.SUBAGENTS, m.OUTCOME), m.OUTCOME),
-    ]
-
-
-def _recurring() -> list[Panel]:
-    on_each = RANGE.total(m.TOOL_CALLS, m.JOURNAL, m.TOOL, where=FAILED)
-    recurring = f"({RANGE.total(m.TOOL_CALLS, m.TOOL, where=FAILED)}) > 1"
-    return [
-        grid(
-            "Recurring errors",
-            "Tools that failed more than once. On a host, `hermes trace errors` groups them by their message.",
-            Column("Failures", COUNT, recurring),
-            Column("Of its calls", SHARE, f"({recurring}) / {RANGE.total(m.TOOL_CALLS, m.TOOL)}"),
-            Column("Hermes homes", COUNT, f"count by (tool) ({on_each} > 0) and ({recurring})"),
-        ),
-        bars(
-            "Failed cron runs",
-            "Runs that failed in each interval, by job.",
-            COUNT,
-            STEP.total(m.TURNS, m.CRON_JOB, where=FAILED_RUN),
-            m.CRON_JOB,
-        ),
-    ]
-
-
-def _cron() -> Panel:
-    job, is_job = (m.JOURNAL, m.CRON_JOB), 'cron_job!=""'
-    runs = RANGE.total(m.TURNS, *job, where=is_job)
+def _failing_tools() -> Panel:
+    failed = f"({RANGE.total(m.TOOL_CALLS, m.TOOL, where=FAILED)} > 0)"
     return grid(
-        "Cron jobs",
-        "Counts and cost are for this time range. A job that runs a script without the agent is not seen.",
-        Column("Last success, ago", AGE, EVER.named(f"time() - {EVER.peak(m.CRON_LAST_SUCCESS, *job)}")),
-        Column("Last run, ago", AGE, EVER.named(f"time() - {EVER.peak(m.CRON_LAST_RUN, *job)}")),
-        Column("Runs", COUNT, EVER.named(runs)),
-        Column("Failed", COUNT, EVER.named(f"{RANGE.total(m.TURNS, *job, where=f'{is_job}, {FAILED}')} or 0 * {runs}")),
-        Column("Mean time", SECONDS, EVER.named(f"{RANGE.total(m.PHASE_TIME, *job, where=is_job)} / ({runs} > 0)")),
-        Column("Cost", DOLLARS, EVER.named(RANGE.cost(*job, where=is_job))),
+        "Failing tools",
+        "Errors and time-outs, also those that the agent got past. "
+        "On the host, `hermes trace errors` groups them by their message.",
+        [Name.of("Tool", m.TOOL, f"span.{attr.TOOL_NAME} = `{{tool}}` && status = error")],
+        Column("Failures", COUNT, failed, bar=True),
+        Column("Of its calls", SHARE, f"{failed} / {RANGE.total(m.TOOL_CALLS, m.TOOL)}", alarm=0.5),
+        empty="No failed tool call was reported in this time range.",
     )

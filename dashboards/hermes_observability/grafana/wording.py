@@ -1,0 +1,128 @@
+"""How the dashboards show numbers and the values of labels. A value that is not listed is shown as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hermes_observability.model import metrics as m
+
+
+class Unit(NamedTuple):
+    """One of Grafana's units, and how to round it."""
+
+    name: str
+    decimals: int | None
+    tiny: str = ""  # in place of an amount under 0.005, which would look like none
+
+
+class Word(NamedTuple):
+    """What the reader sees for a value, and the colour that it has in every panel."""
+
+    text: str
+    colour: str | None = None
+
+
+DOLLARS = Unit("currencyUSD", 2, "<$0.01")
+SHARE = Unit("percentunit", 0, "<1%")
+COUNT = Unit("locale", 0)
+TOKENS = Unit("sishort", 1)
+SECONDS = Unit("s", 1)
+# On an axis, SECONDS would put ticks at 3.3 and 6.7 minutes.
+AXIS_SECONDS, AXIS_MINUTES = Unit("suffix:s", 1), Unit("suffix:min", 1)
+TIMES = Unit("suffix:×", 1)
+BYTES = Unit("bytes", 0)
+WHEN = Unit("dateTimeFromNow", None)  # of Unix milliseconds
+
+GREY = "#8e8e9b"
+
+# Grafana can colour any series by its name, but some of those colours are nearly alike. So a well-known family of
+# models has a hue, and the last digit in a model's name picks the shade. A later pattern wins.
+_FAMILIES = {
+    "opus": "purple",
+    "sonnet": "blue",
+    "gpt": "green",
+    "gpt.*(mini|nano)": "yellow",
+    "gemini": "orange",
+    "gemini.*pro": "red",
+}
+_SHADES = {"05": "", "16": "dark-", "27": "light-", "38": "super-light-", "49": "semi-dark-"}
+MODEL_COLOURS = {
+    rf"/^(?=.*{family}).*[{digits}]\D*$/": shade + hue
+    for family, hue in _FAMILIES.items()
+    for digits, shade in _SHADES.items()
+}
+
+WORDS: Mapping[m.Label, Mapping[str, Word]] = {
+    m.OUTCOME: {
+        "ok": Word("Completed", "green"),
+        "error": Word("Error", "red"),
+        "timeout": Word("Timed out", "orange"),
+        "incomplete": Word("Cut off", "purple"),
+        "blocked": Word("Blocked", "yellow"),
+        "cancelled": Word("Cancelled", GREY),
+    },
+    m.FLAG: {
+        "unresolved_failure": Word("Failure left unresolved", "red"),
+        "undelivered": Word("Answer not delivered", "orange"),
+        "expectation_missed": Word("Expectation missed", "purple"),
+        "loop": Word("Stuck in a loop", "yellow"),
+        "fallback": Word("Fallback model answered", "blue"),
+        "side_task_failed": Word("Housekeeping failed", GREY),
+    },
+    m.PHASE: {
+        "model": Word("Models", "blue"),
+        "tools": Word("Tools", "green"),
+        "retry_wait": Word("Waiting to retry", "orange"),
+        "approval": Word("Waiting for approval", "purple"),
+        "other": Word("Hermes itself", GREY),
+    },
+    m.TOKEN_TYPE: {
+        "cache_read": Word("Prompt, from cache", "green"),
+        "cache_write": Word("Prompt, into cache", "yellow"),
+        "input": Word("Prompt, uncached", "blue"),
+        "output": Word("Reply", "orange"),
+        "reasoning": Word("Reasoning", "purple"),
+    },
+    m.REASON: {
+        "rate_limit": Word("Rate limit", "yellow"),
+        "upstream_rate_limit": Word("Upstream rate limit", "dark-yellow"),
+        "overloaded": Word("Overloaded", "purple"),
+        "server_error": Word("Server error", "red"),
+        "timeout": Word("Timed out", "orange"),
+        "auth": Word("Key refused", "dark-red"),
+        "billing": Word("Out of credit", "dark-purple"),
+        "context_overflow": Word("Prompt too long", "blue"),
+        "unknown": Word("Unknown", GREY),
+    },
+    m.PLATFORM: {
+        "cli": Word("Terminal"),
+        "cron": Word("Cron jobs"),
+        "api_server": Word("API server"),
+        "whatsapp": Word("WhatsApp"),
+        **{name: Word(name.title()) for name in ("telegram", "discord", "slack", "signal", "matrix", "email")},
+    },
+    m.DESTINATION: {
+        "langfuse": Word("Langfuse", "blue"),
+        "tempo": Word("Tempo", "orange"),
+        "phoenix": Word("Phoenix", "purple"),
+        "relay": Word("NeMo Relay", "green"),
+        "otlp": Word("OTLP", "yellow"),
+        "journal": Word("Local journal"),
+    },
+    m.SUBAGENT: {"leaf": Word("Subagents"), "orchestrator": Word("Delegating subagents")},
+    m.SIDE_TASK: {
+        "title_generation": Word("Writing titles"),
+        "compression": Word("Compressing history"),
+        "vision": Word("Describing images"),
+        "web_extract": Word("Summarising pages"),
+        "approval": Word("Judging commands"),
+    },
+    m.CHOICE: {
+        "once": Word("Allowed once"),
+        "session": Word("Allowed for the session"),
+        "always": Word("Allowed always"),
+        "deny": Word("Denied"),
+        "timeout": Word("Nobody answered"),
+    },
+}
