@@ -8,7 +8,7 @@ PYTEST := "$(BIN)/pytest" -n 3 --dist loadfile
 # Sets $venv to an environment that has this checkout and the Hermes of HERMES=<venv>, if that is given.
 WITH_HERMES = $(if $(HERMES),venv=$$("$(BIN)/python" scripts/other_hermes.py "$(HERMES)") &&,venv= &&)
 
-.PHONY: demo test scenarios quick lint bench chaos fleet docs recordings tools
+.PHONY: demo test scenarios quick lint bench chaos fleet dashboards docs recordings tools
 
 demo: $(VENV)/.product  ## Run real Hermes against a scripted model and print the trace. HERMES=<venv> names another
 ifdef HERMES
@@ -47,6 +47,11 @@ chaos: $(VENV)/.dev  ## Kill processes and break destinations, then count what a
 fleet: $(VENV)/.dev  ## Send from twenty homes through real Collectors to real stores, with faults. Needs Go
 	"$(BIN)/python" scripts/install_tools.py collector jaeger prometheus-3
 	cd tests && "$(BIN)/python" -m fleet $(ARGS)
+
+dashboards: $(VENV)/.dev  ## Draw the dashboards with Grafana's libraries into build/dashboards/, and check them. Needs Node.js
+	"$(BIN)/python" scripts/install_tools.py prometheus chromium grafana
+	"$(BIN)/python" -m hermes_observability.grafana.build
+	$(ISOLATE) env PYTHONPATH=tests "$(BIN)/python" -m drawing $(ARGS)
 
 docs: $(VENV)/.dev  ## Write the reference pages from the code
 	"$(BIN)/python" scripts/reference.py

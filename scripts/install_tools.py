@@ -45,6 +45,7 @@ JAEGER = "github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0"
 PROMETHEUS = "github.com/prometheus/prometheus/cmd/prometheus@v0.{}{:0>2}.{}".format(
     *IMAGES["prom/prometheus"].split(".")
 )
+GRAFANA_PACKAGES = ROOT / "tests/drawing/page/package.json"
 DEBIAN_SUITE = "trixie"  # the first to package VictoriaMetrics with OTLP
 DEBIAN_SOURCES = Path("/etc/apt/sources.list.d/debian.sources")
 DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -136,6 +137,15 @@ def collector(folder: Path) -> None:
     (folder / "out" / "otelcol").rename(folder / "bin" / "otelcol")
 
 
+def grafana(folder: Path) -> None:
+    """Grafana's front-end libraries. Their peer ranges disagree with each other, and none needs its install script."""
+    if not shutil.which("npm"):
+        raise Unavailable("it needs Node.js 20 or later, with npm")
+    folder.mkdir()
+    shutil.copy(GRAFANA_PACKAGES, folder)
+    run("npm", "install", "--legacy-peer-deps", "--ignore-scripts", "--no-package-lock", "--no-audit", cwd=folder)
+
+
 def dependencies() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     return [*project["dependencies"], *project["optional-dependencies"]["relay"]]
@@ -163,9 +173,10 @@ INSTALLERS: dict[str, Callable[[Path], None]] = {
     "collector": collector,
     "jaeger": lambda folder: go_program(folder, JAEGER),
     "prometheus-3": lambda folder: go_program(folder, PROMETHEUS),
+    "grafana": grafana,
 }
-FOR_BENCH, FOR_FLEET = ["peers"], ["collector", "jaeger", "prometheus-3"]
-FOR_TESTS = [name for name in INSTALLERS if name not in FOR_BENCH + FOR_FLEET]
+FOR_BENCH, FOR_FLEET, FOR_DASHBOARDS = ["peers"], ["collector", "jaeger", "prometheus-3"], ["grafana"]
+FOR_TESTS = [name for name in INSTALLERS if name not in FOR_BENCH + FOR_FLEET + FOR_DASHBOARDS]
 PROGRAMS = {
     "prometheus": ("prometheus", "promtool"),
     "victoria-metrics": ("victoria-metrics",),
@@ -182,6 +193,7 @@ def recipe(name: str) -> str:
         "collector": (COLLECTOR, COLLECTOR_PARTS),
         "jaeger": JAEGER,
         "prometheus-3": PROMETHEUS,
+        "grafana": GRAFANA_PACKAGES.read_text(encoding="utf-8"),
         "hermes-bare": (HERMES,),
         "wheelhouse": (HERMES, constraints, *dependencies()),
         "floor": (HERMES, *FLOOR, *dependencies()),
