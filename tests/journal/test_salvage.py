@@ -13,6 +13,7 @@ from hermes_observability.journal.losses import recording_losses
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.queries import TurnFilter, list_turns
+from hermes_observability.journal.retention import prune, purge
 from hermes_observability.journal.schema import MIGRATIONS, table_columns
 from hermes_observability.journal.search_index import update_index
 from hermes_observability.journal.spend import history, sums
@@ -102,6 +103,25 @@ def test_all_the_other_tables_may_be_damaged_and_the_backlog_stays(journal):
     zero(journal.path, *tables, "outboxes", leaves=[-1])
     repair(journal)
     assert balanced(journal)[0].waiting == len(SPANS) - SENT == len(stored(journal)) - SENT
+
+
+def test_a_page_in_the_wrong_place_reads_without_an_error_and_its_spans_are_counted(journal):
+    with closing(sqlite3.connect(journal.path)) as connection:
+        query = "SELECT pageno, ncell FROM dbstat WHERE name = 'spans' AND pagetype = 'leaf' LIMIT 2"
+        (source, _), (target, gone) = connection.execute(query).fetchall()
+    with journal.path.open("r+b") as file:
+        os.pwrite(file.fileno(), os.pread(file.fileno(), 4096, (source - 1) * 4096), (target - 1) * 4096)
+    repair(journal)
+    assert recording_losses(journal) == {"corrupt": gone}
+
+
+def test_a_garbled_note_is_dropped_and_a_purge_works_in_the_new_file(journal):
+    prune(journal, 30, 1000)
+    with journal.write() as connection:
+        connection.execute("UPDATE state SET value = '{x' WHERE key IN ('location', 'totals')")
+        journal.set_state("search_removals", 1)
+    pytest.raises(JournalError, prune, journal, 30, 1000)
+    assert purge(journal, TurnFilter(session="s1")).turns == 6 and journal.get_state("totals")["id"]
 
 
 def test_a_file_that_was_cut_short_keeps_what_it_still_holds(journal):

@@ -139,7 +139,10 @@ class Journal(ForkAware):
     def get_state(self, key: str) -> Json:
         with self.read() as connection:
             row = connection.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
-        return json.loads(row[0]) if row else None
+            try:
+                return json.loads(row[0]) if row else None
+            except ValueError as error:
+                raise Damaged(f"its note of {key} is damaged") from error
 
     def set_state(self, key: str, value: Json) -> None:
         with self.write() as connection:
@@ -197,6 +200,9 @@ class Journal(ForkAware):
             connection = sqlite3.connect(uri, uri=True, timeout=wait, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare(connection)
+            except UnicodeDecodeError as error:  # SQLite's own message quotes the damaged bytes
+                connection.close()
+                raise Damaged("its schema is damaged") from error
             except BaseException:
                 connection.close()
                 raise
@@ -317,10 +323,10 @@ class Journal(ForkAware):
         make_file(target)
         try:
             salvage(self.path, target, self._migrations, wal=self._wal_in_use)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             target.unlink()
-            if (known := explained(error, self.path)) and known.reason == "disk_full":
-                raise known from error
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:  # it is tried again
+                raise JournalError("disk_full", self.path) from error
             log.debug("Nothing could be carried over from %s: %s", self.path, error)
             return None
         return target

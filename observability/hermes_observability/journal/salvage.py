@@ -10,7 +10,7 @@ import json
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -61,10 +61,14 @@ def salvage(damaged: Path, target: Path, migrations: Sequence[str], *, wal: bool
             new.execute(f"DROP TRIGGER {name}")
         torn = {table for table in table_columns(new) if table not in INDEX_TABLES and not _copy(old, new, table)}
         _keep_ids_unused(old, new)
-        restored = {table: _restore_from_indexes(old, new, table) for table in _FILLERS if table in torn}
+        # A page that was written to the wrong place reads without an error. Only the indexes then miss its rows.
+        indexed = {table: _indexed(old, new, table) for table in _OWNERS.values()}
+        torn |= {table for table, rows in indexed.items() if len(rows) > _count(new, table)}
+        restored = {table: _restore(new, table, indexed[table]) for table in _FILLERS if table in torn}
         derived = {table for _, sql in triggers for table in re.findall(r"INTO (\w+)", sql)} & torn - {"waiting"}
         if derived or restored.get("turns"):
-            _derive_again(new, migrations[:version], derived, restored.get("turns", []))
+            with suppress(sqlite3.DatabaseError):  # a garbled row can fail a trigger, which must not cost the rest
+                _derive_again(new, migrations[:version], derived, restored.get("turns", []))
         for _, sql in triggers:
             new.execute(sql)
         if version >= 2:
@@ -72,7 +76,7 @@ def salvage(damaged: Path, target: Path, migrations: Sequence[str], *, wal: bool
         new.commit()
         migrate(new, migrations)
         new.execute("BEGIN")
-        had = max(len(_indexed(old, new, "spans")) if "spans" in torn else 0, _count(new, "spans"))
+        had = max(len(indexed["spans"]), _count(new, "spans"))
         _drop_orphans(new, torn)
         _keep_sums(new)
         _balance(new, requeue="waiting" in torn)
@@ -90,7 +94,9 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> bool:
     new.execute(f"DELETE FROM {table}")
     statement = f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(reader.columns))})"
     new.executemany(statement, reader.rows())
-    if not reader.whole and not (reader.key == ["rowid"] and _count(new, table)):
+    if table == "state":
+        new.execute("DELETE FROM state WHERE NOT json_valid(value)")
+    if not (reader.key == ["rowid"] and _count(new, table)):
         new.executemany(statement, seeded)  # what the migrations put there
     return reader.whole
 
@@ -170,10 +176,10 @@ def _indexed(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> di
     return found
 
 
-def _restore_from_indexes(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> list[int]:
+def _restore(new: sqlite3.Connection, table: str, indexed: Mapping[int, Mapping[str, Any]]) -> list[int]:
     """The ids of the rows that it brought back."""
     restored = []
-    for row, known in _indexed(old, new, table).items():
+    for row, known in indexed.items():
         values = {"id": row, **_FILLERS[table], **known}
         if table == "turns":
             values |= {"shared": json.dumps({attr.SESSION_ID: known.get("session_id")}), "cost_usd": None}

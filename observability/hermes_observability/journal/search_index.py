@@ -141,6 +141,7 @@ def _rewrite(journal: Journal) -> None:
     """FTS5's `optimize`, in steps. A negative size begins to merge all segments into one, and a positive goes on."""
     for pages in chain([-_MERGE_PAGES], repeat(_MERGE_PAGES)):
         with journal.write() as connection:
+            connection.execute(_CREATE)  # a journal that was carried over has none yet
             before = connection.total_changes
             connection.execute("INSERT INTO words (words, rank) VALUES ('merge', ?)", (pages,))
             if connection.total_changes - before < 2:  # FTS5's sign that nothing was left to do
