@@ -6,8 +6,8 @@
         for turn in journal.turns(outcome="failed", since="7d"):
             spans = journal.trace(turn.id).spans
 
-Nothing here holds up a running agent, and only `import_history` adds to the journal. Like every report, opening one
-first gives their cost to unpriced calls whose price has become known.
+Nothing here holds up a running agent, and only `import_history` and `pull_scores` add to the journal. Like every
+report, opening one first gives their cost to unpriced calls whose price has become known.
 """
 
 from __future__ import annotations
@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from hermes_observability.reports.diff import Diff
     from hermes_observability.reports.errors import ErrorGroup
     from hermes_observability.reports.explain import Explanation
+    from hermes_observability.reports.pulled_scores import PulledScores
     from hermes_observability.reports.tail import Step
 
 __all__ = [
@@ -93,6 +94,7 @@ __all__ = [
     "Verdict",
     "import_history",
     "open_journal",
+    "pull_scores",
 ]
 
 _T = TypeVar("_T")
@@ -138,6 +140,19 @@ def import_history(
     wait_for_workers(data_directory(folder))
     since_ns = parse_filters({"since": since} if since else {}, folder).since_ns
     return importer.import_history(load_profile(folder), since_ns=since_ns or 0, dry_run=dry_run)
+
+
+def pull_scores(
+    home: str | os.PathLike[str] | None = None, *, since: str | datetime | None = None
+) -> list[PulledScores]:
+    """Add the scores that were given in each Langfuse destination, as `hermes trace score --pull` does."""
+    from hermes_observability.config.profile import load_profile
+    from hermes_observability.reports import pulled_scores
+
+    with open_journal(home) as journal:
+        journal.turn()  # raises NoSuchTurn while nothing has been recorded
+        profile, since_ns = load_profile(journal.home), parse_filters({"since": since}, journal.home).since_ns
+    return [pulled_scores.pull_scores(profile, s, since_ns) for s in profile.destinations if s.type == "langfuse"]
 
 
 class JournalReader:

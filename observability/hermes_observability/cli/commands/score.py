@@ -52,11 +52,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _pull(args: argparse.Namespace) -> int:
-    from hermes_observability.reports.filters import parse_filters
-    from hermes_observability.reports.pulled_scores import pull_scores
+    from hermes_observability.api import pull_scores
 
-    profile, since_ns = load_profile(args.home), parse_filters({"since": args.since}, args.home).since_ns
-    if not (results := [pull_scores(profile, s, since_ns) for s in profile.destinations if s.type == "langfuse"]):
+    if not (results := pull_scores(args.home, since=args.since)):
         raise UsageError("No Langfuse destination is set up. Run `hermes trace setup langfuse`.")
     if args.json:
         print(json.dumps([_figures(pulled) for pulled in results]))
