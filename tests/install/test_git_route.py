@@ -116,3 +116,5 @@ def test_hermes_0_16_gives_a_right_trace(repository):
         (turn,) = json.loads(box.trace("list", "--json").stdout)
         assert (turn["prompt"], turn["answer"], turn["tokens"]) == (TASK, "All done.", served_tokens(box.model))
         assert steps(box) == ONE_TOOL
+        checks = json.loads(box.trace("doctor", "--read-only", "--json").stdout)["checks"]
+        assert [each["status"] for each in checks if each["name"] in ("hermes names", "hermes tables")] == ["OK", "OK"]

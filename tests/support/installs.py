@@ -45,10 +45,11 @@ def make_repository(folder):
 
 
 def copy_bare_hermes(folder):
-    source = bare_hermes()
+    source = bare_hermes().resolve()
     shutil.copytree(source, folder, symlinks=True)
     script = folder / "bin" / "hermes"
     script.write_text(script.read_text().replace(str(source), str(folder)))
+    assert str(folder) in script.read_text(), "The copy would run, and install into, the shared environment."
     return folder
 
 
