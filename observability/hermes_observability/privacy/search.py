@@ -225,6 +225,8 @@ def _linked(text: str, mention: _Mention) -> Finding | None:
             found: Finding | None = Finding(*digits.span(1), GUESS)
         else:
             found = value_at(text, gap.end(), kind, needs, (start, end) if link is LINKS[0] else None)
+        if kind == GUESS and found and _compiled(r"[A-Z_]{3,60}+=[^=]").match(text, found.start):
+            continue  # an assignment, which its own name decides
         if found and not (link.guess and _is_something_else(text, found, end)):
             return found
     return None

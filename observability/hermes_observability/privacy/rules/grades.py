@@ -34,13 +34,13 @@ HARMLESS = (
     (r"(?i:(?:my|new|old|the|some|user|db|test|api)(?:password|passwd|pass|secret|token|key|apikey))", "mypassword"),
     (r"[A-Z][A-Z\d]{0,11}(?:_[A-Z\d]{1,14})+", "DEMO_KEY"),
     (
-        r"(?:[a-z][a-z\d+]*:)?(?://|\\+/\\+/)[\w-]+[.:/].*|(?:arn|urn|vault|env|file|ref|keyring|ssm|secret|sha\d+|md5):.*",
+        r"(?:[a-z][a-z\d+]*:)?(?://|\\+/\\+/)[\w-]+[.:/].*|(?:arn|urn|vault|file|ref|keyring|ssm|secret|sha\d+|md5|env):.*",
         "op://shop/db",
     ),
     (r"\$(?:\d[a-z]?|y|apr1|argon2\w*|scrypt|pbkdf2[\w-]*)\$.*|pbkdf2\S*\$.*|ENC[(\[].*|SHA256:.*", "$2b$12$R9h/cIPz"),
     (r"(?:~|\.{1,2}|[A-Za-z]:)[/\\].*|/?(?:[a-z._-][a-z\d._-]*|Users|Library)(?:/[\w. @-]{0,24}){2,}|/[a-z]+", "~/a"),
     (r"/?[a-z._-]+/[a-z\d._-]{1,24}|/(?:etc|run|var|home|opt|srv|usr|mnt|tmp)/.*", "prod/db-2024a"),
-    (r"[\w./-]+\.(?:pem|key|crt|p12|pfx|jks|pub|gpg|json|ya?ml|toml|env|txt|csv|log|conf|md|py|[jt]sx?|sh)", "a2.pem"),
+    (r"[\w./-]+\.(?:pem|key|crt|p12|pfx|jks|pub|gpg|json|ya?ml|toml|txt|csv|log|conf|md|py|[jt]sx?|sh|env)", "a2.pem"),
     (r"[\w.+-]+@[a-z\d-]+(?:\.[a-z\d-]+)*\.[a-z]{2,8}|(?:[a-z\d-]+\.){2,}[a-z]{2,8}(?::\d+)?", "ann1@shop.test"),
     (
         r"[~^<>=v]*\d+(?:[.:/,-]\d+)+(?:T[\d:.+-]+Z?|[.+-]?[a-z]{1,5}\.?\d*)?|-?\d{1,3}|0x[\da-fA-F]{1,40}|\d+(?:_\d{3})+",

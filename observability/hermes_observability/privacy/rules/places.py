@@ -24,7 +24,7 @@ class Link(NamedTuple):
 
 
 _NAMING = rf"(?:(?<![a-z_])(?:name|key|id|label)|Name|Key){Q}?+ ?[=:] ?{Q}?+[\w/]{{0,60}}"
-_SETTERS = r"(?:config|configure|secrets) set|set -\w{1,3}|(?i:setenv|setx)|ENV|#define|_header"
+_SETTERS = r"(?:config|configure|secrets) set|set -\w{1,3}|(?i:setx|setenv)|#define|_header|ENV"
 _IS = (
     r"is|was|be|to|are|as|now|ist|lautet|war|auf|es|era|est|é|è|är|er|on|je|jest|to|este|adalah|là|это|на|είναι|هي|هو"
     r"|היא|הוא|है|คือ"
