@@ -5,14 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from hermes_observability._util.json_type import Json
+from hermes_observability.config.stored_keys import keys_file
 from hermes_observability.hermes.home import written_variables
 
 Stamp = tuple[tuple[int, int] | None, ...]
 
 
 def stamp(home: Path) -> Stamp:
-    """A value that changes when either file does."""
-    return _of_file(home / "config.yaml"), _of_file(home / ".env")
+    """A value that changes when one of the files does."""
+    return _of_file(home / "config.yaml"), _of_file(home / ".env"), _of_file(keys_file(home))
 
 
 class EnvEdits:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from io import StringIO
 
 from dotenv.parser import parse_stream
@@ -37,8 +37,14 @@ def with_variables(text: str, variables: Mapping[str, str]) -> str:
     return edited if hidden_by_bom(bom + edited) in variables else bom + edited
 
 
+def without_variables(text: str, names: Collection[str]) -> str:
+    bom = _BOM if text.startswith(_BOM) else ""
+    bindings = parse_stream(StringIO(text.removeprefix(_BOM)))
+    return bom + "".join(binding.original.string for binding in bindings if binding.key not in names)
+
+
 def hidden_by_bom(text: str) -> str | None:
-    """The variable that Hermes misses, because it takes a byte order mark for a part of the first line."""
+    """The variable that older Hermes misses, because it takes a byte order mark for a part of the first line."""
     if not text.startswith(_BOM):
         return None
     first = next(parse_stream(StringIO(text.removeprefix(_BOM))), None)

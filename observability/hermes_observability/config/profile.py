@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -14,7 +14,9 @@ from hermes_observability.config import edits
 from hermes_observability.config.discovery import discover
 from hermes_observability.config.placement import misplaced, overwritten
 from hermes_observability.config.settings import Settings, load_settings
+from hermes_observability.config.stored_keys import keys_file, stored_keys
 from hermes_observability.config.validation import shown
+from hermes_observability.hermes.credentials import StoredCredentials, mcp_credentials
 from hermes_observability.hermes.cron_jobs import cron_jobs, names_job
 from hermes_observability.hermes.deployment import wal_wanted
 from hermes_observability.hermes.home import (
@@ -31,7 +33,7 @@ from hermes_observability.hermes.home import (
 from hermes_observability.journal.database import data_directory
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
-from hermes_observability.privacy.known import secret_values
+from hermes_observability.privacy.known import KnownSecrets, secret_values
 from hermes_observability.privacy.redaction import Redactor
 from hermes_observability.privacy.values import Cleaner
 
@@ -51,7 +53,7 @@ class Profile:
 
     @property
     def outdated(self) -> bool:
-        """Whether config.yaml or .env has changed since."""
+        """Whether config.yaml, .env or the stored keys have changed since."""
         return self.stamp is not None and self.stamp != edits.stamp(self.home)
 
     @property
@@ -77,9 +79,11 @@ class Profile:
         with suppress(OSError, UnicodeError):  # then Hermes cannot have read it either
             sources.append(written_variables(self.home))
         own = {secret for spec in self.destinations for secret in spec.secrets}
-        return own.union(*map(secret_values, sources))
+        return own.union(
+            *map(secret_values, sources), StoredCredentials(self.home).changed(), mcp_credentials(self.config)
+        )
 
-    def cleaner(self, secrets: Iterable[str] | None = None) -> Cleaner:
+    def cleaner(self, secrets: KnownSecrets | None = None) -> Cleaner:
         redactor = Redactor(self.secrets if secrets is None else secrets, self.settings.redact.patterns)
         return Cleaner(redactor, self.settings.max_message_chars)
 
@@ -90,6 +94,7 @@ def load_profile(home: Path, env: Mapping[str, str] | None = None) -> Profile:
     stamp = edits.stamp(home)
     if env is None:
         env = _environment(home, problems)
+    env = {**env, **_stored_keys(home, problems)}
     source = b""
     config: object = {}
     try:
@@ -135,6 +140,22 @@ def _environment(home: Path, problems: list[Problem]) -> Mapping[str, str]:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
         problems.append(Problem(".env", f"It cannot be read: {cause}.", "Save it as UTF-8, readable by you."))
         return {}
+
+
+def _stored_keys(home: Path, problems: list[Problem]) -> dict[str, str]:
+    """They win over the shell's variables, and .env wins over them."""
+    try:
+        stored = stored_keys(home)
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        problems.append(
+            Problem(str(keys_file(home)), f"It cannot be read: {cause}.", "Save it as UTF-8, readable by you.")
+        )
+        return {}
+    with suppress(OSError, UnicodeError):
+        written = written_variables(home) if stored else {}
+        return {name: value for name, value in stored.items() if not written.get(name)}
+    return stored
 
 
 def _written_values(section: object, depth: int = 6) -> Iterator[dict[str, str]]:

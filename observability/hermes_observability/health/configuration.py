@@ -6,14 +6,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from io import StringIO
+from urllib.parse import unquote
 
 from dotenv.parser import parse_stream
 
 from hermes_observability.config.env_file import hidden_by_bom
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.settings import variable
+from hermes_observability.config.stored_keys import HIDDEN_BY_HERMES, keys_file
 from hermes_observability.config.validation import shown
 from hermes_observability.health.checks import Check, Status, from_problem, ok, unknown
+from hermes_observability.hermes.home import loaded_by_hermes, written_variables
 from hermes_observability.journal.processes import Process
 from hermes_observability.langfuse.config import BASE_URL, PUBLIC_KEY, SECRET_KEY
 from hermes_observability.model.problems import Problem
@@ -30,7 +33,12 @@ def check_settings(profile: Profile) -> list[Check]:
 
 
 def check_keys(profile: Profile) -> list[Check]:
-    problems = [*filter(_about_keys, profile.problems), *_unfinished(profile), *_mistyped(profile)]
+    problems = [
+        *filter(_about_keys, profile.problems),
+        *_unfinished(profile),
+        *_mistyped(profile),
+        *_inherited(profile),
+    ]
     return _checks("keys", problems, "None is half set.")
 
 
@@ -91,13 +99,28 @@ def _unfinished(profile: Profile) -> Iterator[Problem]:
         yield Problem("OTEL_EXPORTER_OTLP_HEADERS", cause, "If it is for us, set OTEL_EXPORTER_OTLP_ENDPOINT.", True)
 
 
+def _inherited(profile: Profile) -> Iterator[Problem]:
+    """Keys in .env that every program of the agent's gets, so that the model can read them."""
+    secrets = {secret for spec in profile.destinations for secret in spec.secrets}
+    try:
+        written = written_variables(profile.home)
+    except (OSError, UnicodeError):
+        return  # `settings` says why
+    for name, value in written.items():
+        holds_key = name == profile.settings.user_id_key_env or any(key in value + unquote(value) for key in secrets)
+        if holds_key and name not in HIDDEN_BY_HERMES:
+            cause = "It is in .env, so the agent's shell inherits it and the model can read it."
+            yield Problem(name, cause, f"Move its line to {keys_file(profile.home)}, and restart Hermes.", notice=True)
+
+
 def _mistyped(profile: Profile) -> Iterator[Problem]:
     """Lines of .env that are meant for a destination and have no effect. They may hold a key, so none is quoted."""
     try:
         whole = (profile.home / ".env").read_text(encoding="utf-8")
     except (OSError, UnicodeError):
         return  # there is none, or `settings` says why it cannot be read
-    if (hidden := hidden_by_bom(whole)) and _OURS.search(hidden):
+    hidden = hidden_by_bom(whole)
+    if hidden and _OURS.search(hidden) and hidden not in (loaded_by_hermes(whole.encode()) or ()):
         cause = f"The file starts with a byte order mark, which hides {shown(hidden)} from Hermes."
         yield Problem(".env, line 1", cause, "Save it as UTF-8 without one, or begin it with an empty line.")
     for binding in parse_stream(StringIO(whole.removeprefix("\ufeff"))):

@@ -6,10 +6,24 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 PLUGIN_NAME = "hermes-observability"
+# It notes each assignment, since a variable may already have had the file's value.
+_LOAD_ENV = """
+import json, os
+from hermes_cli.env_loader import load_hermes_dotenv
+written = {}
+class Noting(dict):
+    def __setitem__(self, name, value):
+        written[name] = value
+        super().__setitem__(name, value)
+os.environ = Noting(os.environ)
+load_hermes_dotenv()
+print("\\n" + json.dumps(written))
+"""
 
 
 class Unanswered(Exception):
@@ -61,10 +75,37 @@ def command_environment(home: Path) -> dict[str, str]:
 
 
 def written_variables(home: Path) -> dict[str, str]:
+    """What .env sets. Raises OSError, or UnicodeError if it is not UTF-8 and Hermes cannot read it either."""
     from dotenv import dotenv_values
 
-    written = dotenv_values(home / ".env", encoding="utf-8-sig")
+    try:
+        written = dotenv_values(home / ".env", encoding="utf-8-sig")
+    except UnicodeError:
+        if (loaded := loaded_by_hermes((home / ".env").read_bytes())) is None:
+            raise
+        return dict(loaded)
     return {name: value for name, value in written.items() if value is not None}
+
+
+@lru_cache(maxsize=8)
+def loaded_by_hermes(env_file: bytes) -> Mapping[str, str] | None:
+    """The variables that Hermes's own loader sets from such a .env file. None if it fails, or is not installed.
+
+    The loader changes its process's variables and may rewrite the file, so it gets a process and a copy of its own.
+    """
+    import json
+    import subprocess
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="hermes-env-") as folder:
+        (Path(folder) / ".env").write_bytes(env_file)
+        env = {**os.environ, "HERMES_HOME": folder, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        try:
+            done = subprocess.run([sys.executable, "-P", "-c", _LOAD_ENV], env=env, capture_output=True, timeout=60)
+            loaded: dict[str, str] = json.loads(done.stdout.splitlines()[-1])
+        except (OSError, subprocess.TimeoutExpired, IndexError, ValueError):
+            return None
+    return loaded
 
 
 def config_source(home: Path) -> bytes:

@@ -58,6 +58,8 @@ _AGENT = "run_agent.py agent/*.py"
 CODE: tuple[Names | Phrases, ...] = (
     Names("hermes_constants", "get_hermes_home", "turns may be stored under the wrong profile"),
     Names("hermes_cli.config", "load_config", "the plugin cannot load"),
+    Names("hermes_cli.env_loader", "load_hermes_dotenv", "a .env file that is not UTF-8 cannot be read"),
+    Phrases("hermes_cli/auth*.py", ('"auth.json"',), "Hermes's own tokens are masked only by their shape or name"),
     Names("hermes_cli.plugins", "VALID_HOOKS", "the hooks of newer Hermes are not used"),
     Names("hermes_cli.plugins", "discover_plugins get_plugin_manager", "`doctor` cannot ask what Hermes loads"),
     Names("hermes_cli.main", "main", "`demo` and `watch --install` cannot start Hermes"),

@@ -154,6 +154,7 @@ class _Importer:
         if known.running:  # its usage is moving in both places
             result.running_turns += len(absent)
         elif absent:
+            self._maker.begin_conversation(snapshot)
             share_out(remainders(snapshot.usage or (), known.counted), absent, self._pricer)
             purged = {True: list[Span](), False: list[Span]()}  # by whether their sums are kept
             for run in reversed(absent):

@@ -9,7 +9,7 @@ from typing import cast
 from hermes_observability._util.guard import report
 from hermes_observability.config.profile import Profile
 from hermes_observability.hermes.actions import Action, read_action
-from hermes_observability.hermes.history import FAILED, INTERRUPTED, History, StoredMessage, StoredSession
+from hermes_observability.hermes.history import FAILED, INTERRUPTED, History, Snapshot, StoredMessage, StoredSession
 from hermes_observability.hermes.tool_bridge import bridged_call
 from hermes_observability.hermes.tool_results import Verdict, judge_stored, stored_result
 from hermes_observability.hermes.translation import Translator
@@ -21,6 +21,7 @@ from hermes_observability.model.ids import span_id
 from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import AttributeValue, Content, Json, Kind, Outcome, Span
 from hermes_observability.pricing.pricer import route_attributes
+from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.reports.flags.rules import decide
 from hermes_observability.worker.recording import failed_runs
 from hermes_observability.worker.recording.tools import parsed_arguments, tool_attributes
@@ -49,6 +50,16 @@ class SpanMaker:
         self._history, self._cleaner, self._keep = history, profile.cleaner(), profile.settings.capture == "full"
         self._context, self._translator = HomeTurnContext(profile, self._cleaner.label), Translator()
         self._described: tuple[tuple[str, str], Values] = ("", ""), {}
+        self._seen = KnownSecrets()
+
+    def begin_conversation(self, snapshot: Snapshot) -> None:
+        """Learn its secrets from all its messages, since a turn may use one that a turn which is left out has shown."""
+        self._seen = KnownSecrets()
+        ids = sorted(id for ids in snapshot.messages.values() for id in ids) if self._keep else []
+        for message in self._history.messages(ids):
+            arguments = (call["function"]["arguments"] for call in message.body.get("tool_calls", ()))
+            for text in (message.text, message.body.get("reasoning", ""), *arguments):
+                self._cleaner.learn(text, self._seen)
 
     def session_id(self, first: StoredSession) -> str:
         """The id that the journal has for the conversation that began with this session."""
@@ -194,7 +205,7 @@ class SpanMaker:
             if value is None or value == "":
                 continue
             try:
-                cleaned = self._cleaner.clean_message(value) if name == "reply" else self._cleaner.clean(value)
+                cleaned = (self._cleaner.clean_message if name == "reply" else self._cleaner.clean)(value, self._seen)
             except Exception:
                 report("redacting content")
                 return Content(), {attr.DROPPED: "unreadable"}

@@ -7,7 +7,10 @@ from urllib.parse import quote, quote_plus, unquote
 
 from hermes_observability._util.variables import variable
 from hermes_observability.privacy.rules.grades import Grade, grade
-from hermes_observability.privacy.structures import Finding
+from hermes_observability.privacy.rules.names import secret_name
+from hermes_observability.privacy.rules.places import OTHER_LABELS
+from hermes_observability.privacy.search import find_secrets
+from hermes_observability.privacy.structures import Finding, value_under
 
 _FEW = 24  # up to so many, it is quicker to search for each than to use the index
 _GRAM = 4
@@ -28,6 +31,10 @@ class KnownSecrets:
 
     def __len__(self) -> int:
         return len(self._kinds)
+
+    def since(self, count: int) -> list[str]:
+        """The forms that were added after there were so many."""
+        return list(self._kinds)[count:] if count < len(self._kinds) else []
 
     def update(self, values: Iterable[str]) -> None:
         for value in values:
@@ -127,3 +134,26 @@ def _header_values(headers: str) -> Iterator[str]:
         # A project's or a tenant's name is often an ordinary word.
         if not re.fullmatch(r"[a-z_-]*", value) or re.search(r"(?i)auth|key|token|secret|pass", name):
             yield from (unquote(value).rpartition(" ")[2], value.rpartition("%20")[2].rpartition(" ")[2])
+
+
+def secrets_in_fields(document: object, field: str = "") -> Iterator[str]:
+    """The values that have a secret's name, in a document that is known to hold credentials."""
+    if isinstance(document, dict):
+        for key, value in document.items():
+            yield from secrets_in_fields(value, str(key))
+    elif isinstance(document, list):
+        for value in document:
+            yield from secrets_in_fields(value, field)
+    elif isinstance(document, str) and (name := secret_name(field)):
+        start = value_under(name, document)
+        if start is not None and len(document) - start >= _MIN_SECRET:
+            yield document[start:]
+
+
+def secrets_in_words(line: str) -> Iterator[str]:
+    """Those in a command line or an address that logs in. There a random word is one, unless it is called an id."""
+    found = [line[start:end] for start, end, _, _ in find_secrets(line)]
+    for word in re.finditer(r"(?<![\w@-])[\w-]{16,}", line):
+        if grade(word[0]) is Grade.RANDOM and not re.search(rf"{OTHER_LABELS}\Z", line[: word.start()][-40:]):
+            found.append(word[0])
+    return (value for each in found for value in {each, unquote(each)} if len(value) >= _MIN_SECRET)

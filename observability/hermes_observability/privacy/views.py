@@ -9,7 +9,7 @@ from typing import Any, cast
 from hermes_observability._util.json_text import dump
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import View
-from hermes_observability.model.spans import Content, Json, Message, Span, ToolCall
+from hermes_observability.model.spans import Content, Json, Kind, Message, Span, ToolCall
 from hermes_observability.privacy.cutting import CUT_KEY, cut_text, cut_value, fair_share, marker
 from hermes_observability.privacy.history import Selection, select
 
@@ -22,6 +22,8 @@ _BRIEF_DESCRIPTION = 200
 
 def apply_view(span: Span, view: View) -> Span:
     """The same object when nothing has to go."""
+    if span.kind is Kind.CUSTOM and view.capture != "full":
+        span = replace(span, name=neutral_name(span.text(attr.CUSTOM_SCOPE), span.text(attr.CUSTOM_KIND)))
     if not span.content:
         return span
     if view.capture != "full":
@@ -33,6 +35,11 @@ def apply_view(span: Span, view: View) -> Span:
         return span
     listed = list(dict.fromkeys([*span.texts(attr.CUT), *cut]))
     return replace(span, content=cast(Content, after), attributes={**span.attributes, attr.CUT: listed})
+
+
+def neutral_name(scope: str, kind: str) -> str:
+    """What a span of a plugin or a library is called without content. Its own name may be a query or an address."""
+    return f"{scope} {kind}".strip() or "custom"
 
 
 def content_bytes(span: Span) -> int:

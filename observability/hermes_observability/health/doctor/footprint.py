@@ -57,7 +57,9 @@ def _known_files(profile: Profile) -> Iterator[Use]:
         elif spec.type == "relay":
             places = relay_outputs.settings(spec, "output_directory") if spec.project == "plugins" else [spec.address]
             yield from (Use(place, f"Relay's output for `{spec.name}`") for place in places)
-    yield Use(str(Path("$TMPDIR", "hermes-*")), "only by `demo`, `view` and `doctor`")
+    yield Use(
+        str(Path("$TMPDIR", "hermes-*")), "only by `demo`, `view` and `doctor`, and to read a .env that is not UTF-8"
+    )
     yield Use(str(Path("$TMPDIR", "hermes-observability-*", "lost.*")), "counts of losses, if our folder is read-only")
     yield Use(str(home / "logs" / "*.log"), "our warnings, through Hermes's logging")
     yield Use(str(home / "config.yaml"), "only by `setup`")

@@ -13,18 +13,19 @@ from pathlib import Path
 from hermes_observability._util.install import install_arguments, install_command, is_managed
 from hermes_observability.config.config_file import Edit, edited, unshared
 from hermes_observability.config.discovery import discover
-from hermes_observability.config.env_file import with_variables
+from hermes_observability.config.env_file import with_variables, without_variables
 from hermes_observability.config.files import Refused, check_writable, read_text, replace_file
 from hermes_observability.config.placement import misplaced
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.questions import Questions, say
 from hermes_observability.config.settings import load_settings
+from hermes_observability.config.stored_keys import HIDDEN_BY_HERMES, keys_file
 from hermes_observability.health import configuration, packages
 from hermes_observability.health.checks import Status, masker
 from hermes_observability.health.doctor.probes import probe
 from hermes_observability.health.setup.proposal import Proposal
 from hermes_observability.hermes.deployment import is_managed_home
-from hermes_observability.hermes.home import PLUGIN_NAME, dig, enabled_plugins, plugin_entry
+from hermes_observability.hermes.home import PLUGIN_NAME, dig, enabled_plugins, plugin_entry, written_variables
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
 
@@ -140,13 +141,19 @@ def _describe(profile: Profile, proposal: Proposal, edit: Edit, dry_run: bool) -
     steps += [f"turn off {plugin}" for plugin in edit.disable]
     if edit.entry:
         steps.append(f"set the destination {proposal.name}: {json.dumps(edit.entry, ensure_ascii=False)}")
-    settings = [f"set {name}" for name in proposal.variables]
-    for file, changes in (("config.yaml", steps), (".env", settings)):
+    changed = {profile.home / "config.yaml": steps}
+    for name in proposal.variables:
+        changed.setdefault(_file_for(profile.home, name), []).append(f"set {name}")
+    for file, changes in changed.items():
         if changes:
-            say("\n  ".join([f"{'Would change' if dry_run else 'Changing'} {profile.home / file}:", *changes]))
+            say("\n  ".join([f"{'Would change' if dry_run else 'Changing'} {file}:", *changes]))
     env_file = profile.home / ".env"
-    if proposal.variables and os.name != "nt" and env_file.exists() and env_file.stat().st_mode & 0o004:
+    if env_file in changed and os.name != "nt" and env_file.exists() and env_file.stat().st_mode & 0o004:
         say(f"Note: other users may read {env_file}. Give it the mode 600.")
+
+
+def _file_for(home: Path, variable: str) -> Path:
+    return home / ".env" if variable in HIDDEN_BY_HERMES else keys_file(home)
 
 
 def _consequences(profile: Profile, outlook: Profile, spec: DestinationSpec | None) -> Iterator[str]:
@@ -162,7 +169,12 @@ def _consequences(profile: Profile, outlook: Profile, spec: DestinationSpec | No
 def _texts(home: Path, proposal: Proposal, edit: Edit) -> dict[Path, str]:
     """The files that change. The keys come first, since an entry without them would be broken."""
     env_file, config = home / ".env", home / "config.yaml"
-    texts = {env_file: with_variables(read_text(env_file), proposal.variables)} if proposal.variables else {}
+    texts: dict[Path, str] = {}
+    for file in (keys_file(home), env_file):
+        if variables := {name: value for name, value in proposal.variables.items() if _file_for(home, name) == file}:
+            texts[file] = with_variables(read_text(file), variables)
+    if moved := (proposal.variables.keys() & written_variables(home).keys()) - {*HIDDEN_BY_HERMES}:
+        texts[env_file] = without_variables(texts.get(env_file) or read_text(env_file), moved)
     texts[config] = edited(read_text(config), edit)
     changed = {path: text for path, text in texts.items() if text != read_text(path)}
     for path in changed:

@@ -16,7 +16,9 @@ from hermes_observability.model.events import Request
 from hermes_observability.model.messages import text_of, tool_definitions
 from hermes_observability.model.spans import Json, Kind, Message
 from hermes_observability.model.tokens import estimate, estimate_definition
+from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.privacy.values import Cleaned, Cleaner
+from hermes_observability.worker.recording.conversation_secrets import ConversationSecrets
 from hermes_observability.worker.recording.histories import Histories
 from hermes_observability.worker.recording.open_spans import Agent, OpenSpan
 
@@ -41,14 +43,21 @@ class _SystemPrompt(NamedTuple):
 class ContentRecorder:
     """Redacts prompts, requests, replies and results for one set of settings, and counts what it has to leave out."""
 
-    def __init__(self, cleaner: Cleaner, *, keep_content: bool, losses: Counter[str]) -> None:
+    def __init__(
+        self, cleaner: Cleaner, secrets: ConversationSecrets, *, keep_content: bool, losses: Counter[str]
+    ) -> None:
         self._cleaner, self._keep, self._losses = cleaner, keep_content, losses
+        self._secrets = secrets
         self._histories = Histories(cleaner)
         self._toolsets: list[_Toolset] = []
         self._system = _SystemPrompt()  # the last one
 
     def label(self, text: str) -> str:
         return text and self._cleaner.label(text)
+
+    def name(self, agent: Agent, text: str) -> str:
+        """A name that is content, such as a query that names its span. Empty where content is not kept."""
+        return self.label(self._cleaner.clean(text, self._seen(agent)).value) if self._keep else ""
 
     def let_go(self) -> None:
         self._histories.release(running_too=True)
@@ -61,13 +70,13 @@ class ContentRecorder:
         if bare:
             self._dropped(span, "pressure")
         elif value is not None and value != "":
-            self._put(agent, span, name, value, self._cleaner.clean)
+            self._put(agent, span, name, partial(self._cleaner.clean, value))
 
     def put_reply(self, agent: Agent, span: OpenSpan, reply: Message | None, *, bare: bool = False) -> None:
         if bare:
             self._dropped(span, "pressure")
         elif reply is not None:
-            self._put(agent, span, "reply", reply, lambda _: self._news(agent, self._cleaner.clean_message(reply)))
+            self._put(agent, span, "reply", lambda seen: self._news(agent, self._cleaner.clean_message(reply, seen)))
 
     def put_request(
         self, agent: Agent, span: OpenSpan, request: Request, history: str, *, bare: bool
@@ -84,14 +93,14 @@ class ContentRecorder:
         self.put(agent, span, "parameters", request.parameters or None, bare=bare)
         if not bare and request.messages:
             messages = partial(self._histories.messages, agent, history)
-            self._put(agent, span, "messages", request, lambda _: self._news(agent, messages(request)))
+            self._put(agent, span, "messages", lambda seen: self._news(agent, messages(request, seen)))
         return toolset.names
 
-    def _put(self, agent: Agent, span: OpenSpan, name: str, value: object, clean: Callable[[object], Cleaned]) -> None:
+    def _put(self, agent: Agent, span: OpenSpan, name: str, clean: Callable[[KnownSecrets], Cleaned]) -> None:
         if not self._keep:
             return
         try:
-            cleaned = clean(value)
+            cleaned = clean(self._seen(agent))
         except Exception:
             self._unreadable(span)
             return
@@ -101,6 +110,9 @@ class ContentRecorder:
         if cleaned.masked:
             span.extend(attr.MASKED, [f"{kind}@{name}" for kind in cleaned.masked])
             agent.trace.masked.update(cleaned.masked)
+
+    def _seen(self, agent: Agent) -> KnownSecrets:
+        return self._secrets.of(str(agent.trace.shared.get(attr.SESSION_ID) or agent.trace.root_id), self._cleaner)
 
     def _news(self, agent: Agent, cleaned: Cleaned) -> Cleaned:
         """Messages repeat prompts, arguments and results, whose own spans have noted what was masked in them."""

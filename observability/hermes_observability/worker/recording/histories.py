@@ -19,6 +19,7 @@ from hermes_observability.model.events import Request
 from hermes_observability.model.messages import join_assistant, system_message, to_messages
 from hermes_observability.model.request_messages import RequestMessages
 from hermes_observability.model.spans import Message
+from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.privacy.values import Cleaned, Cleaner
 from hermes_observability.worker.recording.open_spans import Agent
 
@@ -43,12 +44,13 @@ class _History:
     ends: array[int] = field(default_factory=lambda: array("i"))  # for each item, where its messages end
     serials: array[int] = field(default_factory=lambda: array("q"))  # of each message
     first_cut: int | None = None
+    known: int = 0  # how many secrets its conversation had when it was last masked
     # These are kept only while the agent's turn runs.
     agent: Agent | None = None
     items: list[object] = field(default_factory=list)
     last: list[Message] = field(default_factory=list)  # the messages that have been redacted in that time
 
-    def shared_with(self, items: Sequence[object]) -> int:
+    def shared_with(self, items: Sequence[object], seen: KnownSecrets) -> int:
         """How many of the leading items need no more work."""
         if self.items:
             count = common_prefix(self.items, items)
@@ -59,6 +61,9 @@ class _History:
                     break
                 count += 1
             self.items = list(map(_copy, items[:count]))
+        if fresh := seen.since(self.known):  # a secret may have stood there before anything said that it is one
+            count = next((at for at in range(count) if _holds(self.items[at], fresh)), count)
+        self.known = len(seen)
         while count and self.ends[count - 1] == _MAY_GO_ON:
             count -= 1
         return count
@@ -82,17 +87,20 @@ class Histories:
         self._sessions: OrderedDict[str, _History] = OrderedDict()
         self._running: OrderedDict[str, _History] = OrderedDict()
 
-    def messages(self, agent: Agent, session: str, request: Request) -> Cleaned:
+    def messages(self, agent: Agent, session: str, request: Request, seen: KnownSecrets) -> Cleaned:
         """The request's messages, with the kinds of secret in those that are new."""
         self._running.pop(session, None)
         history = self._sessions.pop(session, None) or _History()  # and it stays out if this fails half-way
         items = [_System(request.system), *request.messages] if request.system else request.messages
-        history.keep(history.shared_with(items))
-        masked = self._extend(history, items[len(history.ends) :])
+        history.keep(history.shared_with(items, seen))
+        masked = self._extend(history, items[len(history.ends) :], seen)
+        if history.known < len(seen):
+            history.keep(history.shared_with(items, seen))
+            self._extend(history, items[len(history.ends) :], seen)
         history.agent = agent
         self._sessions[session] = self._running[session] = history
         absent, sent = len(history.serials) - len(history.last), list(history.items)
-        messages = RequestMessages(history.serials[:], list(history.last), lambda: self._again(sent, absent))
+        messages = RequestMessages(history.serials[:], list(history.last), lambda: self._again(sent, absent, seen))
         if len(self._running) > _REQUESTS_KEPT:
             self._running.popitem(last=False)[1].rest()
         if len(self._sessions) > _SESSIONS_KEPT:
@@ -105,12 +113,12 @@ class Histories:
             if running_too or history.agent is None or history.agent.closed:
                 self._running.pop(session).rest()
 
-    def _again(self, items: Sequence[object], count: int) -> list[Message]:
+    def _again(self, items: Sequence[object], count: int, seen: KnownSecrets) -> list[Message]:
         history = _History()
-        self._extend(history, items)
+        self._extend(history, items, seen)
         return history.last[:count]
 
-    def _extend(self, history: _History, items: Sequence[object]) -> list[str]:
+    def _extend(self, history: _History, items: Sequence[object], seen: KnownSecrets) -> list[str]:
         in_system: list[str] = []
         since_reply: list[str] = []
         for item in map(_copy, items):
@@ -118,7 +126,7 @@ class Histories:
             # Responses sends one reply as several items, of which only its text has a role.
             joins = may_go_on and (_is_fragment(item) or _is_fragment(history.items[-1]))
             for message in _converted(item):
-                cleaned = self._cleaner.clean_message(message)
+                cleaned = self._cleaner.clean_message(message, seen)
                 may_go_on = message["role"] == "assistant"
                 if joins and may_go_on:
                     history.last[-1:] = join_assistant([history.last[-1], cleaned.value])
@@ -141,6 +149,11 @@ class Histories:
 def _copy(item: object) -> object:
     """Hermes changes messages in place."""
     return dict(item) if isinstance(item, dict) else item
+
+
+def _holds(item: object, secrets: list[str]) -> bool:
+    text = repr(item)
+    return any(secret in text for secret in secrets)
 
 
 def _is_fragment(item: object) -> bool:

@@ -15,6 +15,7 @@ from hermes_observability._util.guard import log, report
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.edits import EnvEdits
 from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.hermes.credentials import StoredCredentials
 from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.translation import Translator
 from hermes_observability.journal.database import Journal, data_directory
@@ -27,8 +28,10 @@ from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Json, Origin, Span
 from hermes_observability.otlp.environment import resource_from_environment
+from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.worker.recording.assembler import Assembler
 from hermes_observability.worker.recording.content import ContentRecorder
+from hermes_observability.worker.recording.conversation_secrets import ConversationSecrets
 from hermes_observability.worker.recording.side_calls import SideCalls
 from hermes_observability.worker.recording.turn_context import HomeTurnContext
 
@@ -63,6 +66,8 @@ class Recorder:
         self._said: set[Problem] = set()
         # A key that is replaced stays in the conversations that have it.
         self._secrets: set[str] = set(memory.get("secrets", ()))
+        self._own, self._credentials = KnownSecrets(self._secrets), StoredCredentials(home)
+        self._conversations = ConversationSecrets(home)
         self._active_ns = self._beat_ns = 0
         self._env, self._edits = os.environ if env is None else env, EnvEdits(home, memory.get("env"))
         self._clock, self._set_back_ns, self._clock_steps = ClockWatch(), 0, list[float]()
@@ -95,6 +100,8 @@ class Recorder:
                 self._refresh(arguments["_env"])
             elif hook == "on_session_start":
                 self._side_calls.session_started(str(arguments.get("session_id")))
+            if hook in ("pre_llm_call", "post_tool_call"):
+                self._know(self._credentials.changed())
             if event := self._translator.event(hook, at, arguments):
                 root_id = self._assembler.handle(event)
         except Exception:
@@ -180,23 +187,28 @@ class Recorder:
     def _refresh(self, given: Mapping[str, str]) -> None:
         """A gateway runs for weeks, so it takes up changed settings and keys."""
         self._env, env = given, self._edits.applied_to(given)
-        if self.profile.outdated or _relevant(env) != _relevant(self.profile.env):
+        if self.profile.outdated or _relevant(env) != self._loaded:
             self.pending += self._assembler.take()
             self._assembler.configure(*self._load(env))
 
     def _load(self, env: Mapping[str, str]) -> tuple[ContentRecorder, HomeTurnContext]:
         self.profile: Profile = load_profile(self._home, env)
+        self._loaded = _relevant(env)
         self.journal.wal, self.opening = self.profile.wal, 0
         for problem in self.profile.problems:
             if problem not in self._said:
                 self._said.add(problem)
                 log.warning("%s", problem)
         keep_content = self.profile.settings.capture == "full"
-        self._secrets |= self.profile.secrets
+        self._know(self.profile.secrets)
         self._content = ContentRecorder(
-            self.profile.cleaner(self._secrets), keep_content=keep_content, losses=self.losses
+            self.profile.cleaner(self._own), self._conversations, keep_content=keep_content, losses=self.losses
         )
         return self._content, HomeTurnContext(self.profile, self._content.label)
+
+    def _know(self, secrets: set[str]) -> None:
+        self._secrets |= secrets
+        self._own.update(secrets)
 
     def _announce(self) -> None:
         profile, label = self.profile, self._content.label

@@ -18,6 +18,7 @@ from hermes_observability.model.events import (
 )
 from hermes_observability.model.ids import span_id, tool_span_id
 from hermes_observability.model.spans import Kind, Outcome, ToolCall
+from hermes_observability.privacy.views import neutral_name
 from hermes_observability.worker.recording.content import ContentRecorder
 from hermes_observability.worker.recording.open_spans import Agent, AskedTool, OpenSpan
 
@@ -106,9 +107,10 @@ class Tools:
             agent.finish(span, event.source.at, event.outcome)
 
     def custom_span(self, agent: Agent, event: CustomSpanEnded) -> None:
-        """Its attributes are content, since they may hold anything. Tokens in them are thus not counted twice."""
+        """Its name and attributes are content, since they may hold anything. Tokens in them thus do not count twice."""
         label, bare = self._content.label, event.source.bare
-        span = agent.step(event.id, Kind.CUSTOM, label(event.name), event.start_ns)
+        title = self._content.name(agent, event.name) or neutral_name(label(event.scope), event.kind)
+        span = agent.step(event.id, Kind.CUSTOM, title, event.start_ns)
         # As in `_take`: where the provider gave no id, Hermes has made one up.
         unnamed = (tool.span.span_id for tool in agent.tools if not tool.call_id and tool.name == event.tool)
         span.parent_id = event.parent_id or next(unnamed, tool_span_id(agent.turn, event.request_id, event.call_id))
