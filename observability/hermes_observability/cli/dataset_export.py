@@ -96,5 +96,5 @@ def _items(
             continue
         counts["unsent"] += spec.name not in journal.trace(turn.id, content=False).links
         facts = {"outcome": turn.outcome, "score": turn.score, "model": turn.model, "session_id": turn.session_id}
-        facts |= {"scores": turn.scores, "answer": content.get("output"), "error": content.get("error")}
-        yield Item(turn.trace_id, turn.id, content["input"], {name: fact for name, fact in facts.items() if fact})
+        known = {**facts, "scores": turn.scores, "answer": content.get("output"), "error": content.get("error")}
+        yield Item(turn.trace_id, turn.id, content["input"], {name: fact for name, fact in known.items() if fact})

@@ -6,7 +6,7 @@ import inspect
 import os
 from collections.abc import Mapping
 
-import requests
+import requests  # type: ignore[import-untyped]
 
 from hermes_observability.model.destination import DELIVERED, Result
 from hermes_observability.net.replies import Reply, export_result, failure
