@@ -21,7 +21,7 @@ _MISTAKE = re.compile(
 )
 _TESTS_FAILED = re.compile(r"^.*(?:FAIL|ERROR|✗|●).*$|\b\d+ (?:failed|failing)", re.M)
 _SIDE_EFFECT = re.compile(
-    r"""write|save|dump\(|to_(csv|excel|sql)|['"][wa]b?['"]|\.(post|put|delete|commit)\(|send|upload|shutil|remove|unlink"""
+    r"""write|save|dump\(|to_(csv|excel|sql)|, *['"][wa]b?['"]|\.(post|put|delete|commit)\(|send|upload|shutil|remove|unlink"""
 )
 _SCRATCH = re.compile(r"repro|debug|check|verify|scratch|demo|example|tmp", re.I)
 _RUNS_CODE = ("code", "run", "test")
@@ -41,6 +41,8 @@ def unresolved(steps: Sequence[Step]) -> Iterator[tuple[Step, Work]]:
                 continue
             later = [step for step in steps[at + 1 :] if step.succeeded and step.work]
             near = later[: _MOST_COMPARED // 2] + later[_MOST_COMPARED // 2 :][-_MOST_COMPARED // 2 :]
+            if failure.was_thrown_away(later):
+                continue
             if not any(failure.is_made_good_by(step, each) for step in near for each in step.work):
                 yield steps[at], work
 
@@ -72,6 +74,15 @@ class _Failure:
         verb = self._work.verb
         names = (part.verb if " " in verb else part.program for part in later.parts)
         return self._is_mistake and not later.work and any(name != verb and _is_typo(verb, name) for name in names)
+
+    def was_thrown_away(self, later: Sequence[Step]) -> bool:
+        """Whether it ran a file that the turn wrote, or in a folder, and the agent then removed that: it was a trial."""
+        if self._work.purpose not in _RUNS_CODE:
+            return False
+        ran = {_name(each.partition("::")[0]) for each in (self._work.verb, *self._work.objects)} & self._files.keys()
+        ran |= {_name(folder) for part in self._step.parts if part.program == "cd" for folder in part.operands}
+        removals = (work for step in later for work in step.work if work.purpose == "remove")
+        return any(_name(each) in ran for work in removals for each in work.objects)
 
     def _saw(self, later: Step) -> bool:
         """Calls that one reply asked for are separate tasks: none is an answer to another's failure."""
@@ -116,19 +127,21 @@ class _Failure:
             return later.purpose in ("code", "test") or (later.purpose == "run" and not later.verb.startswith("git"))
         if work.purpose == "run" and later.purpose in _RUNS_CODE and self._was_a_trial(later):
             return True
+        if later.purpose == "test" and self._lacks_program and "test" in work.text:
+            return True
         if later.purpose == "test" and re.search(r"\b(build|compile|make|tsc)\b", " ".join([work.verb, *work.objects])):
             return True  # tests that pass have been built
-        if later.purpose == "install" or (
-            later.purpose == "write" and not (work.purpose == "write" or self._lacks_program)
-        ):
+        if later.purpose == "install":
             return False
         names = [_name(each) for each in work.objects if re.search(r"[./@:]\w", each)]
         text = f"{self._text(later)} {' '.join(later.objects)}"
+        if later.purpose == "write" and work.purpose != "write":  # the file that a missing program was to make
+            return self._lacks_program and any(_name(each) in names[-1:] for each in later.objects)
         if self._lacks_program and work.purpose != "test":
             words = names or work.objects
-            return any(word in text for word in words) if words else later.purpose in ("code", work.purpose)
+            return any(word in text for word in words) if words else later.purpose == "code"
         if work.purpose in ("send", "change") and work.text and work.text[:60] in text:
-            return later.purpose != "write"
+            return True
         runs_code = later.purpose == "code" or later.verb in self._files
         if work.purpose == "write":
             return (runs_code or later.purpose == "copy") and any(name in text for name in names[:1])
@@ -203,7 +216,9 @@ class _Failure:
 
 
 def _written(step: Step) -> list[str]:
-    return [path for work in step.work if work.purpose == "write" and step.succeeded for path in work.objects[:1]]
+    """A command may write a script and then fail in running it."""
+    writes = (work for work in step.work if work.purpose == "write" and (step.succeeded or step.parts))
+    return [path for work in writes for path in work.objects[:1]]
 
 
 def _packages(work: Work) -> set[str]:
