@@ -15,7 +15,7 @@ HEALTHY = (
 )
 TROUBLED = {
     "retry_429": {"retries": "(HTTP 429 rate_limit)"},
-    "provider_fallback": {"retries": "fell back from scripted-model to fallback-model"},
+    "provider_fallback": {"fallback": "fallback-model answered in place of scripted-model", "retries": "HTTP 401"},
     "provider_rejects_401": {"failed": "Invalid API key"},
     "provider_down_500": {"failed": "HTTP 500", "retries": "2 attempts"},
     "invalid_tool_gives_up": {"failed": "no_such_tool", "repeated_tool": "3 times", "tool_failed": "unknown_tool"},

@@ -46,7 +46,7 @@ def test_it_is_silent_while_all_is_well(home, sink):
 
 
 def test_export_is_reported_when_it_breaks_and_when_it_is_fixed(home, langfuse):
-    home.configure({**langfuse.env(), "HERMES_LANGFUSE_PUBLIC_KEY": "mistyped"})
+    home.configure({**langfuse.env(), "HERMES_LANGFUSE_SECRET_KEY": "mistyped"})
     home.record(sample_turn(start_ns=ago(10)))
     home.run("ship", "--timeout", "5")
     home.configure()  # as under cron, where the keys were in the gateway's own environment
@@ -172,14 +172,14 @@ def test_a_budget_that_cannot_count_says_so(home, kind):
 
 
 def test_a_cron_job_is_reported_when_it_fails_and_recovers(home):
-    job = {"id": "a1", "name": "[SILENT] MEDIA:/notes\n", "last_error": "canary"}
+    job = {"id": "a1", "name": "[SILENT] MEDIA:/notes\n", "last_error": "canary", "next_run_at": "2100-01-01"}
     jobs(home, job | {"last_status": "error"}, {"id": "b2", "state": "paused", "last_status": "error"})
     said = news(home)
     assert "FAILED cron job SILENT MEDIA notes (a1)" in said and "b2" not in said and "canary" not in said
     jobs(home, job | {"last_status": "ok"})
     assert "FIXED cron job" in news(home)
     jobs(home, job | {"last_status": "ok", "state": "error"})
-    assert "cannot be scheduled" in news(home)
+    assert "cannot work out its next run" in news(home)
 
 
 def test_a_report_that_cron_could_not_deliver_is_repeated(home):

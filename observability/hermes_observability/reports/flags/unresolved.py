@@ -21,7 +21,8 @@ _MISTAKE = re.compile(
 )
 _TESTS_FAILED = re.compile(r"^.*(?:FAIL|ERROR|✗|●).*$|\b\d+ (?:failed|failing)", re.M)
 _SIDE_EFFECT = re.compile(
-    r"""write|save|dump\(|to_(csv|excel|sql)|, *['"][wa]b?['"]|\.(post|put|delete|commit)\(|send|upload|shutil|remove|unlink"""
+    r"""write|save|dump\(|to_(csv|excel|sql)|, *['"][wa]b?['"]"""
+    r"|\.(post|put|delete|commit)\(|send|upload|shutil|remove|unlink"
 )
 _SCRATCH = re.compile(r"repro|debug|check|verify|scratch|demo|example|tmp", re.I)
 _RUNS_CODE = ("code", "run", "test")
@@ -76,7 +77,7 @@ class _Failure:
         return self._is_mistake and not later.work and any(name != verb and _is_typo(verb, name) for name in names)
 
     def was_thrown_away(self, later: Sequence[Step]) -> bool:
-        """Whether it ran a file that the turn wrote, or in a folder, and the agent then removed that: it was a trial."""
+        """Whether the agent then removed the script that it had written, or the folder that it ran in."""
         if self._work.purpose not in _RUNS_CODE:
             return False
         ran = {_name(each.partition("::")[0]) for each in (self._work.verb, *self._work.objects)} & self._files.keys()
