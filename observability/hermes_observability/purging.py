@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -143,14 +143,9 @@ class _Purge:
         purged = purge(journal, self._where)  # also when no turn fits, which finishes an earlier wipe
         for path in files:
             path.unlink(missing_ok=True)
-        remains = list(self._places_with(self._sought)) if self._sought else []
-        return replace(
-            report,
-            turns=purged.turns,
-            wiped=purged.wiped,
-            unsent_spans=self._unsent() - unsent,
-            text_remains_in=remains,
-        )
+        remains = self._clear_files(self._sought) if self._sought else []
+        unsent = self._unsent() - unsent
+        return replace(report, turns=purged.turns, wiped=purged.wiped, unsent_spans=unsent, text_remains_in=remains)
 
     def _read_history(self) -> None:
         """What the purge covers there is noted by ids, so that neither the text nor the user has to be kept."""
@@ -198,12 +193,23 @@ class _Purge:
     def _unsent(self) -> int:
         return sum(entry.lost.get("purged", 0) for entry in delivery_stats(self._journal))
 
-    def _places_with(self, sought: SoughtText) -> Iterator[str]:
-        """What a purge may not change, such as an audit log in our folder."""
+    def _clear_files(self, sought: SoughtText) -> list[str]:
+        """Gives the places that have the text and that a purge may not change, such as an audit log in our folder."""
+        from hermes_observability.health.watch.report import STATE_FILE
+
         journal = self._journal
-        yield from (f"the journal's table `{table}`" for table in tables_with(journal, sought, self._holders))
-        for path in sorted(journal.directory.rglob("*")):
-            if path.is_file() and not path.name.startswith(journal.path.name) and path.parent.name != "prices":
-                with path.open(encoding="utf-8", errors="replace") as file:
-                    if any(map(sought.is_in, file)):
-                        yield str(path)
+        places = [f"the journal's table `{table}`" for table in tables_with(journal, sought, self._holders)]
+        for path in filter(Path.is_file, sorted(journal.directory.rglob("*"))):
+            if path.name.startswith(journal.path.name) or path.parent.name == "prices" or not _has(path, sought):
+                continue
+            if path.name == STATE_FILE:  # the watch then reports once more what is still wrong
+                path.unlink()
+            else:
+                places.append(str(path))
+        return places
+
+
+def _has(path: Path, sought: SoughtText) -> bool:
+    with suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as file:
+        return any(map(sought.is_in, file))
+    return False

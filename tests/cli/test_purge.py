@@ -11,6 +11,7 @@ from hermes_state import SessionDB
 
 from hermes_observability.config.profile import load_profile
 from hermes_observability.config.user_ids import Identities
+from hermes_observability.health.watch.report import STATE_FILE
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.search_index import update_index
 from hermes_observability.model import attributes as attr
@@ -163,6 +164,7 @@ def test_a_text_goes_from_wherever_it_is_in_any_case_and_however_json_has_escape
     with Journal(home.data) as journal:
         list(update_index(journal))
     (home.data / "journal.corrupt-1.db-wal").write_text(text)
+    (home.data / STATE_FILE).write_text(json.dumps({"said": [text]}))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{text}\r\n".encode("utf-8-sig"))))
     ran = home.run("purge", "--containing", "-", "--yes")
     assert (ran.code, left(home)) == (0, {"kept"})

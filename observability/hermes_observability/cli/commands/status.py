@@ -77,7 +77,7 @@ def _recording(found: Health) -> Iterator[Line]:
         left = f"{counted(len(found.abandoned), 'turn')} of a process that died; `hermes trace ship` closes them"
         yield _row("Left open", left, "yellow")
     for path in found.set_aside:
-        yield _row("Set aside", f"a corrupt journal, which is neither read nor sent: {path}", "yellow")
+        yield _row("Set aside", f"a corrupt journal, which is no longer read: {path}", "yellow")
 
 
 def _spans(destination: DestinationHealth) -> Iterator[Line]:
