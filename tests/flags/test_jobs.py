@@ -224,7 +224,7 @@ def test_turns_that_were_never_judged_get_their_flags_and_lose_them_with_a_purge
     home.record([span for number in range(150) for span in old_turn(number, "ls x" if number % 3 else "git push")])
     assert len(home.run("list", "--flagged", "--json", "-n", "0").json) == 50
     assert "hermes_flags_total" not in metrics()
-    assert home.run("purge", "--all", "--yes").code == 0
+    assert home.run("purge", "--older-than", "1d", "--yes").code == 0
     with Journal(home.data) as journal, journal.read() as connection:
         assert connection.execute("SELECT count(*) FROM flags").fetchone() == (0,)
 
