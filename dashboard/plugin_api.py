@@ -12,7 +12,6 @@ if _NAME not in sys.modules and not find_spec(_NAME):  # a clone, which Hermes h
     _spec.submodule_search_locations = sorted(map(str, Path(__file__).parents[1].glob(f"*/{_NAME}")))
     sys.modules[_NAME] = module_from_spec(_spec)
 
-from hermes_observability.hermes.home import current_home  # noqa: E402
-from hermes_observability.viewer.server import routes  # noqa: E402
+from hermes_observability.plugin import dashboard_router  # noqa: E402
 
-router = routes(current_home(), "tab", all_profiles=True)
+router = dashboard_router()

@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+from hermes_observability.config import installed_files
 from hermes_observability.hermes.home import current_home
 from support.environments import ROOT
 from support.langfuse_standin import LangfuseStandIn
@@ -61,6 +62,20 @@ def test_loading_starts_no_thread_imports_no_sdk_and_stays_off_the_costly_hooks(
 def test_the_slash_command_and_its_costly_import_are_only_where_someone_can_type(arguments, chats):
     code = 'print("trace" in plugins.get_plugin_commands(), "prompt_toolkit" in loaded)'
     assert run(code, arguments=arguments) == [str(chats)] * 2
+
+
+def test_loading_refreshes_the_files_that_an_earlier_version_installed_and_no_others():
+    scripts, tab = current_home() / "scripts", installed_files.tab_folder(current_home()) / "dashboard"
+    old = '"""Runs hermes-observability\'s watch for cron."""\nimport hermes_observability.watch.report\n'
+    for path in scripts / "hermes_observability_watch.py", tab / "plugin_api.py":
+        path.parent.mkdir(parents=True)
+        path.write_text(old)
+    (scripts / "hermes_observability_daily.py").write_text("# The user's own")
+    run("")
+    assert (scripts / "hermes_observability_watch.py").read_text() == installed_files.WATCH_SOURCE.read_text()
+    assert (tab / "plugin_api.py").read_text() == (ROOT / "dashboard" / "plugin_api.py").read_text()
+    assert (scripts / "hermes_observability_daily.py").read_text() == "# The user's own"
+    assert len([*scripts.iterdir(), *tab.iterdir()]) == 3
 
 
 def test_the_hook_setting_keeps_us_out_of_the_call_path():

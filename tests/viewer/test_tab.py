@@ -13,7 +13,8 @@ import pytest
 from playwright.sync_api import expect
 
 from hermes_observability._util.version import VERSION
-from hermes_observability.viewer.tab import FILES, install_tab, tab_folder
+from hermes_observability.config.installed_files import TAB_SOURCE, tab_folder
+from hermes_observability.viewer.tab import install_tab
 from support.commands import Home
 from support.environments import ROOT, bare_hermes
 from support.installs import make_repository, unpacked_wheel
@@ -27,7 +28,7 @@ def files_in(folder):
 
 
 def test_the_manifest_has_our_version():
-    assert json.loads((FILES / "manifest.json").read_text())["version"] == VERSION
+    assert json.loads((TAB_SOURCE / "manifest.json").read_text())["version"] == VERSION
 
 
 def test_the_wheel_installs_the_tab_and_writes_a_page(tmp_path):
@@ -48,7 +49,7 @@ def test_the_wheel_installs_the_tab_and_writes_a_page(tmp_path):
 def test_the_tab_can_be_installed_twice_and_removed():
     home = Home()
     assert [home.run("view", "--install-tab").code for _ in range(2)] == [0, 0]
-    assert files_in(tab_folder(home.path) / "dashboard") == files_in(FILES)
+    assert files_in(tab_folder(home.path) / "dashboard") == files_in(TAB_SOURCE)
     assert "removed" in home.run("view", "--remove-tab").out
     assert list((home.path / "plugins").iterdir()) == []
 

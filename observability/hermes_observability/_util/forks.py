@@ -1,7 +1,7 @@
-"""Makes a fork safe while our threads are at work.
+"""Makes a fork safe while another thread uses a database, as `/trace` does in the agent's process.
 
-A child that inherits a half-done import hangs at its own, and one that inherits an SQLite connection believes
-that it holds locks which are its parent's. So a fork waits for such work, and the child closes what it inherited.
+A child that inherits an SQLite connection believes that it holds locks which are its parent's. So a fork waits for
+such work, and the child closes what it inherited.
 """
 
 import os
@@ -25,18 +25,20 @@ class ForkAware:
 
 
 class _Forking(threading.local):
+    """What the thread that forks has taken."""
+
     def __init__(self) -> None:
         self.held: list[ForkAware] = []
         self.careful = False
 
 
 class _Members:
+    """Every ForkAware of this process."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._all: weakref.WeakSet[ForkAware] = weakref.WeakSet()
         self._forking = _Forking()
-        #: False in the child of a fork that caught one of our threads at work. It must leave the journal alone.
-        self.sound = True
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._before, after_in_parent=self._release, after_in_child=self._in_child)
 
@@ -66,16 +68,9 @@ class _Members:
         for member in list(self._all):
             if member in self._forking.held or member.busy.acquire(blocking=False):
                 member.forget()
-            else:
-                self.sound = False
             member.busy = threading.RLock()
         self._forking.held = []
 
 
 _members = _Members()
-imports = ForkAware()
 databases = ForkAware()  # those that are not ours, opened for one query
-
-
-def sound() -> bool:
-    return _members.sound

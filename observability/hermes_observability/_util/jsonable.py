@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from datetime import date, time
 from enum import Enum
 from itertools import islice
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 from hermes_observability._util.json_type import Json
 
@@ -29,6 +29,8 @@ def field(source: object, name: str) -> object:
 
 
 def describe(value: object) -> str:
+    if type(value) is str:
+        return value
     try:
         if isinstance(value, bytes | bytearray | memoryview):
             return f"[bytes, {len(value)} bytes]"
@@ -60,7 +62,8 @@ class _Copier:
 
     def copy(self, value: object) -> Json:
         self._left -= 1
-        if value is None or type(value) in (str, bool):
+        kind = type(value)
+        if value is None or kind is str or kind is bool or (type(value) is int and abs(value) <= _MAX_EXACT):
             return value
         if id(value) in self._parents:
             return "[circular reference]"
@@ -76,6 +79,8 @@ class _Copier:
             self._parents.discard(id(value))
 
     def _convert(self, value: object) -> Json:
+        if type(value) is dict or type(value) is SimpleNamespace:  # the usual ones, before the slower checks
+            return self._mapping(value, members(value))
         if isinstance(value, Enum):
             return self.copy(value.value)
         if isinstance(value, str):
@@ -87,7 +92,9 @@ class _Copier:
         if isinstance(value, list | tuple | Set | deque):
             items = [self.copy(item) for item in list(islice(value, max(self._left, 0))) if self._left > 0]
             return items if len(items) == len(value) else [*items, self._cut(len(value))]
-        members = _members(value)
+        return self._mapping(value, members(value))
+
+    def _mapping(self, value: object, members: Mapping[str, object] | None) -> Json:
         if members is None:
             return describe(value)
         pairs = list(islice(members.items(), max(self._left, 0)))
@@ -99,8 +106,11 @@ class _Copier:
         return f"[cut from {length} items]"
 
 
-def _members(value: object) -> Mapping[str, object] | None:
-    if isinstance(value, Mapping):
+def members(value: object) -> Mapping[str, object] | None:
+    """The keys of a mapping or the fields of an object; None for one that is better described by its text."""
+    if type(value) is SimpleNamespace:
+        return {name: item for name, item in vars(value).items() if name[0] != "_"} or None
+    if type(value) is dict or isinstance(value, Mapping):
         return value
     if isinstance(value, type | ModuleType | BaseException) or callable(value):
         return None

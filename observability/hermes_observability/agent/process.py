@@ -34,9 +34,10 @@ class WorkerProcess:
         #: The last line that it printed, which is the cause if Python itself could not start.
         self.last_output = ""
         self.fed_at = 0.0
-        self._unsent: deque[memoryview] = deque()
+        self._unsent: deque[bytes | memoryview] = deque()
         self._closing = self._ended = False
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         # We keep the reading end open too, so that a write to a dead worker cannot raise SIGPIPE in the agent.
         self._reading, self._writing = os.pipe()
         try:
@@ -63,11 +64,11 @@ class WorkerProcess:
 
     def send(self, frame: bytes) -> None:
         """It never waits."""
-        with self._changed:
+        with self._lock:
             if self._ended:
                 return
             try:
-                self._unsent.append(memoryview(frame))
+                self._unsent.append(frame)
                 if _POSIX and len(self._unsent) == 1:
                     self._write()
                 if self._unsent:
@@ -78,7 +79,7 @@ class WorkerProcess:
 
     def close_input(self) -> None:
         """Once all that was sent is in the pipe."""
-        with self._changed:
+        with self._lock:
             self._closing = True
             self._changed.notify()
 
@@ -106,7 +107,7 @@ class WorkerProcess:
         self._writing, self._ended = -1, True
 
     def _end(self) -> None:
-        with self._changed:
+        with self._lock:
             self._ended = True
             self._changed.notify()
         os.close(self._reading)  # which fails a write that is waiting
@@ -121,25 +122,28 @@ class WorkerProcess:
                     room.register(self._writing, select.POLLOUT)
                     room.poll()
                 self._write()
-        with self._changed:
+        with self._lock:
             writing, self._writing, self._ended = self._writing, -1, True
         os.close(writing)
 
     def _await_frames(self) -> bool:
-        with self._changed:
+        with self._lock:
             self._changed.wait_for(lambda: self._unsent or self._closing or self._ended)
             return bool(self._unsent) and not self._ended
 
     def _write(self) -> None:
         """As much of the first frame as fits. While that frame is queued, no other thread writes."""
-        with suppress(BlockingIOError):
-            rest = self._unsent[0][os.write(self._writing, self._unsent[0]) :]
-            with self._changed:
-                self.fed_at = time.monotonic()
-                if rest:
-                    self._unsent[0] = rest
-                else:
-                    self._unsent.popleft()
+        frame = self._unsent[0]
+        try:
+            written = os.write(self._writing, frame)
+        except BlockingIOError:
+            return
+        with self._lock:
+            self.fed_at = time.monotonic()
+            if written < len(frame):
+                self._unsent[0] = memoryview(frame)[written:]
+            else:
+                self._unsent.popleft()
 
 
 def _prepare(pipe: int) -> None:

@@ -13,9 +13,8 @@ CONTENT_BYTES = 64_000_000
 MOST_BYTES = 80_000_000
 _OVERHEAD_BYTES = 250  # of keeping one frame
 # The worker gathers the others for up to a second. These end a turn, or need Hermes's own records as they are now.
-_URGENT = frozenset(
-    ("pre_llm_call", "on_session_end", "on_session_finalize", "post_auxiliary_call", "gateway_platform_event")
-)
+_URGENT = ("on_session_end", "on_session_finalize", "post_auxiliary_call", "gateway_platform_event")
+_SESSIONS_KEPT = 1000
 
 
 class _Entry(NamedTuple):
@@ -42,11 +41,12 @@ class Queue:
         self._uncommitted: deque[_Entry] = deque()
         self._bytes = self._uncommitted_bytes = 0
         self._requests = wire.Requests()
+        self._sessions: set[str] = set()
 
     def add_call(self, hook: str, at: int, arguments: Arguments) -> bytes | None:
         """Its frame, or None if there is no room for it."""
         self.last = number = self.last + 1
-        urgent = hook in _URGENT
+        urgent = hook in _URGENT or (hook == "pre_llm_call" and self._is_new(str(arguments.get("session_id"))))
         if self._uncommitted_bytes < self._content_bytes:
             self._requests.shorten(number, hook, arguments)
             if self._keep(number, frame := wire.frame(number, hook, at, arguments, urgent=urgent), self._content_bytes):
@@ -88,6 +88,14 @@ class Queue:
     def waiting(self) -> int:
         """The number of the last frame that is not in the journal, or 0."""
         return self._uncommitted[-1].number if self._uncommitted else 0
+
+    def _is_new(self, session: str) -> bool:
+        """At a session's first turn, the worker notes what Hermes's ledger already has for it."""
+        if len(self._sessions) > _SESSIONS_KEPT:
+            self._sessions.clear()
+        is_new = session not in self._sessions
+        self._sessions.add(session)
+        return is_new
 
     def _keep(self, number: int, frame: bytes, limit: float, *, is_call: bool = True) -> bool:
         size = len(frame) + _OVERHEAD_BYTES

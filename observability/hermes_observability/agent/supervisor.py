@@ -136,9 +136,10 @@ class Supervisor:
             last_try, cause = self._stopping, "The plugin failed. Hermes's log has the details."
             with guarded("running its worker"):
                 cause = self._run_worker()
+            if failed := cause and not self._left:
+                self._failed(cause)
             with self._changed:
-                if cause and not self._left:
-                    self._failed(cause)
+                if failed:
                     pause = 0 if self._failures == 1 else min(0.1 * 2**self._failures, _LONGEST_RESTART_SECONDS)
                     self._changed.wait_for(lambda: self._stopping, pause)
                 done = Reply.FINISHED in self._heard or last_try or self._left
@@ -200,7 +201,7 @@ class Supervisor:
     def _handed_over(self, handover: Handover) -> bool:
         if Reply.FINISHED in self._heard:
             return True
-        trusted = handover is Handover.PIPE and Reply.STARTED in self._heard and not self._failures
+        trusted = handover is Handover.PIPE and bool(self._heard.get(Reply.STARTED)) and not self._failures
         return trusted and self._worker is not None and not self._worker.unsent
 
     def _worth_waiting(self, began: float) -> bool:

@@ -6,7 +6,6 @@ import time
 from contextlib import closing
 from dataclasses import asdict, replace
 
-from hermes_observability._util.forks import imports
 from hermes_observability._util.guard import report
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import activity_mark
@@ -50,12 +49,11 @@ def push_metrics(journal: Journal, spec: DestinationSpec, profile_name: str, *, 
 def _push(journal: Journal, spec: DestinationSpec, profile: str) -> Result:
     if not isinstance(spec.options, Resolved):
         raise Unavailable("Only an OTLP destination takes metrics.", "Remove `metrics` from its `signals`.")
-    with imports.busy:
-        try:
-            from hermes_observability.metrics.encoding import encode
-        except ImportError as error:
-            raise missing_package(error) from error
-        transport = Transport(spec.options, ["metrics"])
+    try:
+        from hermes_observability.metrics.encoding import encode
+    except ImportError as error:
+        raise missing_package(error) from error
+    transport = Transport(spec.options, ["metrics"])
     with closing(transport):
         before, activity, snapshot = push_status(journal, spec), activity_mark(journal), take_snapshot(journal, profile)
         newest = max(total.serial for total in snapshot.totals)

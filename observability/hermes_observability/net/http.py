@@ -5,7 +5,6 @@ This uses httpcore, the engine of httpx, because only there can a deadline cover
 
 from __future__ import annotations
 
-import encodings.idna  # noqa: F401 - the first look-up of a host would import it, outside the guard against forks
 import ssl
 import zlib
 from collections.abc import Mapping

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from hermes_observability import chat
@@ -10,7 +11,9 @@ from hermes_observability.agent import hooks as callbacks
 from hermes_observability.agent.live import Live
 from hermes_observability.agent.trace_context import TraceContext
 from hermes_observability.cli import main as cli
+from hermes_observability.config import installed_files
 from hermes_observability.hermes import hooks, stream_drops
+from hermes_observability.hermes.home import current_home
 from hermes_observability.hermes.loading import hermes_version, is_isolated, may_chat, propagated, raw_settings
 from hermes_observability.hermes.log_notices import LogNotices
 
@@ -47,6 +50,26 @@ def register(ctx: Any) -> None:
         if not isolated:  # Hermes would skip it, with a warning at every start
             ctx.register_cli_command("trace", cli.SUMMARY, cli.configure, _run_command, description=cli.SUMMARY)
         chat.register(ctx, _live, command=may_chat())
+    with guarded("refreshing its installed files"):
+        installed_files.refresh(current_home())
+
+
+def watch_report(home: Path, job: str = "watch") -> str:
+    """What a cron job of ours prints: `watch`, or the `daily` or `weekly` digest. Its installed script calls this."""
+    if job == "watch":
+        from hermes_observability.health.watch.report import report
+
+        return report(home)
+    from hermes_observability.health.watch.digest import digest
+
+    return digest(home, job).text()
+
+
+def dashboard_router() -> object:
+    """The FastAPI router of the tab in `hermes dashboard`. The tab's installed file calls this."""
+    from hermes_observability.viewer.server import routes
+
+    return routes(current_home(), "tab", all_profiles=True)
 
 
 def _run_command(args: Any) -> None:

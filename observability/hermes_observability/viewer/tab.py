@@ -3,15 +3,8 @@
 import shutil
 from pathlib import Path
 
+from hermes_observability.config.installed_files import TAB_FILES, TAB_SOURCE, tab_folder
 from hermes_observability.hermes.home import PLUGIN_NAME
-
-_IN_WHEEL = Path(__file__).with_name("dashboard")
-FILES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "dashboard"
-
-
-def tab_folder(home: Path) -> Path:
-    """Not named as the plugin, which would stand in the way of a later `hermes plugins install`."""
-    return home / "plugins" / f"{PLUGIN_NAME}-tab"
 
 
 def install_tab(home: Path) -> Path:
@@ -24,8 +17,8 @@ def install_tab(home: Path) -> Path:
         return cloned
     target = tab_folder(home) / "dashboard"
     target.mkdir(parents=True, exist_ok=True)
-    for name in ("tab.js", "plugin_api.py", "manifest.json"):
-        shutil.copyfile(FILES / name, target / name)
+    for name in TAB_FILES:
+        shutil.copyfile(TAB_SOURCE / name, target / name)
     return target.parent
 
 

@@ -18,8 +18,9 @@ from hermes_observability.hermes.logs import append_to_logs
 
 LONGEST_LIFE_SECONDS = 60  # after its agent has ended
 _TERMINATE_SECONDS = 10  # after SIGTERM, for an agent that is being stopped too
-_READ_BYTES = 1 << 18
-_BETWEEN_READS_SECONDS = 0.01  # hooks come in bursts, and waking for each would cost more than reading it
+_READ_BYTES = 1 << 16
+_LEAST_PIPE_BYTES = 16_384 if os.name == "posix" else 4096  # a read of less shows that the pipe was not full
+_BETWEEN_READS_SECONDS = 0.04  # a write costs the agent less when nobody is waiting to read it
 
 
 class Connection:
@@ -99,7 +100,7 @@ class Connection:
 
     def _listen(self) -> None:
         while count := self._read():
-            if count < 4096:  # so the pipe was not full, on any system
+            if count < _LEAST_PIPE_BYTES and not self.bell.is_set():
                 time.sleep(_BETWEEN_READS_SECONDS)
         self._end()
 
@@ -133,9 +134,11 @@ class LogHandler(logging.Handler):
         self._agent, self._home = agent, home
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._agent.ended:
-            from hermes_observability.privacy.redaction import Redactor, secret_values
+        if not self._agent.ended:
+            self._agent.reply(Reply.LOG, [record.name, record.levelno, self.format(record)])
+            return
+        with suppress(ImportError):  # which may be the very failure that is being logged
+            from hermes_observability.privacy.known import secret_values
+            from hermes_observability.privacy.redaction import Redactor
 
             append_to_logs(self._home, record, Redactor(secret_values(os.environ)).redact(self.format(record))[0])
-        else:
-            self._agent.reply(Reply.LOG, [record.name, record.levelno, self.format(record)])

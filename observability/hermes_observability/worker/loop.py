@@ -6,7 +6,6 @@ import marshal
 import time
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.agent.wire import Notice, Reply, Requests
@@ -19,11 +18,10 @@ from hermes_observability.journal.processes import AgentProcess
 from hermes_observability.journal.recovery import recover
 from hermes_observability.model.spans import Kind
 from hermes_observability.worker.connection import Connection
+from hermes_observability.worker.delivery.pool import Pool
 from hermes_observability.worker.receipts import Receipts
 from hermes_observability.worker.recording.recorder import Recorder
-
-if TYPE_CHECKING:
-    from hermes_observability.worker.delivery.pool import WorkerPool
+from hermes_observability.worker.upkeep import Upkeep
 
 GATHER_SECONDS = 1.0  # how long a call waits for others. Only a kill of both processes can lose that.
 IDLE_SECONDS = 600.0
@@ -40,16 +38,18 @@ class Loop:
     def __init__(self, agent: Connection, hello: Arguments, lock: FileLock) -> None:
         self._agent = agent
         price_lists.use(hello["price_lists"])
-        self._process = AgentProcess(*hello["agent"], lock)
+        self._process = AgentProcess(*hello["agent"])._replace(lock=lock)
         memory = hello["shared"].get(_MEMORY)
         self._recorder = Recorder(Path(hello["home"]), hello["env"], hello["details"], self._process, memory)
         self._requests, self._receipts = Requests(), Receipts()
-        self._pool: WorkerPool | None = None
+        self._pool = Pool(self._recorder.profile, agent.bell.set)
+        self._upkeep = Upkeep(self._recorder.profile, self._pool.wake)
         self._assigned: object = None  # the outboxes that the pool has been given
         self._trouble: str | None = None  # why the last commit failed
-        self._due: set[str] = set()  # the hooks and notices since the last commit
+        self._flush_due = self._send_due = False
         self._leaving = False
         self._active_at = self._ticked_at = time.monotonic()
+        self._sent_at = 0.0
 
     def run(self) -> None:
         while not (self._agent.ended or self._agent.terminated or self._is_idle()):
@@ -63,8 +63,11 @@ class Loop:
         elif self._commit(final=True):  # what comes later, the agent gives to a new worker
             self._agent.share(_MEMORY, self._recorder.memory())
         self._recorder.close()
-        if self._pool:
-            self._pool.finish(time.monotonic() + (DELIVERY_SECONDS if self._agent.ended else 2))
+        self._upkeep.stop()
+        if self._assigned is not None:
+            deadline = time.monotonic() + (DELIVERY_SECONDS if self._agent.ended else _TICK_SECONDS)
+            self._upkeep.caught_up.wait((deadline - time.monotonic()) / 2)
+            self._pool.finish(deadline)
 
     def _step(self) -> None:
         # While the journal cannot be written, calls stay unread, and the agent's queue sets the limit.
@@ -72,13 +75,15 @@ class Loop:
         ticked = self._tick()
         if took or ticked or self._trouble:
             self._commit()
+        if not (self._trouble or self._agent.ended):  # then the last commit comes first
+            self._tell_senders()
 
     def _take(self) -> bool:
         count = min(len(self._agent.frames), _CALLS_A_COMMIT)
         for _ in range(count):
             number, body = self._agent.frames.popleft()
             hook, at, arguments = marshal.loads(body)
-            self._due.add(hook)
+            self._flush_due |= hook == "on_session_finalize"
             self._receipts.note(number, hook, self._handle(number, hook, at, arguments))
             self._active_at = time.monotonic()
         return count > 0
@@ -93,7 +98,7 @@ class Loop:
             case Notice.LEAVING:
                 self._leaving = True
             case Notice.WAKE:
-                pass
+                self._send_due, self._sent_at = True, 0.0
             case _:
                 if not self._requests.restore(number, hook, arguments):
                     strip(arguments)
@@ -118,7 +123,7 @@ class Loop:
     def _is_idle(self) -> bool:
         if time.monotonic() - self._active_at < IDLE_SECONDS or self._agent.frames or self._trouble:
             return False
-        return self._recorder.idle and not (self._pool and self._pool.has_work())
+        return self._recorder.idle and not self._pool.has_work()
 
     def _commit(self, *, final: bool = False) -> bool:
         try:
@@ -142,24 +147,24 @@ class Loop:
             self._agent.reply(Reply.COMMITTED, receipt)
             if receipt.settled and not self._recorder.busy:
                 self._requests.forget(set(receipt.settled))
-        if not self._agent.ended:  # then the last commit comes first
-            self._tell_pool(any(span.end_ns and span.kind in (Kind.TURN, Kind.SUBAGENT) for span in spans))
+        self._send_due |= any(span.end_ns and span.kind in (Kind.TURN, Kind.SUBAGENT) for span in spans)
         return True
 
-    def _tell_pool(self, turn_ended: bool) -> None:
-        recorder, due, self._due = self._recorder, self._due, set()
-        with guarded("starting delivery"):
-            if self._pool is None:
-                from hermes_observability.worker.delivery.pool import WorkerPool
-
-                self._pool = WorkerPool(self._agent.bell.set)
-            if self._assigned is not recorder.outboxes:
-                self._assigned = recorder.outboxes
+    def _tell_senders(self) -> None:
+        """A turn is sent when it ends. Turns that end within a second of the last go together."""
+        recorder = self._recorder
+        if recorder.opening and self._assigned is not recorder.outboxes:
+            if self._assigned is None:
+                self._upkeep.start()
+            self._assigned, self._upkeep.profile = recorder.outboxes, recorder.profile
+            with guarded("starting delivery"):
                 self._pool.assign(recorder.profile, recorder.opening, recorder.outboxes)
-            if "on_session_finalize" in due:
-                self._pool.flush()
-            elif turn_ended or Notice.WAKE in due:
-                self._pool.wake()
+        if self._flush_due:
+            self._flush_due = False
+            self._pool.flush()
+        elif self._send_due and time.monotonic() - self._sent_at >= GATHER_SECONDS:
+            self._send_due, self._sent_at = False, time.monotonic()
+            self._pool.wake()
 
     def _finish(self) -> None:
         """The agent has ended: record all that it sent, close its turns, and count what cannot be written."""
@@ -180,7 +185,7 @@ class Loop:
         recorder.close()
         self._agent.reply(Reply.FINISHED, recorder.profile.settings.exit_wait_seconds)
         if not self._trouble:
-            self._tell_pool(turn_ended=False)
+            self._tell_senders()
 
     def _commit_patiently(self, *, final: bool) -> bool:
         """The first write to a corrupt journal only sets it aside, and another program's lock may pass."""

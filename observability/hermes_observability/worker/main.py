@@ -5,12 +5,15 @@ from __future__ import annotations
 import gc
 import logging
 import signal
+import time
 from collections import Counter
 from pathlib import Path
 
 from hermes_observability.agent.wire import Reply
 from hermes_observability.journal import folder
 from hermes_observability.worker.connection import Connection, LogHandler
+
+_LEAVING_SECONDS = 0.2  # for an agent that was leaving just as we failed, and did not hear of it
 
 
 def main() -> int:
@@ -24,7 +27,7 @@ def main() -> int:
     _running, recording = folder.hold(directory, "worker", process), folder.hold(directory, "process", process)
     logging.getLogger("hermes_observability").addHandler(LogHandler(agent, home))
     agent.listen()
-    agent.reply(Reply.STARTED)
+    agent.reply(Reply.STARTED, True)
     try:
         from hermes_observability.worker.loop import Loop
 
@@ -33,10 +36,12 @@ def main() -> int:
         gc.enable()
         loop.run()
     except BaseException as error:  # a library may raise SystemExit
+        agent.reply(Reply.STARTED, False)
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         logging.getLogger("hermes_observability.internal").exception("The worker failed. Hermes is not affected.")
         agent.say(cause)
         folder.note_worker_failure(directory, cause)
+        time.sleep(_LEAVING_SECONDS)
         if not folder.is_held(directory, "agent", process):  # or the agent gives it all to the next worker
             folder.note_lost(directory, Counter(writer_failed=1, events_dropped=agent.waiting_calls()))
         return 1

@@ -1,6 +1,7 @@
 """Runs hermes-observability's watch for Hermes's cron. `hermes trace watch --install` copies it to `scripts/`.
 
 It must work when the plugin is gone, so it needs only the standard library until it has found it.
+The plugin replaces this file after an upgrade, so edits to it do not last.
 """
 
 import sys
@@ -20,22 +21,13 @@ def _find_code(home: Path) -> None:
         sys.modules[_PACKAGE] = module_from_spec(spec)
 
 
-def _report(home: Path, name: str) -> str:
-    """The end of the script's name says which job it is: `watch`, or the period of a digest."""
-    if name == "watch":
-        from hermes_observability.health.watch.report import report
-
-        return report(home)
-    from hermes_observability.health.watch.digest import digest
-
-    return digest(home, name).text()
-
-
 def main(script: Path) -> None:
     home, note = script.parents[1], script.with_suffix(".broken")
     _find_code(home)
     try:
-        text = _report(home, script.stem.rpartition("_")[2])
+        from hermes_observability.plugin import watch_report
+
+        text = watch_report(home, script.stem.rpartition("_")[2])  # the end of the script's name says which job it is
     except Exception as error:  # an exit code would make cron repeat the alarm at every tick
         if not note.exists():
             missing = f"{error.name} cannot be imported" if isinstance(error, ImportError) else type(error).__name__

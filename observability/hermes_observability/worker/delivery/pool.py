@@ -1,4 +1,4 @@
-"""Keeps the right workers running for a home's destinations, and waits for them at exit."""
+"""Keeps the right senders running for a home's destinations, and lets them finish as the worker ends."""
 
 from __future__ import annotations
 
@@ -12,22 +12,21 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.worker.delivery.workers import ExportWorker, MaintenanceWorker, MetricsWorker, Worker
+from hermes_observability.worker.delivery.senders import MetricsSender, Sender, SpanSender
 
-_LOOK_SECONDS = 0.02
+_LOOK_SECONDS = 0.1
 
 
-class WorkerPool:
-    """The workers of one home. They call `outdated` while their settings have changed on disk, and send nothing."""
+class Pool:
+    """The senders of one home. They call `outdated` while their settings have changed on disk."""
 
-    def __init__(self, outdated: Callable[[], None] = lambda: None) -> None:
-        self._outdated = outdated
-        self._upkeep: MaintenanceWorker | None = None
-        self._senders: dict[tuple[object, ...], tuple[DestinationSpec, Worker]] = {}
+    def __init__(self, profile: Profile, outdated: Callable[[], None]) -> None:
+        self._directory, self._outdated = profile.directory, outdated
+        self._senders: dict[tuple[object, object], tuple[DestinationSpec, Sender]] = {}
 
     def assign(self, profile: Profile, opening: int, outboxes: Mapping[int, DestinationSpec]) -> None:
-        """Called by the writer when the settings or the journal have changed."""
-        wanted: dict[tuple[object, ...], DestinationSpec] = {(opening, id): spec for id, spec in outboxes.items()}
+        """Call it when the settings or the journal have changed."""
+        wanted: dict[tuple[object, object], DestinationSpec] = {(opening, id): spec for id, spec in outboxes.items()}
         wanted |= {("metrics", spec.name): spec for spec in profile.taking("metrics")}
         kept = {key: entry for key, entry in self._senders.items() if wanted.get(key) == entry[0]}
         for key in self._senders.keys() - kept.keys():
@@ -35,62 +34,42 @@ class WorkerPool:
         for key, spec in wanted.items():
             if key in kept:
                 kept[key][1].profile = profile
+                continue
+            if isinstance(outbox := key[1], int):
+                kept[key] = spec, SpanSender(profile, outbox, spec, self._outdated)
             else:
-                outbox = key[1]
-                worker = (
-                    ExportWorker(profile, outbox, spec) if isinstance(outbox, int) else MetricsWorker(profile, spec)
-                )
-                kept[key] = spec, worker
-                worker.outdated = self._outdated
-                worker.start()
+                kept[key] = spec, MetricsSender(profile, spec, self._outdated)
+            kept[key][1].start()
         self._senders = kept
-        if self._upkeep is None:
-            self._upkeep = MaintenanceWorker(profile, self.wake)
-            self._upkeep.start()
-        self._upkeep.profile = profile
 
     def wake(self) -> None:
-        for _, worker in self._senders.values():
-            worker.wake()
+        for _, sender in self._senders.values():
+            sender.wake()
 
     def flush(self) -> None:
-        for _, worker in self._senders.values():
-            if isinstance(worker, ExportWorker):
-                worker.flush_soon()
+        for _, sender in self._senders.values():
+            if isinstance(sender, SpanSender):
+                sender.flush_soon()
 
     def has_work(self) -> bool:
         """Whether spans wait to be sent, or metrics are pushed, which must go on while the agent lives."""
-        workers = [worker for _, worker in self._senders.values()]
-        if not workers or any(isinstance(worker, MetricsWorker) for worker in workers):
-            return bool(workers)
         outboxes = [outbox for _, outbox in self._senders if isinstance(outbox, int)]
-        with suppress(JournalError), Journal(workers[0].profile.directory, read_only=True) as journal:
+        if len(outboxes) < len(self._senders):
+            return True
+        with suppress(JournalError), Journal(self._directory, read_only=True) as journal:
             states = [Outbox(journal, outbox).state() for outbox in outboxes]
             return any(state.waiting or state.oldest_doubt_ns for state in states)
         return False
 
     def finish(self, deadline: float) -> None:
-        """Let each healthy destination have what is left. It returns by the deadline."""
-        if self._upkeep is None:
-            return
-        self._upkeep.stop()
-        workers = [worker for _, worker in self._senders.values()]
+        """Let each destination have what is left, until it fails or is silent. It returns by the deadline."""
+        senders = [sender for _, sender in self._senders.values()]
+        for sender in senders:
+            sender.finish()
         try:
-            with Journal(self._upkeep.profile.directory, read_only=True) as journal:
-                awaited = [worker for worker in workers if worker.worth_waiting(journal)]
-                if awaited:
-                    self._upkeep.caught_up.wait(max(0, deadline - time.monotonic()) / 2)
-                for worker in workers:
-                    worker.finish() if worker in awaited else worker.stop()
-                _await(awaited, journal, deadline)
+            with Journal(self._directory, read_only=True) as journal:
+                while senders and (left := deadline - time.monotonic()) > 0:
+                    senders[0].done.wait(min(left, _LOOK_SECONDS))
+                    senders = [each for each in senders if not each.done.is_set() and each.worth_waiting(journal)]
         except JournalError as error:
-            log.debug("Nothing is sent at exit: %s", error)
-        finally:
-            for worker in workers:
-                worker.stop()
-
-
-def _await(workers: list[Worker], journal: Journal, deadline: float) -> None:
-    while workers and (left := deadline - time.monotonic()) > 0:
-        workers[0].done.wait(min(left, _LOOK_SECONDS))
-        workers = [worker for worker in workers if not worker.done.is_set() and worker.worth_waiting(journal)]
+            log.debug("Nothing more is sent: %s", error)

@@ -10,7 +10,6 @@ from enum import Enum
 from functools import partial
 from itertools import groupby
 
-from hermes_observability._util import forks
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Item, Outbox, OutboxState
@@ -94,8 +93,7 @@ class Shipper:
             # Not by the outbox's id, which in a new journal may be another destination's.
             state = self.outbox.journal.directory / "destinations" / ids.span_id(*identity(self.spec))
             try:
-                with forks.imports.busy:
-                    self._destination = self.spec.connect(state)
+                self._destination = self.spec.connect(state)
             except Unavailable as error:
                 return error.result
             except Exception:
