@@ -5,7 +5,8 @@ version: "0.1.0"
 kind: standalone
 description: >-
   Traces, costs and metrics for Hermes Agent, kept in a local journal. Nothing leaves the machine until you
-  name a destination: Langfuse, an OTLP backend or NVIDIA NeMo Relay.
+  name a destination: Langfuse, an OTLP backend or NVIDIA NeMo Relay. It records and sends in a background
+  process, which starts at the first turn and ends when idle, or within a minute after Hermes.
 license: MIT
 tags: [observability, tracing, langfuse, opentelemetry, prometheus]
 
