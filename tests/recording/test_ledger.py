@@ -104,3 +104,19 @@ def test_a_hook_without_usage_takes_it_from_the_ledger_when_one_call_explains_th
             side_call(ledger)
         bench.fire("post_auxiliary_call", hook | {"api_mode": "codex_responses"})
     assert [span.cost_usd for span in side_spans(bench)] == [0.002, 0.002, None]
+
+
+def test_a_side_call_costs_an_unknown_amount_while_hermes_has_renamed_a_column(tmp_path, ledger):
+    bench = Bench(tmp_path, PRICES)
+    bench.fire("on_session_start", {"session_id": "session"})
+    rename = "ALTER TABLE session_model_usage RENAME {} TO {}"
+    for readable in (True, False, True):
+        turn = bench.turn().start()
+        side_call(ledger)
+        column = "input_tokens" if readable else "prompt_tokens"
+        ledger._conn.execute(rename.format("input_tokens", column))
+        turn.answer()
+        bench.spans()
+        ledger._conn.execute(rename.format(column, "input_tokens"))
+    found = [(span.usage and span.usage.total, span.text(attr.COST_STATUS)) for span in side_spans(bench)]
+    assert found == [(1100, "estimated"), (None, "unknown"), (2200, "estimated")]
