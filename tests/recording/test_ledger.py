@@ -6,7 +6,7 @@ from hermes_state import SessionDB
 from hermes_observability.journal.database import Journal
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
-from hermes_observability.worker.recording.catch_up import catch_up
+from hermes_observability.worker.upkeep import catch_up
 from support.hook_calls import Bench
 
 PRICES = {"prices": {"small": {"input": 1, "output": 10}}}

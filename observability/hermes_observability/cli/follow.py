@@ -17,7 +17,7 @@ from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.retention import prune
 from hermes_observability.worker.delivery.drain import Lane, Limits, Push, wind_up
-from hermes_observability.worker.recording.catch_up import catch_up
+from hermes_observability.worker.upkeep import catch_up
 
 _READ_EVERY = 2.0  # the settings, and what dead processes left
 _PRUNE_EVERY = 300.0

@@ -24,9 +24,9 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import trace_id
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.pricing.pricer import Pricer
-from hermes_observability.worker.recording.catch_up import catch_up
 from hermes_observability.worker.recording.failed_runs import trace_of
 from hermes_observability.worker.recording.late_flags import flag_undelivered
+from hermes_observability.worker.upkeep import catch_up
 
 #: Given a task's name and size, it opens a progress bar and gives the function that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]

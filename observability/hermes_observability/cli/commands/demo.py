@@ -29,7 +29,7 @@ from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.reports.context.report import Context
 from hermes_observability.reports.traces import Trace, read_trace
 from hermes_observability.worker.delivery.drain import Limits
-from hermes_observability.worker.recording.catch_up import catch_up
+from hermes_observability.worker.upkeep import catch_up
 
 
 class _Failed(Exception):

@@ -36,7 +36,7 @@ from hermes_observability.relay.steps import convert
 from hermes_observability.relay.targets import AtifTarget
 from hermes_observability.relay.trajectory import Part, Session
 from hermes_observability.reports.tables import table_rows
-from hermes_observability.worker.recording.catch_up import catch_up
+from hermes_observability.worker.upkeep import catch_up
 
 _SPANS_AT_ONCE = 300  # each replay starts a process
 

@@ -21,8 +21,8 @@ from hermes_observability.metrics.push import push_metrics
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.worker.delivery.drain import PATIENCE, Limits, Push
 from hermes_observability.worker.delivery.verification import Verification, verify
-from hermes_observability.worker.recording.catch_up import catch_up
 from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
+from hermes_observability.worker.upkeep import catch_up
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

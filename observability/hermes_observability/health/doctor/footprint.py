@@ -24,6 +24,7 @@ _OWN = {
     "journal.corrupt-*": "a damaged journal, set aside",
     "locks/*": "empty lock files",
     "lost.*": "counts of what was dropped while the journal could not be written",
+    "worker-failure.txt": "why the worker process could not run, until one has",
     "destinations/*": "what a destination keeps between runs",
     "prices/*": "the price list, in a form that is quick to read",
     KEY_FILE: "the key under which user ids are hashed",
@@ -61,7 +62,7 @@ def _known_files(profile: Profile) -> Iterator[Use]:
         str(Path("$TMPDIR", "hermes-*")), "only by `demo`, `view` and `doctor`, and to read a .env that is not UTF-8"
     )
     yield Use(str(Path("$TMPDIR", "hermes-observability-*", "lost.*")), "counts of losses, if our folder is read-only")
-    yield Use(str(home / "logs" / "*.log"), "our warnings, through Hermes's logging")
+    yield Use(str(home / "logs" / "*.log"), "our warnings")
     yield Use(str(home / "config.yaml"), "only by `setup`")
     yield Use(str(home / ".env"), "only by `setup`")
     yield Use(str(script_path(home).with_suffix(".*")), "only by `watch --install`: its script, and the script's note")

@@ -37,8 +37,8 @@ from hermes_observability.model.maskings import GUESS
 from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.reports.jobs import Job, read_jobs
 from hermes_observability.reports.maskings import maskings
-from hermes_observability.worker.recording.catch_up import catch_up
 from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
+from hermes_observability.worker.upkeep import catch_up
 
 STATE_FILE = "watch.json"
 _LOOK_BACK_NS = 86_400 * 10**9  # a span can reach the journal long after its end, as when its process died
