@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import weakref
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 from hermes_observability.journal.content import ContentWriter
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import collect_notes, noted_losses, recording_losses
-from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.journal.queries import SpanReader, TurnFilter, list_turns
 from hermes_observability.journal.retention import purge
 from hermes_observability.model.spans import Kind
 from hermes_observability.privacy.values import Cleaner
@@ -114,3 +115,16 @@ def test_a_history_is_stored_again_only_if_it_was_deleted_between_turns(tmp_path
     second.start("Again").answer()
     assert bench.spans(Kind.MODEL)[-1].content["messages"] == second.messages[:-1]
     assert (stored.total() > 10) == (purged == "session")
+
+
+def test_many_tool_definitions_are_encoded_once_and_read_once_however_many_calls_and_sessions(tmp_path, monkeypatch):
+    tools = [{"name": f"tool_{number}", "description": "Does it. " * 200} for number in range(100)]
+    bench, encoded = Bench(tmp_path), counting(monkeypatch, zlib, "compress")
+    for session in "abc":
+        bench.turn(session).start().request(tools=tools).reply().request(tools=tools).reply("Done").end()
+    bench.recorder.commit()
+    decoded = counting(monkeypatch, zlib, "decompress")
+    assert [len(span.content["tools"]) for span in bench.spans(Kind.MODEL)] == [100] * 6
+    assert (encoded.total(), decoded.total()) == (1, 1)
+    for turn in list_turns(bench.recorder.journal):  # each session has its own row
+        assert len(SpanReader(bench.recorder.journal).of_turn(turn.root_id, content=True)[1].content["tools"]) == 100

@@ -68,6 +68,7 @@ class ContentWriter:
         self._stored: OrderedDict[tuple[str | None, ...], _Stored] = OrderedDict()
         self._running: OrderedDict[tuple[str | None, ...], _Stored] = OrderedDict()
         self._reused: set[tuple[int, int]] = set()
+        self._tools_row: tuple[object, Row] | None = None  # the last tool definitions that got a row, and that row
 
     def references(self, span: Span) -> str | None:
         if not span.content:
@@ -82,7 +83,7 @@ class ContentWriter:
                 fields[name] = self._message(stored, span.content["reply"], None)
             elif name == "tools":
                 if stored.tools[0] is not value:
-                    stored.tools = value, self._value(stored, value)
+                    stored.tools = value, self._tools(stored, value)
                 elif isinstance(stored.tools[1], int):
                     self._reused.add((stored.session, stored.tools[1]))
                 fields[name] = stored.tools[1]
@@ -141,6 +142,16 @@ class ContentWriter:
             return self._row(stored, dumps(message), previous)
         return self._row(stored, dumps({**message, "content": None}), previous, self._row(stored, dumps(text)))
 
+    def _tools(self, stored: _Stored, value: Json) -> Json:
+        """Most sessions offer the same tools, and encoding a hundred of them costs as much as the rest of a turn."""
+        if self._tools_row and self._tools_row[0] is value:
+            self.rows.append((stored.session, *self._tools_row[1][1:]))
+            return self.rows[-1][1]
+        reference = self._value(stored, value)
+        if self.rows and self.rows[-1][1] == reference:
+            self._tools_row = value, self.rows[-1]
+        return reference
+
     def _value(self, stored: _Stored, value: Json) -> Json:
         text = dumps(value)
         return [value] if len(text) <= _INLINE_CHARS else self._row(stored, text)
@@ -166,6 +177,8 @@ class ContentReader:
         self._bytes, self._room = 0, _SMALL_READ_CACHE_BYTES
         # Read in order, each request begins with the one before. This is that one's session, key and messages.
         self._latest: tuple[int, int | None, list[Message]] = (0, None, [])
+        # The last tool definitions and their key. They alone could fill the cache, and be read again for each call.
+        self._tools: tuple[int | None, Json] = (None, None)
 
     def read(self, connection: sqlite3.Connection, session_id: str, references: str) -> Content:
         """May raise one of DAMAGED."""
@@ -177,12 +190,16 @@ class ContentReader:
                 content[name] = reference[0]
             elif name == "messages":
                 content[name] = self._request(connection, session, reference)
+            elif name == "tools":
+                if self._tools[0] != reference:
+                    self._tools = reference, self._row(connection, session, reference)[1]
+                content[name] = self._tools[1]
             else:
                 content[name] = self._row(connection, session, reference)[1]
         return cast(Content, content)
 
     def clear(self) -> None:
-        self._cache, self._bytes, self._latest = {}, 0, (0, None, [])
+        self._cache, self._bytes, self._latest, self._tools = {}, 0, (0, None, []), (None, None)
 
     def _request(self, connection: sqlite3.Connection, session: int, last: int | None) -> list[Message]:
         known_key, known = self._latest[1:] if self._latest[0] == session else (None, [])
