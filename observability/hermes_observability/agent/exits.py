@@ -24,10 +24,13 @@ _HOST_PID_NAMESPACE = "pid:[4026531836]"  # the same on every Linux
 def handover(settings: Mapping[str, object]) -> Handover:
     """How long exit has to wait. Where the worker can outlive the agent, it does not have to.
 
-    A container kills all its processes when the first one ends, and a service manager soon after.
+    A container kills all its processes when the first one ends, and so does systemd when a service's main one does.
     """
-    if 1 in (os.getpid(), os.getppid()) or settings.get("exit_wait_seconds"):
+    is_main = 1 in (os.getpid(), os.getppid()) or os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
+    if is_main or settings.get("exit_wait_seconds"):
         return Handover.DELIVERY
+    if "INVOCATION_ID" in os.environ:  # somewhere below a unit of systemd's
+        return Handover.JOURNAL
     with suppress(OSError):
         if str(Path("/proc/self/ns/pid").readlink()) != _HOST_PID_NAMESPACE:
             return Handover.JOURNAL

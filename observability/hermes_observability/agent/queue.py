@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter, deque
 from collections.abc import Collection
 from typing import NamedTuple
@@ -62,7 +63,7 @@ class Queue:
     def add_notice(self, notice: wire.Notice, arguments: Arguments) -> bytes:
         """There is always room, since notices are few."""
         self.last = number = self.last + 1
-        frame = wire.frame(number, notice, 0, arguments, urgent=notice is not wire.Notice.PRICE_LISTS)
+        frame = wire.frame(number, notice, time.time_ns(), arguments, urgent=notice is not wire.Notice.PRICE_LISTS)
         self._keep(number, frame, float("inf"), is_call=False)
         return frame
 

@@ -103,7 +103,7 @@ CODE: tuple[Names | Phrases, ...] = (
     Names("agent.usage_pricing", "normalize_usage", "tokens are unknown in a format that only Hermes can read"),
     Names(
         "agent.model_metadata",
-        "_model_metadata_cache _endpoint_model_metadata_cache get_cached_context_length",
+        "_model_metadata_cache _endpoint_model_metadata_cache",
         "the prices and context windows that an endpoint lists are not used",
     ),
     Names("hermes_cli.models", "_PROVIDER_MODELS OPENROUTER_MODELS", "`doctor` cannot say which models have a price"),

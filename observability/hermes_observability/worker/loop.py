@@ -47,7 +47,7 @@ class Loop:
         self._assigned: object = None  # the outboxes that the pool has been given
         self._trouble: str | None = None  # why the last commit failed
         self._flush_due = self._send_due = False
-        self._leaving = False
+        self._left_ns = 0  # when the agent said that it was leaving; 0 if it was killed
         self._active_at = self._ticked_at = time.monotonic()
         self._sent_at = 0.0
 
@@ -96,10 +96,11 @@ class Loop:
             case Notice.LOSSES:
                 self._recorder.losses.update(arguments)
             case Notice.LEAVING:
-                self._leaving = True
+                self._left_ns = at
             case Notice.WAKE:
                 self._send_due, self._sent_at = True, 0.0
             case _:
+                self._left_ns = self._left_ns and max(self._left_ns, at)
                 if not self._requests.restore(number, hook, arguments):
                     strip(arguments)
                     self._recorder.losses["content_pressure"] += 1
@@ -172,10 +173,10 @@ class Loop:
         while saved and self._agent.frames:
             self._take()
             saved = not self._agent.frames or self._commit_patiently(final=False)
-        if saved and self._leaving:
-            recorder.close_turns(time.time_ns())
+        if saved and self._left_ns:
+            recorder.close_turns(self._left_ns)
         if saved and self._commit_patiently(final=True):
-            if not self._leaving:
+            if not self._left_ns:
                 with guarded("closing the turns of a killed agent"):
                     recover(recorder.journal, died=self._process.id)
         else:
