@@ -338,11 +338,11 @@ def test_a_host_that_was_always_on_needs_attention_when_it_stops(kind, tmp_path)
         reports = [report(journal, "server", "default", ago, []) for ago in range(7 * 3600, 1200, -540)]
     with holding(kind, reports) as store:
         assert shown(store, ("overview", "Needs attention"), NOW - 1200) == [{}]
-        assert shown(store, ("overview", "Needs attention"), NOW) == [{"server 01 Metrics": 0}]
+        assert shown(store, ("overview", "Needs attention"), NOW) == [{"server 01 host": 0}]
 
 
 def test_silence_needs_attention(store):
-    assert shown(store, ("overview", "Needs attention"), NOW, host="nobody") == [{"00 Metrics": 0}]
+    assert shown(store, ("overview", "Needs attention"), NOW, host="nobody") == [{"00 host": 0}]
     assert shown(store, ("overview", "Cost"), NOW, host="nobody") == [{}]
 
 

@@ -20,6 +20,7 @@ from drawing.stories import NOW, STORIES
 from support.backfill import Backfilled, samples
 from support.environments import ROOT, TOOLS, program
 from support.panels import BOARDS
+from support.sandbox import TIMEOUT
 
 PICTURES = ROOT / "build" / "dashboards"
 LIBRARIES = TOOLS / "grafana"
@@ -52,12 +53,13 @@ def draw(browser, address, board, theme, pictures, span):
         viewport={"width": min(pictures), "height": height}, timezone_id="Europe/Berlin", locale="en-US"
     ) as page:
         page.on("pageerror", lambda error: faults.append(f"the page failed: {error.message}"))
+        page.set_default_timeout(TIMEOUT * 1000)
         page.clock.set_system_time(datetime.fromtimestamp(NOW, UTC))
         page.goto(address)
         page.evaluate("args => draw(...args)", [BOARDS[board], theme, {"from": f"now-{span}"}])
         for width, picture in sorted(pictures.items()):  # the grid grows with the page, but does not shrink
             page.set_viewport_size({"width": width, "height": height})
-            page.wait_for_function("isDrawn()", polling=250, timeout=60_000)
+            page.wait_for_function("isDrawn()", polling=250)
             page.wait_for_timeout(1500)  # for the graphs to follow their panels' size
             page.screenshot(path=picture)
             panels = {panel["title"]: panel for panel in page.evaluate("describePanels()")}

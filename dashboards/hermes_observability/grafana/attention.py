@@ -58,7 +58,7 @@ def needs_attention() -> Panel:
     # An empty list must never mean that nothing was heard.
     nobody = Problem(Word("No reports", "red"), labelled(f"0 * absent({LAST_DAY.last(m.READ_AT)})", "host", "-"))
     names = {rank: problem.name for rank, problem in (problems | {"00": nobody}).items()}
-    which = {**WORDS[m.FLAG], **WORDS[m.PLATFORM], **WORDS[m.DESTINATION]}
+    which = {**WORDS[m.FLAG], **WORDS[m.PLATFORM], **WORDS[m.DESTINATION], "host": Word("Run hermes trace doctor")}
     panel = grid(
         "Needs attention",
         "What is wrong now, and what went wrong in the last 24 hours. "
@@ -76,6 +76,6 @@ def needs_attention() -> Panel:
 
 def _rows(rank: str, problem: Problem) -> str:
     query, source = problem.query, problem.which.prometheus if problem.which else ""
-    for name, text in {"problem": rank, "which": "$1" if source else "Metrics", "spans": problem.spans}.items():
+    for name, text in {"problem": rank, "which": "$1" if source else "host", "spans": problem.spans}.items():
         query = labelled(query, name, text, source)
     return query

@@ -37,7 +37,7 @@ def _tiles() -> list[Panel]:
     tokens = "Prompt and reply tokens, cached ones included."
     return [
         as_of_now(tile("Month at this rate", of_month, DOLLARS, month, empty="Unknown")),
-        tile("Saved by caching", saved, DOLLARS, _net_savings(), empty="None known"),
+        tile("Saved by caching", saved, DOLLARS, _net_savings(), empty="Unknown"),
         tile("Tokens", tokens, TOKENS, RANGE.count(m.TOKENS), empty=shared.NO_REPORTS),
     ]
 

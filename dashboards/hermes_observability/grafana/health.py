@@ -41,9 +41,9 @@ def _tiles() -> list[Panel]:
     of_secrets = "Masked in this time range. On the host, `hermes trace secrets` says where."
     return [
         tile("Last report", of_reports, WHEN, f"1000 * max({EVER.reporters()})", empty=shared.NO_REPORTS),
-        tile("Cannot send", of_failing, COUNT, failing, empty="None set up", alarm=1),
-        tile("Spans waiting", "Safe in a journal, and not yet sent.", COUNT, waiting, empty="None set up"),
-        tile("Longest wait", of_lag, SECONDS, lag, empty="None set up", alarm=STALLED_SECONDS),
+        tile("Cannot send", of_failing, COUNT, failing, empty="Not set up", alarm=1),
+        tile("Spans waiting", "Safe in a journal, and not yet sent.", COUNT, waiting, empty="Not set up"),
+        tile("Longest wait", of_lag, SECONDS, lag, empty="Not set up", alarm=STALLED_SECONDS),
         tile("Lost", of_lost, COUNT, lost, empty=shared.NO_REPORTS, alarm=1),
         tile("Secrets seen", of_secrets, COUNT, RANGE.count(m.SECRETS_MASKED), empty=shared.NO_REPORTS, alarm=1),
     ]
@@ -84,7 +84,7 @@ def _hosts() -> Panel:
         [shared.PLACE._replace(spans="resource.host.name = `{host}`")],
         Column("Last report", WHEN, placed(f"1000 * {EVER.reporters()}")),
         Column("Journal size", BYTES, placed(EVER.latest(m.JOURNAL_SIZE))),
-        empty="No host has reported. Add `metrics` to the `signals` of an OTLP destination.",
+        empty="No host has reported. On each, add metrics to the signals of an OTLP destination.",
     ).height(6)
 
 

@@ -49,7 +49,7 @@ def _tiles() -> list[Panel]:
         shared.count_jobs("Overdue", overdue, EVER.overdue_jobs()),
         tile("Runs", "Runs that ended in this time range.", COUNT, RANGE.count(m.TURNS, RUN), empty=shared.NO_REPORTS),
         tile("Failed runs", failed, COUNT, RANGE.count(m.TURNS, f"{RUN}, {FAILED}"), empty=shared.NO_REPORTS, alarm=1),
-        tile("Cost", cost, DOLLARS, RANGE.cost(where=OF_JOBS), empty="None known"),
+        tile("Cost", cost, DOLLARS, RANGE.cost(where=OF_JOBS), empty="No costs"),
         shared.unpriced_calls().title("Unpriced, any turn").description(unpriced),
     ]
 

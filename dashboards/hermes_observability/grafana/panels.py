@@ -15,7 +15,7 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from grafana_foundation_sdk.models.tempo import SearchTableType
 
 from hermes_observability.grafana.queries import filled
-from hermes_observability.grafana.wording import COUNT, GREY, MODEL_COLOURS, WHEN, WORDS, Unit, Word
+from hermes_observability.grafana.wording import GREY, MODEL_COLOURS, WHEN, WORDS, Unit, Word
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
 from hermes_observability.model.metrics import Label
@@ -89,7 +89,7 @@ def lines(title: str, description: str, unit: Unit, queries: _Series, *, empty: 
 
 def grid(title: str, description: str, names: Sequence[Name], *columns: Column, empty: str) -> table.Panel:
     """A table with a row for each set of labels, which the queries must share, sorted by its first query."""
-    panel = _described(table.Panel(), title, description, COUNT, empty).height(8).min_width(60)
+    panel = _described(table.Panel(), title, description, Unit("none", None), empty).height(8).min_width(60)
     narrow = any(column.bar for column in columns) or not all(name.width for name in names)
     for column in columns:
         panel.with_target(_query(column.query, column.title).instant().format(PromQueryFormat.TABLE))

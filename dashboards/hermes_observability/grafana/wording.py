@@ -26,7 +26,7 @@ class Word(NamedTuple):
 DOLLARS = Unit("currencyUSD", 2, "<$0.01")
 SHARE = Unit("percentunit", 0, "<1%")
 COUNT = Unit("locale", 0)
-TOKENS = Unit("sishort", 1)
+TOKENS = Unit("sishort", None)
 SECONDS = Unit("s", 1)
 # On an axis, SECONDS would put ticks at 3.3 and 6.7 minutes.
 AXIS_SECONDS, AXIS_MINUTES = Unit("suffix:s", 1), Unit("suffix:min", 1)
