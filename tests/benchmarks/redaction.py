@@ -10,11 +10,12 @@ from pathlib import Path
 from benchmarks.report import number, table
 from benchmarks.texts import Texts
 from hermes_observability.privacy.redaction import Redactor
-from support.secret_samples import MISSED, SAMPLES, leaks
+from support.secret_samples import MISSED, SAMPLES, SECRETS, leaks, mixed_samples, spoilt
 
 
-def _speed(redactor, pieces):
+def _speed(secrets, pieces):
     def seconds():
+        redactor = Redactor(secrets)  # a new one, which has not yet seen these texts
         began = time.thread_time()
         for piece in pieces:
             redactor.redact(piece)
@@ -32,19 +33,21 @@ def redaction(options):
     }
     for unit in ("A", "a.", "token", "password=", "mongo -p ", 'kind: Secret data:\n  a: "', "sk-", "://a:"):
         kinds[f"`{' '.join(unit.split())}` repeated"] = lambda size, unit=unit: [unit * (size // len(unit))]
-    plain, knowing = Redactor(), Redactor(dice.randbytes(16).hex() for _ in range(10))
+    plain, knowing = [], [dice.randbytes(16).hex() for _ in range(10)]
     rows = []
     for title, make in kinds.items():
         small, large = make(400_000), make(4_000_000)
         rows.append([title, _speed(plain, small), _speed(plain, large), _speed(knowing, large)])
     table("Redaction, MB/s", ["text", "0.4 MB", "4 MB", "4 MB, with 10 known secrets"], rows)
-    _accuracy(plain)
+    _accuracy(Redactor())
 
 
 def _accuracy(redactor):
-    samples = [*MISSED, *(sample for kind in SAMPLES.values() for sample in kind)]
-    caught = sum(not leaks(sample) for sample in samples)
-    table("Secrets masked", ["samples", "masked in every form"], [[str(len(samples)), str(caught)]])
+    secrets = [*MISSED, *(sample for kind in SAMPLES.values() for sample in kind), *mixed_samples("mixed_secrets.txt")]
+    rows = [[f"`{each}`", len(secrets), sum(not leaks(sample, [each]) for sample in secrets)] for each in SECRETS]
+    look_alikes = mixed_samples("look_alikes.txt")
+    rows.append(["none: a look-alike", len(look_alikes), sum(map(spoilt, look_alikes))])
+    table("Samples masked", ["secret", "samples", "masked"], [list(map(str, row)) for row in rows])
     library, packages = (Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib"))
     ordinary = {
         "Python's standard library": [

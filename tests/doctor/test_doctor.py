@@ -130,7 +130,7 @@ def test_a_mistyped_setting_fails(home):
         ("HERMES_LANGFUSE_BASE_URL=http://127.0.0.1:9", "the keys are not"),
         ("A=1\n\nHERMES_LANGFUSE_SECRET_KEY: canary", "line 3"),
         ('HERMES_LANGFUSE_SECRET_KEY="canary', "close any quote"),
-        ("\ufeffHERMES_LANGFUSE_SECRET_KEY=canary\nHERMES_LANGFUSE_PUBLIC_KEY=pk", "byte order mark"),
+        ("\ufeffHERMES_LANGFUSE_SECRET_KEY=canary\nHERMES_LANGFUSE_PUBLIC_KEY=pk\n", "byte order mark"),
         ("hermes_langfuse_secret_key=canary", "Did you mean HERMES_LANGFUSE_SECRET_KEY"),
         ("HERMES_LANGFUSE_HOST=http://127.0.0.1:9", "Did you mean HERMES_LANGFUSE_BASE_URL"),
     ],

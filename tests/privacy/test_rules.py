@@ -6,13 +6,18 @@ import string
 
 import pytest
 
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.maskings import GUESS
+from hermes_observability.model.measurements import measure
+from hermes_observability.model.metrics import SECRETS_MASKED
 from hermes_observability.privacy import search
 from hermes_observability.privacy.rules.grades import HARMLESS, Grade, grade
 from hermes_observability.privacy.rules.names import NAMES
 from hermes_observability.privacy.rules.places import LINKS, PLACES, SETTINGS
 from hermes_observability.privacy.rules.shapes import SHAPES
-from support.secret_samples import SECRETS, forms, redact
+from support.commands import ago
+from support.secret_samples import SECRETS, forms, leaks, mixed_samples, redact, spoilt
+from support.spans import make_span
 
 ALPHABETS = {
     "§": string.ascii_letters + string.digits,
@@ -75,3 +80,21 @@ def test_nearly_every_generated_key_is_graded_random(alphabet):
 def test_what_is_only_near_a_name_is_a_guess():
     assert redact(f"I put the key for the shop here, {SECRETS[0]}, so use that API key.")[1] == [GUESS]
     assert redact(f"The API key is this. API_KEY={SECRETS[0]}")[1] == ["api_key"]
+
+
+def test_nearly_all_mixed_secrets_are_masked_and_nearly_all_look_alikes_are_left():
+    secrets, look_alikes = mixed_samples("mixed_secrets.txt"), mixed_samples("look_alikes.txt")
+    assert len([sample for sample in secrets if leaks(sample, SECRETS[:1])]) <= len(secrets) * 0.03
+    assert len(list(filter(spoilt, look_alikes))) <= len(look_alikes) * 0.04
+
+
+def test_a_mask_is_no_name_of_a_secret():
+    assert redact(f"[masked:password] {SECRETS[0]}")[1] == []
+
+
+def test_a_guess_raises_no_alarm(home):
+    notes = {attr.MASKED: [f"{GUESS}@output"]}
+    span = make_span(start_ns=ago(5), attributes=notes)
+    home.record([span])
+    assert GUESS in home.run("secrets").out and "secret" not in home.run("watch", "--dry-run").out
+    assert SECRETS_MASKED not in [each[0] for each in measure(span)]

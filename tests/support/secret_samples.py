@@ -1,6 +1,7 @@
 """Secrets as they stand in ordinary files and commands, written for this project. `§` is the secret."""
 
 import json
+from pathlib import Path
 
 from hermes_observability.privacy.redaction import Redactor
 
@@ -185,6 +186,16 @@ SAMPLES = {
 MISSED = ["enable secret §"]
 
 
+def mixed_samples(name):
+    """Model-written samples of all kinds, one a line, of which the rules are known to miss a few."""
+    lines = (Path(__file__).parent / name).read_text(encoding="utf-8").splitlines()
+    return [line.replace("\\n", "\n").replace("\\t", "\t").replace("¤", SECRETS[0]) for line in lines]
+
+
+def spoilt(sample):
+    return any(redact(text)[1] for text in forms(sample))
+
+
 def forms(text):
     """As it is, as a tool's result, and as `read_file` lists it."""
     numbered = "\n".join(f"{number}|{line}" for number, line in enumerate(text.split("\n"), 1))
@@ -192,7 +203,7 @@ def forms(text):
     return [text, *(json.dumps(result, ensure_ascii=False) for result in results)]
 
 
-def leaks(sample):
+def leaks(sample, secrets=SECRETS):
     """The texts in which some secret in that place is left, whole or in part."""
-    texts = [(secret, text) for secret in SECRETS for text in forms(sample.replace("§", secret))]
+    texts = [(secret, text) for secret in secrets for text in forms(sample.replace("§", secret))]
     return [text for secret, text in texts if any(part in redact(text)[0] for part in (secret[:6], secret[-6:]))]

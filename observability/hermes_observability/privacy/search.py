@@ -175,7 +175,7 @@ def _mention(text: str, at: int, end: int) -> tuple[int, _Mention | None]:
     if end - start < 7 and lead.endswith(" "):
         leading = lead[len(lead[:-1].rstrip(ascii_letters)) : -1]
         start -= len(leading) + 1 if leading.lower() in names.LEADING else 0
-    name = secret_name(text[start:end]) if end - start < 60 else None
+    name = secret_name(text[start:end]) if end - start < 60 and not lead.endswith("[masked:") else None
     return end, name and _Mention(start, end, name)
 
 
@@ -237,7 +237,8 @@ def _is_something_else(text: str, guess: Finding, name_end: int = 0) -> bool:
     before = text[max(guess.start - 160, name_end) : guess.start]
     if _compiled(_CODE).fullmatch(text, guess.start, min(guess.end, guess.start + 200)):
         return True
-    return "://" in before.rpartition(" ")[2] or bool(_ends(OTHER_LABELS, before, len(before), 24))
+    word = before.rpartition(" ")[2]
+    return "://" in word or "ENC[" in word or bool(_ends(OTHER_LABELS, before, len(before), 24))
 
 
 _CODE = (

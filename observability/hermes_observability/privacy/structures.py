@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 _JUDGED = 200
-_OPENING = rf"[ \t]{{0,60}}+(?:(\[\s{{0,40}}+)?[bruLN@]?({Q})|[“„«「『‘] ?|\*\*(?=[^\s*]{{1,200}}\*\*))?"
+_OPENING = rf"[ \t]{{0,60}}+(?:(\[\s{{0,40}}+)?[bruLN@]?({Q})|[“„«「『‘] ?|\*\*?(?=[^*\n]{{1,200}}\*))?"
 _SCHEME = r"(?i:bearer|basic|token|bot|digest|apikey|api-key|key|negotiate|ntlm|ssws)(?: +|%20)"
 # What follows the quote that ends a string, as in "Password:", or input("Password: ").
 _AFTER_STRING = r"\s{0,80}+(?:[,:}\]](?![a-z]{6})|\)(?!\w)|\Z)| [+%] "

@@ -43,13 +43,13 @@ HARMLESS = (
     (r"[\w./-]+\.(?:pem|key|crt|p12|pfx|jks|pub|gpg|json|ya?ml|toml|txt|csv|log|conf|md|py|[jt]sx?|sh|env)", "a2.pem"),
     (r"[\w.+-]+@[a-z\d-]+(?:\.[a-z\d-]+)*\.[a-z]{2,8}|(?:[a-z\d-]+\.){2,}[a-z]{2,8}(?::\d+)?", "ann1@shop.test"),
     (
-        r"[~^<>=v]*\d+(?:[.:/,-]\d+)+(?:T[\d:.+-]+Z?|[.+-]?[a-z]{1,5}\.?\d*)?|-?\d{1,3}|0x[\da-fA-F]{1,40}|\d+(?:_\d{3})+",
+        r"[~^<>=v]*\d+(?:[.:/,-]\d+)+(?:T[\d:.+-]+Z?|[.+-]?[a-z]{1,5}\.?\d*)?|\d{1,3}|-\d+|0x[\da-fA-F]{1,40}|\d+(?:_\d{3})+",
         "2026-01-02",
     ),
     (r"(?i:\d+-?(?:[a-z]{1,2}|(?:bit|byte|char|character|digit|day|hour|min|minute|sec|second|month)s?))", "30days"),
     (
         r"(?i:(?:(?:sha|md|aes|rsa|[hrep]s|ed|x|utf|base|u?int|float|oauth|argon|pbkdf|pkcs|rfc|iso|tls|ipv|fido|wpa"
-        r"|cve|scram|hmac|curve|chacha|poly|varchar|saml)[#_v-]?\d{0,5}(?:id|gcm|cbc|psk|url)?[_./-]?)+|1password)",
+        r"|cve|scram|hmac|curve|chacha|poly|varchar|saml)[#_v-]?\d{0,5}(?:\.\d|id|gcm|cbc|psk|url)?[_./-]?)+|1password)",
         "scram-sha-256",
     ),
     (r"[Tt]est[A-Z_]\w{7,}|pk[_-](?:live|test|lf)[_-].*", "TestLoginWith2FA"),
@@ -102,7 +102,7 @@ def _grade(value: str) -> Grade:
     in_words = sum(len(piece) for piece in pieces if _SPEAKABLE.fullmatch(piece))
     digits, sign = any(map(str.isdigit, pieces)), bool(_SIGN.search(value))
     changes = len(pieces) - parts  # between letters, capitals and digits
-    if size >= 12 and in_words < size * (0.6 if digits else 0.45) and (changes >= 3 or size >= 14 * parts):
+    if size >= 12 and in_words < size * (0.6 if digits else 0.45) and (changes >= 3 or _few_vowels(value)):
         return Grade.RANDOM
     if size >= 16 and changes >= size / 3.5 + (not digits):
         return Grade.RANDOM
@@ -114,6 +114,10 @@ def _grade(value: str) -> Grade:
     if len(value) >= 8 and (digits + sign + mixed >= 2 or changes >= 4):
         return Grade.COMPLEX
     return Grade.CHOSEN if len(value) >= 6 else Grade.WORD
+
+
+def _few_vowels(value: str) -> bool:
+    return value.isalnum() and sum(map(value.lower().count, "aeiou")) < len(value) / 4
 
 
 def _of_words(value: str, words: list[str]) -> Grade:

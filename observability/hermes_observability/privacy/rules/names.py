@@ -21,13 +21,14 @@ class Name(NamedTuple):
 
 # A text is searched for the stems in lower case, each by a rare letter. Words count only if whole.
 STEMS = ("p(?:ass|w|arol)", "k(?:ey|en(?<=token)|ennwort|odeord)", "secre")
-_PASSWORD_WORDS = """senha senhas clave contrasena contrasenya parool haslo heslo hesla salasana
+_PASSWORD_WORDS = """senha senhas clave contrasena contrasenya parool haslo heslo hesla salasana salasanasi salasanani
     losenord adgangskode jelszo sifre sifresi sifrem sandi laluan lozinka geslo slaptazodis mdp motdepasse
     zugangscode nenosiri matkhau khau psk pword psw pswd wachtwoord"""
 _KEY_WORDS = """chave chiave cle clef llave schluessel sleutel klucz nyckel anahtar anahtari
     kunci jeton geheimnis segredo"""
 _PIN_WORDS = "pin otp totp cvv cvc puk geheimzahl"
-_LOGIN_WORDS = """login logon signin wifi wlan wpa unlock decrypt encrypt zugangsdaten zugang anmeldung anmelden jwt
+_LOGIN_WORDS = """login logon signin wifi wlan wpa unlock decrypt encrypt encrypted
+    zugangsdaten zugang anmeldung anmelden jwt
     identifiants acceso acesso accesso inloggen hmac bcrypt ftp sftp smtp authenticate authenticated authorize"""
 _CREDENTIAL_WORDS = "auth basicauth authtok cred creds credential credentials credenciales credenciais credenziali"
 _OTHER_WORDS = """authorization pat sig signature salt pepper cookie bearer appid sid sessionid jsessionid phpsessid
@@ -158,7 +159,7 @@ _DESCRIPTIONS = re.compile(
     r"|format|pattern|re|regex|char|alphabet|algorithm|alg|hash|hasher|digest|sha|fingerprint|method|mode|version|label"
     r"|prompt|hint|message|error|length|len|size|count|limit|ttl|timeout|expire|expiry|expiration|at|time|date|policy"
     r"|provider|source|store|backend|manager|class|command|cmd|scope|issuer|audience|address|model|encoding|usage"
-    r"|agent|user|username|checksum|key|token|env)s?"
+    r"|agent|username|checksum|key|token|env)s?"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
 _MOST_SUFFIXES = 3

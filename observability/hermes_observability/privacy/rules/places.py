@@ -177,7 +177,7 @@ PLACES = (
     _flag("mysql mysqldump mysqladmin mariadb rar unrar", "-p", "mysql -u root -p§ shop", "mysql -P3306 -p shop"),
     _flag("z za", "(?<= )-p", "7z x -p§ a.7z", "7z x -p a.7z")._replace(before="7"),
     _flag(
-        "mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh useradd login rabbitmqadmin",
+        "mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh useradd usermod login rabbitmqadmin",
         "-p ",
         "docker login -u ann -p § host",
         "docker login -u ann -p $PASSWORD",
@@ -288,7 +288,9 @@ PLACES = (
         Grade.COMPLEX,
         before=r"(?<![\w/.:-])",
     ),
-    Place("admin root", r"[A-Za-z]++ / ", "log in as admin / hunter22", "admin / editor", GUESS, Grade.CHOSEN),
+    Place(
+        "admin root", r"[A-Za-z]++ / ", "log in as admin / hunter22", "admin / editor", GUESS, Grade.CHOSEN, r"(?<!_)"
+    ),
     Place("p", r"p/w:? ", "p/w: §", "p/w: ask Ann", GUESS, Grade.CHOSEN),
     Place(
         "user",
@@ -361,7 +363,7 @@ class Setting(NamedTuple):
 
 _PATH = r"""[^\s"']{0,160}"""
 _NOT_SECRET = (
-    r"ID\b|IDS|_ID_|SID|SHA|MD5|HASH|SUM|DIGEST|COMMIT|REV|VERSION|TAG|REF|NAME|PUB|SITE|PRINT|ADDR|BUILD|INSTANCE"
+    r"ID\b|IDS|_ID_|SID|SHA|MD5|HASH|SUM|DIGEST|COMMIT|REV|VERSION|TAG|REF|NAME|PUB|GPG|SITE|PRINT|ADDR|BUILD|INSTANCE"
     r"|TENANT|ORG|PROJECT|ACCOUNT|USER|CHANNEL|SHEET|FOLDER|BUCKET|ZONE|HOST|MODEL|CHAR|ALPHABET|CACHE|CURSOR|PAGE"
 )
 SETTINGS = (
@@ -401,6 +403,7 @@ SETTINGS = (
         "db:5432:shop:§",
         "password",
     ),
+    Setting("@", " ", r"\w@[\w.-]{1,60}\.[a-z]{2,6} (?:/|and) ", "", "ann@shop.test / §", "ann@shop.test wrote §"),
     Setting(":", ":", r"(?<![\w/:])(?!sha)[\w.-]{1,60}:", r"@[\w.-]+[:/]", "ann:§@db:5432/shop", "image:§ from db"),
     Setting(
         "(",
@@ -446,5 +449,5 @@ OTHER_LABELS = (
     r"(?:(?<![a-z])(?i:h1|u?u?id|sha\d*|md5|hash|checksum|digest|commit|rev|revision|etag|fingerprint|thumbprint|serial"
     r"|version|request|req|trace|span|ticket|order|ref|branch|build|job|run|pod|container|image|model|class|def|import"
     r"|function|name|user|username|ssid|host|account|tenant|by|(?<!asked )for|from|at|see|public key|ssh-\w+|policy"
-    r"|(?<!log )(?<!sign )(?<!sana )[io]n)|[a-z](?:Id|ID|Hash|Name))\W{1,6}"
+    r"|(?<!log )(?<!sign )(?<!sana )(?<!sanasi )[io]n)|[a-z](?:Id|ID|Hash|Name))\W{1,6}"
 )
