@@ -110,7 +110,12 @@ def _each(data: AnyStr, word: AnyStr) -> list[int]:
 
 
 def _ends(pattern: str, text: str, at: int, reach: int = 80) -> re.Match[str] | None:
-    return _compiled(rf"(?:{pattern})\Z").search(text, max(at - reach, 0), at)
+    return _ending(pattern).search(text, at - reach if at > reach else 0, at)
+
+
+@cache
+def _ending(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{pattern})\Z")
 
 
 def _in_places(text: str, word: bytes, starts: list[int]) -> Iterator[Finding]:
@@ -188,7 +193,7 @@ def _beside_names(text: str, signs: bytearray, words: list[tuple[int, int]]) -> 
         # Words such as `key` and `token` are common, and most have nothing near them but other plain words.
         if promise < at - _BEHIND:
             promise = sign.start() if (sign := _PROMISING.search(signs, max(at - _BEHIND, 0))) else sys.maxsize
-        plain = promise > at + 2 * _AHEAD
+        plain = promise > at + _AHEAD + 30
         if plain and text[at] not in "psPS":
             continue
         covered, mention = _mention(text, at, end)
@@ -312,6 +317,7 @@ _WORD_START = r"(?<![A-Za-z0-9])|(?<=\\[bf])|(?<=\\u\w{4})|(?<=%\w\w)|(?<=[\[\d]
 _DISTINCT_PREFIX = 6
 _RUN = b"a" * 16  # every key holds such a run, which prose and code seldom do
 _BEFORE_RUN = 6
+_PREFIX_CHARS = 18
 _LONGEST_WORD = 256
 _IDENTIFIER = re.compile(rb"[a-z]{0,14}+(?:[_-]++[a-z]{0,14}+|[A-Z][a-z]{2,14}+)++|[A-Z]{0,14}+(?:_++[A-Z]{0,14}+)++")
 _STAND_IN = r"(?i)x{8}|0{12}|your|example|placeholder|redacted|abcdefghij|\.\.\."
@@ -349,7 +355,8 @@ def _in_runs(text: str, runs: list[tuple[int, int]]) -> Iterator[Finding]:
     covered = 0
     for start, end in runs:
         position = max(start - _BEFORE_RUN, covered)
-        while prefix := _key_start().search(text, position, end):
+        last = min(start + _PREFIX_CHARS, end) if text[start:end].isalnum() else end  # base64 is full of prefixes
+        while prefix := _key_start().search(text, position, last):
             at, position = prefix.start(), prefix.start() + 1
             if (len(prefix[0]) >= _DISTINCT_PREFIX or _compiled(_WORD_START).match(text, at)) and (
                 key := _shapes(text[at]).match(text, at)
@@ -363,7 +370,7 @@ def _in_runs(text: str, runs: list[tuple[int, int]]) -> Iterator[Finding]:
 
 def _in_setting(text: str, start: int, end: int) -> Iterator[Finding]:
     for setting in _SETTINGS.get(text[start - 1], ()):
-        fits = setting.holds in text[max(start - 240, 0) : start] and _compiled(setting.after).match(text, end)
+        fits = _ends(setting.just_after, text, start, 8) and _compiled(setting.after).match(text, end)
         if fits and _ends(setting.before, text, start, 240) and grade(text[start:end]) >= setting.needs:
             yield Finding(start, end, setting.kind)
             return

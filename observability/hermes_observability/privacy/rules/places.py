@@ -291,16 +291,6 @@ PLACES = (
     Place(
         "admin root", r"[A-Za-z]++ / ", "log in as admin / hunter22", "admin / editor", GUESS, Grade.CHOSEN, r"(?<!_)"
     ),
-    Place("p", r"p/w:? ", "p/w: §", "p/w: ask Ann", GUESS, Grade.CHOSEN),
-    Place(
-        "user",
-        rf'user {_USER} (?=[^\s"]++{_}(?:[\n"]|\Z))',
-        "ftp -n\nuser ann §\nls",
-        "user ann logged in\n",
-        GUESS,
-        Grade.COMPLEX,
-        r"\n|> ",
-    ),
     Place("setuser", rf"(?i:setuser){_ARGUMENTS}>", "ACL SETUSER ann on >§", "ACL SETUSER ann on"),
     Place(
         "assword",
@@ -351,8 +341,8 @@ PLACES = (
 class Setting(NamedTuple):
     """What stands around a long random word and gives it away, as patterns for the text before and after it."""
 
-    holds: str  # a text that comes shortly before it, and
-    after_one_of: str  # the characters that it can follow: both are quicker to rule out than a pattern
+    after_one_of: str  # the characters that it can follow, and
+    just_after: str  # a pattern for the 8 before it: both are quicker to rule out than `before`
     before: str
     after: str
     catches: str
@@ -368,7 +358,7 @@ _NOT_SECRET = (
 )
 SETTINGS = (
     Setting(
-        "hooks",
+        "/",
         "/",
         rf"(?:hooks\.slack\.com|discord(?:app)?\.com\\*/api\\*/webhooks){_PATH}/",
         "",
@@ -377,8 +367,8 @@ SETTINGS = (
         "webhook",
     ),
     Setting(
-        "://",
         "/=",
+        "[/=]",
         rf"://{_PATH}(?:(?i:hook|/mcp/|[/-]ping|/push|trigger|reset|invite|magic|private|quiknode|rtmp){_PATH}[/=]"
         r"(?<!/commit/)(?<!id=)|/(?:v\d|key|token|live\d?)/|[?&](?:code|[kpt]|access|api)=)",
         "",
@@ -386,8 +376,8 @@ SETTINGS = (
         "https://code.test/shop/commit/§",
     ),
     Setting(
-        "(",
         "\"'`",
+        rf"[(,] ?b?{Q}",
         rf"(?:\)|(?i:client|api|sdk|init|initialize|configure|connect|bot|cipher|fernet|parser|sign|verify)\w{{0,12}}"
         rf"|new [A-Z]\w{{1,30}}(?<!Id)(?<!ID)(?<!Guid))\((?:[^()\n]{{1,80}}, )?b?{Q}",
         Q,
@@ -403,11 +393,13 @@ SETTINGS = (
         "db:5432:shop:§",
         "password",
     ),
-    Setting("@", " ", r"\w@[\w.-]{1,60}\.[a-z]{2,6} (?:/|and) ", "", "ann@shop.test / §", "ann@shop.test wrote §"),
+    Setting(
+        " ", " (?:/|and) ", r"\w@[\w.-]{1,60}\.[a-z]{2,6} (?:/|and) ", "", "ann@shop.test / §", "ann@shop.test wrote §"
+    ),
     Setting(":", ":", r"(?<![\w/:])(?!sha)[\w.-]{1,60}:", r"@[\w.-]+[:/]", "ann:§@db:5432/shop", "image:§ from db"),
     Setting(
-        "(",
         "\"'",
+        rf", ?b?{Q}",
         rf"\b(?!(?i:assert|expect|get|find|fetch|delete|remove|update|check|print|log))\w++\([^()\n]{{1,160}}, ?b?{Q}",
         rf"(?<![0-9a-f-]{{36}}){Q}\)",
         'Redis("cache", 6379, 0, "§")',
@@ -415,8 +407,8 @@ SETTINGS = (
         needs=Grade.RANDOM,
     ),
     Setting(
-        "",
         "=\"' ",
+        rf"[A-Z\d] ?= ?{Q}?",
         rf"(?<![\w$])(?![A-Z_\d]{{0,60}}(?:{_NOT_SECRET}))[A-Z][A-Z\d]{{0,30}}_[A-Z_\d]{{1,40}} ?= ?{Q}?",
         rf"{Q}?(?:\s|{Q}|\Z)",
         "SLACK_SIGNING=§",
@@ -424,18 +416,18 @@ SETTINGS = (
         needs=Grade.RANDOM,
     ),
     Setting(
-        "",
         '"',
+        rf"[sh]{Q}: ?{Q}",
         rf"{Q}(?:access|refresh){Q}: ?{Q}",
         Q,
         '{"access": "§"}',
         '{"etag": "§"}',
         needs=Grade.RANDOM,
     ),
-    Setting("-u", " \"'", rf"-(?:u|-user) {Q}?", rf":(?:\s|{Q})", "curl -u §: host", "id -u §"),
+    Setting(" \"'", rf"(?:-u|ser) {Q}?", rf"-(?:u|-user) {Q}?", rf":(?:\s|{Q})", "curl -u §: host", "id -u §"),
     Setting(
-        "output",
         '"',
+        rf"t{Q}: {Q}",
         rf"\A\{{{Q}output{Q}: {Q}",
         rf"(?<![0-9a-f-]{{12}}){_GAP}{Q}",
         '{"output": "§"}',
