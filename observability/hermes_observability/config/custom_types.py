@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from hermes_observability.config.settings import DESTINATION_SAFE, DestinationOptions, variable
+from hermes_observability.config.stored_keys import SET_IT
 from hermes_observability.config.validation import shown, validate
 from hermes_observability.model.destination import Destination, DestinationSpec, Found, Unavailable
 from hermes_observability.model.problems import Problem
@@ -56,9 +57,7 @@ class CustomType:
             return Found(problems=problems)
         values = {key: variable(env, key) or "" for key in _variables(options)}
         unset = (key for key, value in values.items() if not value and options.enabled)
-        problems += [
-            Problem(where, f"The variable {shown(key)} is not set.", "Set it in Hermes's .env.") for key in unset
-        ]
+        problems += [Problem(where, f"The variable {shown(key)} is not set.", SET_IT) for key in unset]
         spec = DestinationSpec(
             name=name,
             type=self._entry.name.lower(),

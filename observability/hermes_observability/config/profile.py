@@ -14,7 +14,7 @@ from hermes_observability.config import edits
 from hermes_observability.config.discovery import discover
 from hermes_observability.config.placement import misplaced, overwritten
 from hermes_observability.config.settings import Settings, load_settings
-from hermes_observability.config.stored_keys import keys_file, stored_keys
+from hermes_observability.config.stored_keys import SET_IT, keys_file, stored_keys
 from hermes_observability.config.validation import shown
 from hermes_observability.hermes.credentials import StoredCredentials, mcp_credentials
 from hermes_observability.hermes.cron_jobs import cron_jobs, names_job
@@ -107,7 +107,7 @@ def load_profile(home: Path, env: Mapping[str, str] | None = None) -> Profile:
     settings, mistakes = load_settings({**(raw if isinstance(raw, Mapping) else {}), **_CAUTIOUS} if astray else raw)
     if (name := settings.user_id_key_env) and settings.user_ids == "hashed" and not variable(env, name):
         cause = f"The variable {name} is not set, so users' ids are left out."
-        problems.append(Problem("user_id_key_env", cause, "Set it in Hermes's .env file."))
+        problems.append(Problem("user_id_key_env", cause, SET_IT))
     plugins = enabled_plugins(config)
     unread = source.decode(errors="replace") if astray else repr(raw) if mistakes else ""
     found = discover(settings, env, plugins, unread)

@@ -6,6 +6,8 @@ from hermes_observability.journal.database import data_directory
 
 #: Hermes itself keeps these from the agent's shell, and its own Langfuse plugin reads them, so they stay in .env.
 HIDDEN_BY_HERMES = ("HERMES_LANGFUSE_PUBLIC_KEY", "HERMES_LANGFUSE_SECRET_KEY", "HERMES_LANGFUSE_BASE_URL")
+#: How to mend a missing key.
+SET_IT = "Set it in plugin-data/hermes-observability/keys.env in the Hermes home."
 
 
 def keys_file(home: Path) -> Path:

@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from hermes_observability.config.settings import DESTINATION_SAFE, DestinationOptions, VariableName, variable
+from hermes_observability.config.stored_keys import SET_IT
 from hermes_observability.model.problems import Problem
 from hermes_observability.net.connection import (
     DEFAULT_TIMEOUT,
@@ -64,7 +65,7 @@ class Resolver:
     def required(self, subject: str, *names: str) -> str:
         value = variable(self.env, *names)
         if value is None:
-            self.block(subject, f"The variable {names[0]} is not set.", "Set it in Hermes's .env file.")
+            self.block(subject, f"The variable {names[0]} is not set.", SET_IT)
         return value or ""
 
     def header_list(self, subject: str, text: str) -> dict[str, str]:
