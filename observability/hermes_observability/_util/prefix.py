@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-_STRIDE = 128
+_STRIDE = 16
 
 
 def common_prefix(old: Sequence[object], new: Sequence[object]) -> int:

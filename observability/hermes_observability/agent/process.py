@@ -20,6 +20,7 @@ from hermes_observability.hermes.loading import hermes_folder
 
 _SCRIPT = Path(__file__).parents[1] / "worker" / "start.py"
 _PIPE_BYTES = 1 << 20  # the most that Linux allows without privileges
+_LESS_MEMORY = {"MALLOC_ARENA_MAX": "1"}  # glibc would keep a heap for each of the worker's threads
 _POSIX = sys.platform != "win32"
 
 
@@ -161,7 +162,9 @@ def _spawn(home: Path, frames: int) -> subprocess.Popen[bytes]:
     package = sys.modules[__name__.partition(".")[0]].__path__
     return subprocess.Popen(
         [sys.executable or "", "-P", _SCRIPT, *package],
-        env=os.environ.copy() | {"HERMES_HOME": str(home), "PYTHONPATH": os.pathsep.join(_import_path())},
+        env=_LESS_MEMORY
+        | os.environ.copy()
+        | {"HERMES_HOME": str(home), "PYTHONPATH": os.pathsep.join(_import_path())},
         stdin=frames,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
