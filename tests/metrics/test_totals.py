@@ -132,10 +132,10 @@ def test_sampling_and_a_restart_change_nothing(journal):
 
 def test_pruning_lowers_no_counter(journal):
     Writer(journal).record(sample_turn(start_ns=10**18), bind(journal, [DestinationSpec("a", "otlp", "a", "", None)]))
-    prune(journal, days=1, megabytes=100)
+    prune(journal, days=1, megabytes=0.001)
     with journal.read() as connection:
         assert connection.execute("SELECT count(*) FROM spans").fetchone() == (0,)
-    assert (by(journal, m.TOKENS), by(journal, m.LOSSES, m.LOSS)) == (TURN_TOKENS, {"expired": 9})
+    assert (by(journal, m.TOKENS), by(journal, m.LOSSES, m.LOSS)["size_cap"]) == (TURN_TOKENS, 9)
 
 
 def test_a_new_journal_starts_new_series(journal, tmp_path):

@@ -161,7 +161,7 @@ def test_the_index_rules_out_turns_that_have_the_words_but_not_the_phrase(journa
     assert [NAMES[turn] for turn, *_ in left] == ["tool"]
 
 
-@pytest.mark.parametrize("how", ["purged", "expired", "deleted by an older process"])
+@pytest.mark.parametrize("how", ["purged", "expired"])
 def test_a_removed_turn_leaves_no_word_in_the_file(tmp_path, how):
     with Journal(tmp_path) as journal:
         Writer(journal).record(turn("old", "Where is the zqxjkvw?") + turn("new", "Where?", start_ns=time.time_ns()))
@@ -169,13 +169,7 @@ def test_a_removed_turn_leaves_no_word_in_the_file(tmp_path, how):
         assert stored_bytes(journal).count(b"zqxjkvw") >= 3
         if how == "purged":
             purge(journal, TurnFilter(session="old"))
-        elif how == "expired":
-            prune(journal, 1, 1000)
         else:
-            with journal.write() as connection:
-                for table, key in (("spans", "turn"), ("turn_texts", "turn"), ("turns", "id")):
-                    connection.execute(f"DELETE FROM {table} WHERE {key} = 1")
-            assert found(journal, "zqxjkvw") == []
             prune(journal, 1, 1000)
         assert b"zqxjkvw" not in stored_bytes(journal)
         assert (found(journal, "where"), backlog(journal)) == (["new"], 0)

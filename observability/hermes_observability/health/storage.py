@@ -112,7 +112,7 @@ def _barred(journal: Journal) -> Check | None:
     with suppress(OSError):  # a lock file may go at any moment
         if is_shared(home) and any(~path.lstat().st_mode & 0o060 for path in ours):
             cause = f"The home is shared with a group, whose other members cannot record into {folder}."
-            return failed(JOURNAL, cause, f"Run: chmod -R g+rwX {place} && find {place} -type d -exec chmod g+s {{}} +")
+            return failed(JOURNAL, cause, f"Run: chmod -R g+rwX {place}")
         if theirs.st_uid and not is_shared(home) and any(path.lstat().st_uid == 0 for path in ours):
             cause = f"Root owns files in {folder}, so user {theirs.st_uid}, whose home it is, cannot record."
             return failed(JOURNAL, cause, f"Run as root: chown -R {theirs.st_uid}:{theirs.st_gid} {place}", "owner")
