@@ -23,6 +23,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
+from hermes_observability._util.progress import Progress, no_progress
 from hermes_observability.hermes.home import Unanswered, command_home
 from hermes_observability.hermes.profiles import profile_homes
 from hermes_observability.hermes.timezone import home_calendar
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from hermes_observability.config.settings import DestinationOptions
     from hermes_observability.health.summary import Health
     from hermes_observability.importing.importer import Imported
+    from hermes_observability.reports.changes import Change, Changes
     from hermes_observability.reports.context.report import Context
     from hermes_observability.reports.diff import Diff
     from hermes_observability.reports.errors import ErrorGroup
@@ -72,6 +74,8 @@ if TYPE_CHECKING:
 __all__ = [
     "DELIVERED",
     "BadFilter",
+    "Change",
+    "Changes",
     "Comparison",
     "Costs",
     "CustomDestination",
@@ -98,8 +102,10 @@ __all__ = [
 ]
 
 _T = TypeVar("_T")
-#: Imported on first use: they bring pydantic or the OpenTelemetry SDK, which reading does not need.
+#: Imported on first use: they bring pydantic, the OpenTelemetry SDK or rules that most reading does not need.
 _LAZY = {
+    "Change": "reports.changes",
+    "Changes": "reports.changes",
     "CustomDestination": "config.custom_types",
     "DestinationOptions": "config.settings",
     "HermesSpanProcessor": "agent.span_processor",
@@ -310,6 +316,37 @@ class JournalReader:
                 return compare(Side(journal, last_good_run(journal, row)), first)
         with self.locate(b) as (journal, row):
             return compare(first, Side(journal, row))
+
+    def changes(
+        self,
+        turn: str | None = None,
+        *,
+        target: str | None = None,
+        limit: int = 0,
+        progress: Progress = no_progress,
+        **filters: Unpack[Filters],
+    ) -> Changes:
+        """What the agent changed in a turn, or in the filtered turns. `target` is a part of a path, name or command.
+
+        Without a time, a session or a target it covers the last day. A limit keeps the agent's changes to itself,
+        and then the newest.
+        """
+        from hermes_observability.reports import changes
+
+        if limit < 0:
+            raise BadFilter("A limit cannot be negative.")
+        if turn is not None and any(value is not None for value in filters.values()):
+            raise BadFilter("Give either a turn's id or filters.")
+        wanted = None if target is None else parse_text(target)
+        chosen = filters if turn is None else {"id": self.turn(turn).id}
+        period = chosen if wanted else with_default_period(chosen, self.home, days=1)
+        for home in self.homes.values():
+            changes.judge_stored_calls_of(home, parse_filters(period, self.home), progress)
+        found = self.each(partial(changes.read_changes, target=wanted, limit=limit), period)
+        for name in (name for name, report in found.items() if "skill" in report.counts):
+            raise_late_flags_of(self.homes[name], every=True, progress=progress)
+            found[name] = changes.with_comparisons(self._journals[name], found[name])
+        return changes.merged_changes(found.values(), limit)
 
     def jobs(self) -> list[Job]:
         """Each cron job and how it is doing, those that need attention first.

@@ -29,6 +29,7 @@ GROUPS = {
     "See what happened": {
         "list": "list recent turns",
         "jobs": "say whether each cron job gets its work done",
+        "changes": "list what the agent changed, in itself and in the world",
         "search": "find turns by any words in them",
         "show": "show one turn as a waterfall",
         "tail": "print steps as they happen",
@@ -50,7 +51,7 @@ GROUPS = {
         "dashboards": "write the Grafana dashboards and alert rules",
     },
     "Manage the data": {
-        "export": "write turns to SQLite, ATIF, ATOF or OTLP JSON",
+        "export": "write turns to Markdown, SQLite, ATIF, ATOF or OTLP JSON",
         "secrets": "list what was masked",
         "purge": "remove turns from the journal",
     },

@@ -93,9 +93,16 @@ def _role(tool: str, action: str) -> Role:
         return _ROLES[tool]
     if tool.startswith(("browser_", "computer_", "todo")):
         return "read"  # a click that misses is a part of finding one's way
-    words = re.findall(r"[A-Z]?[a-z]+", f"{action} {tool.rpartition('__')[2]}")
-    roles = (role for word in words for role, verbs in _VERBS.items() if word.lower() in verbs)
-    return next(roles, "read")
+    return role_by_verb(tool, action) or "read"
+
+
+def role_by_verb(tool: str, action: str) -> Role | None:
+    """By the first verb, but for a name such as `get_or_create`. None where there is no known verb."""
+    words = [
+        word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", f"{action} {tool.rpartition('__')[2]}")
+    ]
+    roles = [role for word in words for role, verbs in _VERBS.items() if word in verbs]
+    return next(iter(roles[-1:] if {"and", "or"}.intersection(words) else roles), None)
 
 
 def _ends(text: str) -> str:

@@ -9,6 +9,7 @@ from typing import cast
 from hermes_observability._util.guard import report
 from hermes_observability.config.profile import Profile
 from hermes_observability.hermes.actions import Action, read_action
+from hermes_observability.hermes.effects import change_kinds
 from hermes_observability.hermes.history import FAILED, INTERRUPTED, History, Snapshot, StoredMessage, StoredSession
 from hermes_observability.hermes.tool_bridge import bridged_call
 from hermes_observability.hermes.tool_results import Verdict, judge_stored, stored_result
@@ -172,6 +173,7 @@ class SpanMaker:
         else:
             verdict = judge_stored(called, arguments, result)
         own = own | tool_attributes(called, arguments, label) | {attr.TOOL_CALL_ID: label(tool.id)}
+        own |= {attr.CHANGE_KINDS: change_kinds(called, arguments, result, verdict)}
         own |= {} if verdict.exit_code is None else {attr.EXIT_CODE: verdict.exit_code}
         own |= {} if verdict.outcome is Outcome.OK else {attr.ERROR_TYPE: verdict.error_type or verdict.outcome.value}
         name, times = f"execute_tool {label(called)}".strip(), (tool.start, tool.end)

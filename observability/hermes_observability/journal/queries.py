@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -70,6 +70,7 @@ class TurnFilter:
     cron_job: str | None = None
     model: str | None = None
     tool: str | None = None
+    skill: str | None = None
     text: str | None = None  # in the start of the prompt or the answer, in any case
     active_since_ns: int | None = None  # had not ended by then, or made a model call after it
     min_cost: float | None = None
@@ -129,6 +130,7 @@ _CONDITIONS = {
     "cron_job": "turns.cron_job = :cron_job",
     "model": "EXISTS (SELECT 1 FROM spend WHERE turn = turns.id AND model = :model)",
     "tool": "EXISTS (SELECT 1 FROM tool_use WHERE turn = turns.id AND tool = :tool)",
+    "skill": "turns.id IN (SELECT turn FROM skill_use WHERE skill = :skill)",
     "text": """EXISTS (SELECT 1 FROM turn_texts WHERE turn = turns.id
                AND (instr(casefold(prompt), :text) OR instr(casefold(answer), :text)))""",
     # A subagent in the background goes on spending after its turn has ended.
@@ -236,6 +238,12 @@ def list_turns(
         page = {"limit": limit, "offset": offset}
         rows = connection.execute(f"{SELECT_TURNS} WHERE id IN ({chosen}) {order}", parameters | page)
         return [TurnRow(*row) for row in rows]
+
+
+def turns_at(journal: Journal, rows: Collection[int]) -> list[TurnRow]:
+    query = f"{SELECT_TURNS} WHERE id IN (SELECT value FROM json_each(?))"
+    with journal.read() as connection:
+        return [TurnRow(*row) for row in connection.execute(query, (dumps(list(rows)),))]
 
 
 def count_turns(journal: Journal, where: TurnFilter) -> TurnCounts:

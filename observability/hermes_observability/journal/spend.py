@@ -18,6 +18,8 @@ from hermes_observability.model.spend import PRICED, Spend
 #: The columns that the history has too. `start_s` is the start of a quarter of an hour.
 LASTING = ("start_s", "spend.model", "provider", "cost_status")
 PROMPT_VERSION = "(SELECT version FROM prompt_versions WHERE prompt_versions.turn = spend.turn)"
+#: A turn counts under each skill that it loaded.
+SKILL = "skill_use.skill"
 _OF_CALLS = (*LASTING, "subagent", "side_task", PROMPT_VERSION)
 
 # A call with no status gave no usage. One that failed was not served; one that was interrupted may be billed.
@@ -67,7 +69,8 @@ def sums(journal: Journal, columns: Sequence[str], where: TurnFilter) -> Rows:
     """Grouped by columns of `spend` or `turns`. The filter's times and model choose calls; the rest chooses turns."""
     if set(columns) <= set(LASTING) and not chooses_turns(where):
         return _grouped(journal, columns, *_totals(where))
-    return _grouped(journal, columns, *_source(where, turns=not set(columns) <= set(_OF_CALLS)))
+    of_turns = not set(columns) <= {*_OF_CALLS, SKILL}
+    return _grouped(journal, columns, *_source(where, turns=of_turns, skills=SKILL in columns))
 
 
 def history(journal: Journal, columns: Sequence[str], where: TurnFilter) -> Rows:
@@ -161,9 +164,10 @@ def _grouped(journal: Journal, columns: Sequence[str], source: str, parameters: 
     return [(row[:width], Spend._make(row[width:])) for row in rows]
 
 
-def _source(where: TurnFilter, *, turns: bool) -> tuple[str, dict[str, object]]:
+def _source(where: TurnFilter, *, turns: bool, skills: bool = False) -> tuple[str, dict[str, object]]:
     condition, parameters = replace(where, since_ns=None, until_ns=None, model=None).sql()
-    tables = "spend JOIN turns ON turns.id = turn" if turns or parameters else "spend"
+    tables = "spend LEFT JOIN skill_use USING (turn)" if skills else "spend"
+    tables += " JOIN turns ON turns.id = turn" if turns or parameters else ""
     conditions, limits = _limits(where, _FROM)
     return f"FROM {tables} WHERE {' AND '.join([condition, *conditions])}", parameters | limits
 

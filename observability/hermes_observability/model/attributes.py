@@ -73,6 +73,10 @@ TOTAL_FAILURES = _agent("hermes.total.failures", "int", "Model attempts and tool
 TOTAL_FLAGS = _agent("hermes.total.flags", "int", "On a turn that was judged as it ended: how many flags it had then.")
 TOTAL_TOKENS = _agent("hermes.total.tokens", "int", "Tokens, likewise.")
 TOTAL_COST = _agent("hermes.total.cost_usd", "double", "The cost of the calls that have a price, likewise.")
+TOTAL_CHANGES = {
+    kind: _agent(f"hermes.total.changes.{kind}", "int", f"Changes of the kind `{kind}`, likewise. Absent for none.")
+    for kind in ("memory", "skill", "cron", "file", "message", "command", "tool")
+}
 TIME_MODEL = _agent(
     "hermes.time.model_seconds", "double", "Time in its own model calls. The five add up to its length."
 )
@@ -155,6 +159,7 @@ TOOL_CALL_ID = _tool("gen_ai.tool.call.id", "string", "The provider's id for the
 EXIT_CODE = _tool("process.exit.code", "int", "The exit code of a shell command.")
 MCP_SERVER = _tool("hermes.mcp.server", "string", "The MCP server that has the tool.")
 SKILL = _tool("hermes.skill.name", "string", "The skill that the call loaded or changed.")
+CHANGE_KINDS = _tool("hermes.change.kinds", "string[]", "The kind of each change that the call made, or `none`.")
 
 _approval = _Group("Approvals and waits for input")
 INPUT_KIND = _approval("hermes.input.kind", "string", "On an `input wait`: what Hermes asked for, such as `clarify`.")

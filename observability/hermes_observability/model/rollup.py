@@ -1,11 +1,12 @@
 """What an agent's span says of the steps below it. Backends list a trace by its root alone."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import AttributeValue, Kind, Span
+from hermes_observability.model.changes import kinds_of
+from hermes_observability.model.spans import AttributeValue, Kind, Outcome, Span
 
 #: Where steps overlap, the time goes to the first of these.
 PHASES = {
@@ -33,7 +34,9 @@ def summarise(agent: Span, finished: Iterable[Span]) -> dict[str, AttributeValue
         totals[attr.TOTAL_TOKENS] = sum(usage.total for usage in usages)
     if costs := [cost for span in calls if (cost := span.cost_usd) is not None]:
         totals[attr.TOTAL_COST] = round(sum(costs), 12)
-    if skills := {*agent.texts(attr.SKILLS), *(skill for span in tools if (skill := span.text(attr.SKILL)))}:
+    totals |= {attr.TOTAL_CHANGES[kind]: count for kind, count in Counter(kinds_of(tools)).items()}
+    loads = [span for span in tools if span.outcome is Outcome.OK and not kinds_of([span])]
+    if skills := {*agent.texts(attr.SKILLS), *(skill for span in loads if (skill := span.text(attr.SKILL)))}:
         totals[attr.SKILLS] = sorted(skills)
     if any(call.untimed_call for call in calls):
         return totals

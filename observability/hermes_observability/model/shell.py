@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 #: Stands for the program where code is given in place, as with `python -c`.
 INLINE = "<inline>"
@@ -13,11 +13,15 @@ LONGEST = 20_000  # characters that are read
 
 _HEREDOC = re.compile(r"<<-?\s*['\"\\]?(\w+)['\"]?([^\n]*)\n(.*?)(?:^\s*\1\s*$|\Z)", re.S | re.M)
 _TOKEN = re.compile(
-    r"""\#[^\n]*|(?P<redirect>[\d&]?>{1,2}&?|<{1,3})|(?P<operator>&&|\|\||\|&?|[;&\n()])"""
+    r"""\#[^\n]*|(?P<redirect>[\d&]?>{1,2}[&|]?|<{1,3})|(?P<operator>&&|\|\||\|&?|[;&\n()])"""
     r"""|(?P<word>(?:'[^']*'|"(?:\\.|[^"\\])*+"|\\.|\$\((?:[^()]|\([^()]*\))*+\)|[^\s;&|<>()'"\\])++)""",
     re.S,
 )
 _QUOTING = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*+)"|\\(.)""", re.S)
+_SUBSTITUTION = re.compile(
+    r"""'[^']*'|\\.|"[^"$`]*"|\$\((?!\()((?:[^()]|\([^()]*\))*+)\)|`([^`]*)`|<\(([^()]*)\)""", re.S
+)
+_NO_FILE = re.compile(r"/dev/(null|std|tty|fd/)")
 _ASSIGNMENT = re.compile(r"\w+=")
 _INTERPRETER = re.compile(r"(python|pypy|py|node|nodejs|ruby|perl|php|Rscript|tsx|ts-node|pwsh)[\d.]*")
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
@@ -25,6 +29,7 @@ _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 _PREFIXES = {
     **dict.fromkeys(["if", "then", "else", "elif", "do", "while", "until", "!", "{", "time", "nohup", "exec"], ""),
     **{"sudo": "-u -g", "doas": "-u", "env": "-u -C", "nice": "-n", "timeout": "-s -k", "stdbuf": "", "setsid": ""},
+    **{"command": ""},
     **{"xargs": "-n -I -P -d", "npx": "", "uvx": "", "bunx": "", "sshpass": "-p -f"},
     **{"uv run": "--with --python", "poetry run": "", "pipenv run": "", "bundle exec": "", "conda run": "-n -p"},
 }
@@ -46,7 +51,8 @@ _READERS = word_set(
     lsof man md5sum more mountpoint nc netstat nl nm nproc nslookup nvidia-smi objdump od paste pdfinfo pg_isready pgrep
     pidof ping popd printenv printf ps pushd pwd readelf readlink realpath rg sed sensors seq set sha1sum sha256sum
     sleep sort source ss stat strings tac tail test top tr traceroute tree true type uname uniq unset uptime vmstat w
-    wait wc whereis which who whoami whois xxd yq zcat zgrep } . command hash"""
+    wait wc whereis which who whoami whois xxd yq zcat zgrep } . hash cloc expr fold
+    lsmod lspci lsusb read rev sha512sum tokei zless"""
 )
 #: Programs whose first operand says what they do.
 _SUBCOMMANDS = word_set(
@@ -57,7 +63,8 @@ _SUBCOMMANDS = word_set(
 _READING_SUBCOMMANDS = word_set(
     """audit blame cat-file check-ignore checks describe diff exists freeze get grep has-session history images info
     inspect is-active is-enabled is-failed list log logs ls ls-files ls-remote merge-base outdated ping ps reflog
-    rev-list rev-parse search shortlog show show-ref stats status top version view whoami"""
+    rev-list rev-parse search shortlog show show-ref stats status top version view whoami
+    for-each-ref ls-tree name-rev"""
 )
 _ASKING = word_set("--version --help -version --dry-run --list --get --show-current --collect-only")
 _READING_OPTIONS = {
@@ -68,9 +75,36 @@ _READING_OPTIONS = {
     "unzip": "-l",
     "tar": "-tf -tzf",
 }
-_WRITING_OPTIONS = {"sed": r"-[a-zA-Z]*i|--in-place", "find": r"-delete|-exec", "yq": r"-i$"}
+_WRITING_OPTIONS = {
+    **{"sed": r"-[a-zA-Z]*i|--in-place", "find": r"-delete|-exec|-ok|-fprint", "fd": r"-[xX]$|--exec", "yq": r"-i$"},
+    **{"sort": r"-o|--output", "tee": r"(?!/dev/|-)", "awk": r"inplace$|.*(system\(|print[^;}]*> *\")"},
+    **{"journalctl": r"--vacuum|--rotate", "fuser": r"-[a-z]*k", "dmesg": r"-[cC]$", "ifconfig": r"(up|down)$"},
+    **{"date": r"-s$|--set"},
+}
+#: Programs whose verb may come second, as in `gh pr list`, and those of their subcommands after which a name comes.
+_GROUPED = word_set("aws az docker gcloud gh helm hermes himalaya ip kubectl")
+_CHANGING_SUBCOMMANDS = word_set(
+    "apply build create delete install kill pull push restart rm rmi run send start stop uninstall upgrade"
+)
+#: Commands that only read if the words after them are these.
+_READING_WORDS = {
+    "git branch": r"( -(a|r|v+|av+|-all|-remotes|-(no-)?merged( \w\S*)?|-contains \S+|-(sort|format)=\S+))*",
+    "git tag": r"( -l .*| -[ln]\d*| --(sort=|contains |points-at )\S+)*",
+    "git remote": r"( -v| (show|get-url).*)?",
+    "git config": r"( --(global|local))?( -l| [\w.]+)",
+    "git reflog": r"(?! expire| delete).*",
+    **dict.fromkeys(["git stash", "git worktree", "git submodule", "npm config"], r" (list|show|status|get)\b.*"),
+    **dict.fromkeys(["ip a", "ip addr", "ip route", "ip link"], r"( show.*)?"),
+    **{"npm version": "", "npm audit": r"(?! fix).*", "go get": "(?!)", "mount": "", "command": ".*"},
+}
+#: Package managers, and the subcommands with which they install.
+INSTALLERS = word_set("apk apt brew bun cargo conda dnf gem go npm pip pipx pnpm poetry uv yarn yum")
+_INSTALLING = word_set("install add i ci sync")
+_SENDING = re.compile(r"-[a-zA-Z]*[dFT]$|-[dFT][@{]|--(data|form|json|upload-file|post-)|(-X)?(POST|PUT|PATCH|DELETE)$")
+_SAVING = re.compile(r"-[a-zA-Z]*[oO]$|--output|--remote-name")
 _DATABASES = word_set("sqlite3 psql mysql mariadb duckdb")
 _QUERY = re.compile(r"\s*(select|show|pragma|describe|explain|\.tables|\.schema|\\[dl])", re.I)
+_STATEMENT = re.compile(r"\b(insert +into|delete +from|update +\S+ +set|drop|alter|create|truncate)\b", re.I)
 _IMPORT_PROBE = re.compile(r"\s*(?:(?:import |from \S+ import |print\()[^;\n]*+[;\s]*+)+")
 
 
@@ -84,6 +118,8 @@ class Part:
     writes: Sequence[str] = ()  # the files that its output is sent to
     host: str = ""  # or container
     then: str = ""  # the operator after it: && || | ; & or none
+    redirected_input: bool = False  # by `<`
+    elevated: bool = False  # by `sudo` or `doas`
 
     @property
     def verb(self) -> str:
@@ -94,6 +130,21 @@ class Part:
     def operands(self) -> list[str]:
         """The arguments that are not options."""
         return [word for word in self.arguments if word and not word.startswith("-")]
+
+    @property
+    def installs(self) -> bool:
+        return self.program in INSTALLERS and self.subcommand in _INSTALLING
+
+    @property
+    def uploads(self) -> bool:
+        """Whether it is an HTTP request that carries data or asks for a change."""
+        return self.program in ("curl", "wget") and any(map(_SENDING.match, self.arguments))
+
+    @property
+    def downloads(self) -> bool:
+        """Whether it is an HTTP request whose answer is not simply printed."""
+        saves = self.program == "wget" or bool(self.writes) or any(map(_SAVING.match, self.arguments))
+        return self.program in ("curl", "wget") and saves
 
     @property
     def only_reads(self) -> bool:
@@ -108,9 +159,12 @@ class Part:
             code = " ".join(self.arguments)
             return bool(_IMPORT_PROBE.fullmatch(code)) and not re.search(r"\w\(", code.replace("print(", ""))
         if self.program in _DATABASES:
-            return any(map(_QUERY.match, self.operands))
-        if self.subcommand:  # the verb may come second, as in `gh pr list`
-            verbs = self.subcommand, *self.operands[:1]
+            return any(map(_QUERY.match, self.operands)) and not any(map(_STATEMENT.search, self.operands))
+        if self.verb in _READING_WORDS:
+            return bool(re.fullmatch(_READING_WORDS[self.verb], "".join(f" {word}" for word in self.arguments)))
+        if self.subcommand:
+            grouped = self.program in _GROUPED and self.subcommand not in _CHANGING_SUBCOMMANDS
+            verbs = self.subcommand, *self.operands[: 1 if grouped else 0]
             return any(
                 verb.lower().split("-")[0] in _READING_SUBCOMMANDS or verb in _READING_SUBCOMMANDS for verb in verbs
             )
@@ -124,10 +178,29 @@ def parts(command: str) -> list[Part]:
     return list(_parts(command[:LONGEST], 0))
 
 
+def every_part(command: str) -> list[Part]:
+    """As `parts`, with those in `$(...)`, and with what `find -exec` runs in place of the `find`."""
+    commands = [command[:LONGEST]]
+    for text in commands:  # which grows
+        inner = (match[1] or match[2] or match[3] for match in _SUBSTITUTION.finditer(_HEREDOC.sub(r" \2", text)))
+        commands += filter(None, inner)
+    return [each for text in commands for part in _parts(text, 0) for each in _executed(part)]
+
+
+def _executed(part: Part) -> list[Part]:
+    starts = [at for at, word in enumerate(part.arguments) if word in ("-exec", "-execdir")]
+    if part.program != "find" or not starts:
+        return [part]
+    commands = (list(takewhile(lambda word: word not in (";", "+"), part.arguments[at + 1 :])) for at in starts)
+    inner = (each for words in commands for each in _unwrapped(words, "", 1))
+    search = replace(part, arguments=[word for word in part.arguments if not word.startswith("-exec")])
+    return [search, *(replace(each, elevated=each.elevated or part.elevated) for each in inner)]
+
+
 def _parts(command: str, depth: int) -> Iterator[Part]:
     documents = [match[3] for match in _HEREDOC.finditer(command)]
     text = _HEREDOC.sub(r" << document \2", command).replace("\\\n", " ")
-    words, writes, document, redirect = list[str](), list[str](), "", ""
+    words, writes, document, redirect, reads = list[str](), list[str](), "", "", False
     for token in _TOKEN.finditer(text + "\n"):
         if token["redirect"]:
             redirect = token["redirect"]
@@ -137,15 +210,17 @@ def _parts(command: str, depth: int) -> Iterator[Part]:
                 words.append(word)
             elif redirect == "<<" and documents:
                 document = documents.pop(0)
-            elif redirect in (">", ">>", "1>", "&>") and not word.startswith("/dev/"):
+            elif redirect in ("<", "<<<"):
+                reads = word != "/dev/null"
+            elif ">" in redirect and not redirect.endswith("&") and not _NO_FILE.match(word):
                 writes.append(word)
             redirect = ""
         elif token["operator"] not in (None, "(", ")") and (words or writes):
             *earlier, last = _unwrapped(words, document, depth)
             then = {"\n": ";", "|&": "|"}.get(token["operator"], token["operator"])
             yield from earlier
-            yield replace(last, writes=(*last.writes, *writes), then=then)
-            words, writes, document = [], [], ""
+            yield replace(last, writes=(*last.writes, *writes), then=then, redirected_input=reads)
+            words, writes, document, reads = [], [], "", False
 
 
 def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Part]:
@@ -154,6 +229,11 @@ def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Part]:
         program, rest = words[0].rpartition("/")[2], words[1:]
         pair = " ".join([program, *rest[:1]])
         name, after = (pair, rest[1:]) if pair in _PREFIXES or pair in _REMOTE else (program, rest)
+        if name == "command" and rest[:1] in (["-v"], ["-V"]):
+            return [Part(name, rest)]
+        if name in ("sudo", "doas") and depth < 3:
+            found = _unwrapped(_after_options(after, word_set(_PREFIXES[name])), document, depth + 1)
+            return [replace(part, elevated=True) for part in found]
         if name in _PREFIXES:
             words = _after_options(after, word_set(_PREFIXES[name]))[name == "timeout" :]
         elif name in _REMOTE and depth < 3 and (remote := _after_options(after, word_set(_REMOTE[name]))):

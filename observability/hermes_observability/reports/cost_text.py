@@ -14,9 +14,11 @@ from hermes_observability.reports.costs import Costs, Spend
 from hermes_observability.reports.findings import listed
 
 UNSEEN = "Not counted: calls that Hermes reports nowhere, such as /compress between turns."
+OVERLAPPING = "A turn counts whole under each skill that it loaded, and once in the total."
 
 _WITHOUT = {
     "prompt": "(not recorded)",
+    "skill": "(no skill)",
     "cron-job": "(not cron)",
     "subagent": "(main agent)",
     "side-task": "(agent's calls)",

@@ -29,6 +29,7 @@ GROUPS = {
     "subagent": "subagent",
     "side-task": "side_task",
     "prompt": stored.PROMPT_VERSION,
+    "skill": stored.SKILL,
 }
 
 _K = TypeVar("_K")
@@ -58,6 +59,7 @@ def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
     where, column = where or TurnFilter(), GROUPS[by]
     with journal.read():
         found = stored.sums(journal, [column], where)
+        once = stored.sums(journal, ["provider"], where) if by == "skill" else None  # its rows overlap
         if column in stored.LASTING:
             found += stored.history(journal, [column], where)
             removed = unattributed_spend(journal, where)
@@ -66,7 +68,8 @@ def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
     if by in PERIODS:
         calendar = home_calendar(home_of(journal))
         found = [((calendar.label(by, start_s * 10**9),), spend) for (start_s,), spend in found]
-    return _report(((key or None, spend) for (key,), spend in found), by, removed)
+    report = _report(((key or None, spend) for (key,), spend in found), by, removed)
+    return report if once is None else replace(report, total=added(spend for _, spend in once))
 
 
 def removed_spend(journal: Journal, where: TurnFilter) -> Spend:
@@ -139,7 +142,8 @@ def merged(reports: Mapping[str, Costs], by: str) -> Costs:
     if len(reports) == 1 and by != "profile":
         return next(iter(reports.values()))
     rows = ((name if by == "profile" else key, spend) for name, each in reports.items() for key, spend in each.rows)
-    return _report(rows, by, added(report.removed for report in reports.values()))
+    report = _report(rows, by, added(each.removed for each in reports.values()))
+    return replace(report, total=added(each.total for each in reports.values()))
 
 
 def added_by_key(rows: Iterable[tuple[_K, Spend]]) -> dict[_K, Spend]:

@@ -43,6 +43,7 @@ class Filters(TypedDict, total=False):
     session: str | None
     platform: str | None
     tool: str | None
+    skill: str | None
     model: str | None
     text: str | None
     user: str | None
@@ -154,6 +155,7 @@ FILTERS = {
     "session": Filter("session", parse_text, "ID", "turns of this session, by any id that it has had"),
     "platform": Filter("platform", parse_text, "NAME", "turns from this platform, such as cli, cron or telegram"),
     "tool": Filter("tool", parse_text, "NAME", "turns that called this tool"),
+    "skill": Filter("skill", parse_text, "NAME", "turns that loaded this skill"),
     "model": Filter("model", parse_text, "NAME", "turns that called this model"),
     "text": Filter(
         "text", parse_text, "WORDS", "turns with this in the first 2,000 characters of the prompt or the answer"

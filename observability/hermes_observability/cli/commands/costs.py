@@ -34,6 +34,7 @@ _FILTERS = (
     "kind",
     "outcome",
     "tool",
+    "skill",
     "flagged",
     "flag",
 )
@@ -98,6 +99,7 @@ def _report(journal: JournalReader, args: argparse.Namespace, by: str, filters: 
         cost_text.write_csv(report, by, sys.stdout)
     elif report.rows:
         notes = [*cost_text.caveats(report.total, models), *cost_text.removed(report)]
+        notes += [cost_text.OVERLAPPING] * (by == "skill")
         if any(journal.each(lambda one, _: misses_side_calls(one), {}).values()):
             notes.append(cost_text.UNSEEN)
         print(*cost_text.table(report, by, args.limit), *(["", *notes] if notes else ()), sep="\n")

@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 
+from hermes_observability._util.guard import guarded
 from hermes_observability.hermes.actions import read_action
+from hermes_observability.hermes.effects import change_kinds
+from hermes_observability.hermes.tool_results import Verdict
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
     ApprovalAnswered,
@@ -69,9 +72,13 @@ class Tools:
         self._content.put(agent, span, "output", event.result, bare=source.bare)
         self._content.put(agent, span, "error", event.error, bare=source.bare)
         if asked and asked.denied and event.outcome is Outcome.ERROR:
-            agent.finish(span, source.at, Outcome.BLOCKED, "approval_denied")
+            verdict = Verdict(Outcome.BLOCKED, "approval_denied")
         else:
-            agent.finish(span, source.at, event.outcome, self._content.label(event.error_type))
+            verdict = Verdict(event.outcome, self._content.label(event.error_type), exit_code=event.exit_code)
+        unapproved = approval and event.outcome is not Outcome.OK
+        arguments = asked.arguments if asked and event.arguments is None else event.arguments
+        _note_changes(span, event.name, arguments, event.result, Verdict(Outcome.BLOCKED) if unapproved else verdict)
+        agent.finish(span, source.at, verdict.outcome, verdict.error_type)
 
     def approval_asked(self, agent: Agent, event: ApprovalAsked) -> None:
         if earlier := agent.approvals.pop(event.call_id, None):
@@ -128,6 +135,10 @@ class Tools:
         for span in agent.approvals.values():
             agent.finish(span, at or agent.last_ns, outcome, error_type)
         for tool in agent.tools:
+            # Commands run one at a time, so only the first call can have begun one.
+            began = at and tool is agent.tools[0] and tool.can_run and not agent.approvals
+            verdict = Verdict(outcome, error_type) if began else Verdict(Outcome.BLOCKED)
+            _note_changes(tool.span, tool.name, tool.arguments, None, verdict)
             if tool.known:
                 agent.finish(tool.span, at or tool.span.start_ns, outcome, error_type)
             else:
@@ -192,6 +203,11 @@ def parsed_arguments(arguments: str) -> object:
         return json.loads(arguments.strip() or "{}")
     except (ValueError, RecursionError):
         return arguments
+
+
+def _note_changes(span: OpenSpan, name: str, arguments: object, result: object, verdict: Verdict) -> None:
+    with guarded("finding what a call changed"):
+        span.note(attr.CHANGE_KINDS, change_kinds(name, arguments, result, verdict))
 
 
 def _identify(agent: Agent, span: OpenSpan, request_id: str, call_id: str) -> None:
