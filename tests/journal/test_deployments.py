@@ -4,13 +4,14 @@ import json
 import os
 import stat
 from contextlib import closing
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from hermes_observability.config.profile import load_profile
 from hermes_observability.config.user_ids import Identities
 from hermes_observability.health.storage import check_journal
-from hermes_observability.hermes import deployment
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import uses_wal
 from hermes_observability.journal.losses import leave_note
@@ -87,11 +88,10 @@ def test_the_journal_follows_hermess_mode_once_no_other_process_has_it_open(home
     assert in_wal_mode(home)
 
 
-def test_a_folder_of_docker_desktops_host_gets_no_write_ahead_log(home, tmp_path, monkeypatch):
-    device = home.path.stat().st_dev
-    mounts = tmp_path / "mountinfo"
-    mounts.write_text(f"9 1 {os.major(device)}:{os.minor(device)} / /opt/data rw,relatime - virtiofs mount0 rw\n")
-    monkeypatch.setattr(deployment, "MOUNTS", mounts)
+def test_a_folder_of_docker_desktops_host_gets_no_write_ahead_log(home, monkeypatch):
+    mounts = [SimpleNamespace(mountpoint=path, fstype=kind) for path, kind in (("/", "ext4"), (home.path, "virtiofs"))]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda **_: mounts)
+    monkeypatch.setattr(os, "major", lambda device: 0)
     with closing(HermesHistory(home.path)) as history:
         history.start("chat")
         history.turn("chat", "Hello")

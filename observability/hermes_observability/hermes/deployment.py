@@ -8,7 +8,6 @@ from pathlib import Path
 
 from hermes_observability.hermes.home import dig
 
-MOUNTS = Path("/proc/self/mountinfo")
 #: How Docker Desktop and its kin show a folder of the host. The log's shared memory does not work across them.
 _HOST_FOLDERS = ("virtiofs", "fuse.virtiofs", "9p")
 _NOT_MANAGED = ("false", "0", "no", "off", "brew", "homebrew")
@@ -32,11 +31,10 @@ def is_managed_home(home: Path, env: Mapping[str, str]) -> bool:
 
 
 def _is_host_folder(path: Path) -> bool:
-    if sys.platform != "linux":
+    if sys.platform != "linux" or not path.exists() or os.major(path.stat().st_dev):  # a real disk has a major number
         return False
-    try:
-        device, mounts = path.stat().st_dev, MOUNTS.read_text(encoding="utf-8", errors="replace").splitlines()
-    except OSError:
-        return False
-    ours = (line for line in mounts if line.split()[2] == f"{os.major(device)}:{os.minor(device)}")
-    return any(line.partition(" - ")[2].startswith(_HOST_FOLDERS) for line in ours)
+    import psutil  # slow to import
+
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    real = path.resolve()
+    return next((kinds[folder] for folder in (real, *real.parents) if folder in kinds), "") in _HOST_FOLDERS
