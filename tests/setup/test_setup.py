@@ -123,14 +123,14 @@ def test_limits_set_by_variables_are_kept(home, set_up_langfuse):
 
 
 def test_a_key_in_dotenv_works_and_is_named_by_doctor_until_setup_moves_it(home, sink):
-    name, old = "HERMES_TRACE_OTLP_HEADERS", "x-key=old-canary-1"
+    name, old = "HERMES_TRACE_OTLP_HEADERS", "x-team=old-canary-1"
     home.configure({name: old, "OTHER": "1"}, destinations={"otlp": {**sink.settings(), "headers_env": name}})
     (notice,) = check_keys(load_profile(home.path))
     assert notice.status is not Status.FAILED and name in notice.detail and str(home.data / "keys.env") in notice.fix
     assert home.run("setup", "honeycomb", "--name", "otlp", "--address", sink.url, "--key-env=GIVEN").code == 0
     assert dotenv_values(home.path / ".env") == {"OTHER": "1"} and (home.data / "keys.env").stat().st_mode & 0o77 == 0
     profile = load_profile(home.path)
-    assert TOKEN in profile.destinations[0].secrets and [each.status for each in check_keys(profile)] == [Status.OK]
+    assert "canary" in profile.env[name] and [each.status for each in check_keys(profile)] == [Status.OK]
 
 
 def test_it_says_which_destination_it_replaces(home, sink):

@@ -102,12 +102,14 @@ def _unfinished(profile: Profile) -> Iterator[Problem]:
 def _inherited(profile: Profile) -> Iterator[Problem]:
     """Keys in .env that every program of the agent's gets, so that the model can read them."""
     secrets = {secret for spec in profile.destinations for secret in spec.secrets}
+    named = [entry.get("headers_env") for entry in profile.settings.destinations.values()]
+    named.append(profile.settings.user_id_key_env)
     try:
         written = written_variables(profile.home)
     except (OSError, UnicodeError):
         return  # `settings` says why
     for name, value in written.items():
-        holds_key = name == profile.settings.user_id_key_env or any(key in value + unquote(value) for key in secrets)
+        holds_key = name in named or any(key in value + unquote(value) for key in secrets)
         if holds_key and name not in HIDDEN_BY_HERMES:
             cause = "It is in .env, so the agent's shell inherits it and the model can read it."
             yield Problem(name, cause, f"Move its line to {keys_file(profile.home)}, and restart Hermes.", notice=True)
