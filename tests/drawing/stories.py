@@ -183,7 +183,7 @@ def month(folder):
         )
         for hour in hours:
             if spans := list(at_the_desk(dice, hour)):
-                yield report(laptop, "annas-macbook", "default", hour + 1200, spans)
+                yield report(laptop, "work-laptop", "default", hour + 1200, spans)
             spans = list(on_the_server(dice, hour))
             if spans or hour == hours[-1]:
                 yield _server_report(server, hour, spans, outboxes)
@@ -211,7 +211,7 @@ def lone_turn(folder):
         began(journal, NOW - 1500)
         turn = Turn(Random(1), NOW - 1400, "cli")
         turn.call(SONNET, 0.15)
-        yield report(journal, "annas-macbook", "default", NOW - 1200, turn.end())
+        yield report(journal, "work-laptop", "default", NOW - 1200, turn.end())
 
 
 STORIES = {"month": month, "lone-turn": lone_turn, "nothing": lambda folder: []}
