@@ -10,15 +10,11 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from pathlib import Path
 from types import FrameType
 
 from hermes_observability._util.guard import log_warnings_to
 from hermes_observability.agent.supervisor import Handover
 from hermes_observability.hermes.logs import queued_file_handlers
-
-_HOST_PID_NAMESPACE = "pid:[4026531836]"  # the same on every Linux
 
 
 def handover(settings: Mapping[str, object]) -> Handover:
@@ -29,12 +25,18 @@ def handover(settings: Mapping[str, object]) -> Handover:
     is_main = 1 in (os.getpid(), os.getppid()) or os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
     if is_main or settings.get("exit_wait_seconds"):
         return Handover.DELIVERY
-    if "INVOCATION_ID" in os.environ:  # somewhere below a unit of systemd's
-        return Handover.JOURNAL
-    with suppress(OSError):
-        if str(Path("/proc/self/ns/pid").readlink()) != _HOST_PID_NAMESPACE:
-            return Handover.JOURNAL
-    return Handover.PIPE
+    below_systemd = "INVOCATION_ID" in os.environ
+    return Handover.JOURNAL if below_systemd or _in_container() else Handover.PIPE
+
+
+def _in_container() -> bool:
+    """On a Linux host, processes 2 to 4 are the kernel's. They have no session, and we have one."""
+    if sys.platform != "linux":
+        return False
+    try:
+        return not os.getsid(0) or any(map(os.getsid, (2, 3, 4)))
+    except OSError:
+        return True
 
 
 class ExitWatch:
