@@ -21,7 +21,7 @@ _SCHEMES = {"http": "http", "https": "https", "grpc": "http", "grpcs": "https"}
 _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
 _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
 _PRINTABLE = re.compile(r"[ -~]*")
-_SECRET_NAME = re.compile("auth|honeycomb-team|key|token|secret|password|cookie|dsn|honeycomb-team")
+_SECRET_NAME = re.compile("auth|key|token|secret|password|cookie|dsn|honeycomb-team")
 
 
 @dataclass(frozen=True, slots=True)

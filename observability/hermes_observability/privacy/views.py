@@ -23,7 +23,7 @@ _BRIEF_DESCRIPTION = 200
 def apply_view(span: Span, view: View) -> Span:
     """The same object when nothing has to go."""
     if span.kind is Kind.CUSTOM and view.capture != "full":
-        span = replace(span, name=neutral_name(span.text(attr.CUSTOM_SCOPE), span.text(attr.CUSTOM_KIND)))
+        span = replace(span, name=neutral_name(span.text(attr.CUSTOM_SCOPE) or "", span.text(attr.CUSTOM_KIND) or ""))
     if not span.content:
         return span
     if view.capture != "full":
