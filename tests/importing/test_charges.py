@@ -3,6 +3,7 @@
 import pytest
 
 from hermes_observability.api import import_history, open_journal
+from hermes_observability.model import attributes as attr
 
 
 def test_of_a_partly_recorded_session_only_the_rest_of_the_charge_is_added(home, history):
@@ -28,3 +29,11 @@ def test_calls_share_the_prompt_tokens_by_the_history_that_each_was_sent(home, h
     import_history(home.path)
     with open_journal(home.path) as journal:  # each was also sent about 30,000 characters of tools
         assert [turn.tokens for turn in journal.turns(sort="oldest")] == pytest.approx([6000, 9000, 3000], abs=5)
+
+
+def test_the_calls_savings_add_up_to_those_of_the_session(home, history):
+    history.turn("chat", "One")
+    import_history(home.path)
+    with open_journal(home.path) as journal:
+        savings = [span.number(attr.CACHE_SAVINGS) or 0 for span in journal.trace("last").spans]
+    assert sum(savings) == pytest.approx(1600 * (2 - 0.5) / 1e6)

@@ -71,6 +71,16 @@ def test_a_dry_run_tells_the_same_and_writes_nothing(home, three_turns):
     assert (dry["tokens"], three_turns.path.read_bytes()) == (three_turns.tokens(), before)
 
 
+def test_only_the_turn_that_was_traced_is_left_out_though_others_are_a_second_away(home, history):
+    began = history.now
+    for prompt in ("One", "Two", "Three"):
+        history.turn("chat", prompt)
+    own = {"attributes": {attr.SESSION_ID: "chat"}, "start_ns": round((began + 5) * 1e9), "seconds": 3}
+    home.record([make_span(kind=Kind.TURN, **own)])
+    result = import_history(home.path)
+    assert (result.turns, result.present_turns, result.tool_calls) == (2, 1, 2)
+
+
 def test_a_purged_turn_does_not_come_back(home, three_turns):
     home.run("import")
     assert home.run("purge", "--older-than", "60h", "--yes").code == 0
