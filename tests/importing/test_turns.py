@@ -98,6 +98,7 @@ def test_a_prompt_without_an_answer_is_incomplete_and_a_nudge_is_no_turn(home, h
     history.say("chat", "assistant", "A cron job's report, mirrored into the chat.")
     found = [(turn.prompt, turn.outcome, turn.answer) for turn, _ in imported(home)]
     assert found == [("First", "incomplete", None), ("Second", "ok", "and the rest.")]
+    assert [spans[0].text(attr.ERROR_TYPE) for _, spans in imported(home)] == ["no_answer_stored", None]
 
 
 @pytest.mark.parametrize(
