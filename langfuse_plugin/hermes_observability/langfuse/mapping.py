@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.changes import changed_itself
 from hermes_observability.model.spans import AttributeValue, Json, Kind, Message, Outcome, Span
 from hermes_observability.otlp.attributes import (
     LANGFUSE_USAGE,
@@ -159,6 +160,7 @@ def _tags(span: Span) -> list[str]:
     tags += [f"{prefix}:{value}" for prefix, name in _TAGGED.items() if (value := span.attributes.get(name))]
     tags += [f"skill:{skill}" for skill in span.texts(attr.SKILLS)]
     tags += [f"mcp:{server}" for server in span.texts(attr.MCP_SERVERS)]
+    tags += ["changed-itself"] * changed_itself(span)
     if job := _cron_job(span):
         tags.append(f"cron:{job}")
     return list(dict.fromkeys(tag[:_MAX_LABEL] for tag in tags))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from hermes_observability._util.units import counted, duration, number
+from hermes_observability.api import Changes
 from hermes_observability.cli.screen import Line, clipped, local_time, outcome_part
 from hermes_observability.cli.waterfall import id_digits, title, waterfall, why
 from hermes_observability.model import attributes as attr
@@ -26,7 +27,7 @@ _DROPPED = {
 }
 
 
-def trace_page(trace: Trace, width: int) -> Iterator[Line]:
+def trace_page(trace: Trace, width: int, changes: Changes | None = None) -> Iterator[Line]:
     turn = trace.turn
     yield [
         (f"Turn {turn.root_id}", "bold"),
@@ -49,6 +50,8 @@ def trace_page(trace: Trace, width: int) -> Iterator[Line]:
     yield from _failure(trace, width)
     for flag in trace.flags:
         yield [("Flag".ljust(_LABEL), "dim"), (flag.name, "red"), f": {flag.reason}"]
+    if changes:
+        yield from _changed(changes, turn.id, width)
     yield from _listed("Masked", _masked(trace), width)
     for reason, count in Counter(filter(None, (span.text(attr.DROPPED) for span in trace.spans))).items():
         yield _labelled("Content", f"missing from {counted(count, 'span')}: {_DROPPED.get(reason, reason)}")
@@ -125,6 +128,15 @@ def _failure(trace: Trace, width: int) -> Iterator[Line]:
     else:
         yield _labelled("Failed", clipped(f"{title(steps[-1])}: {why(steps[-1])}", width - _LABEL))
     yield _labelled("", f"hermes trace show {trace.turn.root_id[:8]} --span {span_id}")
+
+
+def _changed(changes: Changes, turn_id: str, width: int) -> Iterator[Line]:
+    yield from _listed("Changed", changes.summary.split(", "), width)
+    for change in changes.highlights:
+        what = f"{change.kind} {''.join(f'[{mark}] ' for mark in change.marks)}"
+        target = clipped(change.target or "", max(20, width - _LABEL - len(what + change.summary) - 2))
+        yield _labelled("", clipped(f"{what}{target}: {change.summary}", width - _LABEL))
+    yield _labelled("", f"hermes trace changes {turn_id[:8]}")
 
 
 def _masked(trace: Trace) -> Iterator[str]:

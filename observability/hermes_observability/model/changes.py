@@ -19,6 +19,9 @@ KINDS = {
     "command": "command",
     "tool": "other tool call",
 }
+HEADINGS = dict(
+    zip(KINDS, ("Memory", "Skills", "Cron jobs", "Files", "Messages", "Commands", "Other tools"), strict=True)
+)
 #: The kinds by which the agent changes itself.
 OWN_KINDS = ("memory", "skill", "cron")
 #: What `hermes.change.kinds` holds for a call that changed nothing. A call without the attribute was never judged.
@@ -46,6 +49,14 @@ class Effect:
     def lines_removed(self) -> int | None:
         """None for a file that was written whole, since the journal does not hold what was there before."""
         return None if self.action == "written" else self._lines("-")
+
+    @property
+    def lines(self) -> list[str]:
+        """Its diff or its texts to show, each line with the sign that a diff would give it."""
+        if self.diff:
+            return self.diff.replace("\r\n", "\n").split("\n")
+        texts = ("-", self.old_text), ("+" if self.kind == "memory" else " ", self.text)
+        return [f"{sign}{line}" for sign, text in texts if text for line in text.splitlines()]
 
     def _lines(self, sign: str) -> int | None:
         return None if self.diff is None else f"\n{self.diff}".count(f"\n{sign}")

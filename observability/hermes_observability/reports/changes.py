@@ -30,6 +30,10 @@ from hermes_observability.reports.skill_use import SkillComparison, compare_skil
 FROM_TEXT = "A command's effects are judged from its text. What the programs that it starts do is not seen."
 WITHOUT_CONTENT = "Where the journal holds no content, as under `capture: metadata`, only kinds and counts are known."
 
+#: How many changes a turn's summary chooses its highlights from.
+SUMMARISED = 100
+
+_HIGHLIGHTS = 5
 _BATCH = 200  # turns that are judged, or calls that are read, in one go
 
 
@@ -68,6 +72,11 @@ class Change(Effect):
         user = self.user_id and f"user {self.user_id}"
         names = kind or self.platform, self.cron_job, user, "subagent" * self.subagent
         return ", ".join(filter(None, names))
+
+    @property
+    def asked(self) -> str | None:
+        """The prompt, unless it is Hermes's own, which is the same for every background review."""
+        return None if self.turn_kind == "background_review" else self.prompt
 
     def json(self) -> dict[str, object]:
         """As `hermes trace changes --json` prints it."""
@@ -113,10 +122,11 @@ class Changes(list[Change]):
             groups.setdefault(change.kind, {}).setdefault(change.target, []).append(change)
         return groups
 
-    def highlights(self, most: int) -> list[Change]:
-        """For a short summary: the agent's changes to itself, then marked commands, then the rest."""
+    @property
+    def highlights(self) -> list[Change]:
+        """A few for a short summary: the agent's changes to itself, then marked commands, then the rest."""
         named = [change for change in self if change.target]
-        return sorted(named, key=lambda change: (change.kind not in OWN_KINDS, not change.marks))[:most]
+        return sorted(named, key=lambda change: (change.kind not in OWN_KINDS, not change.marks))[:_HIGHLIGHTS]
 
 
 def read_changes(journal: Journal, where: TurnFilter, *, target: str | None = None, limit: int = 0) -> Changes:

@@ -13,7 +13,8 @@ from hermes_observability.hermes.home import profile_name
 from hermes_observability.hermes.profiles import profile_homes
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal, dumps
-from hermes_observability.journal.queries import SpanReader, TurnRow, find_turn, neighbours
+from hermes_observability.journal.queries import SpanReader, TurnFilter, TurnRow, find_turn, neighbours
+from hermes_observability.reports.changes import SUMMARISED, read_changes
 from hermes_observability.reports.explain import explain_turn
 from hermes_observability.reports.filters import home_of
 from hermes_observability.reports.requests import RequestReader
@@ -123,6 +124,7 @@ class Pages:
             turn_id=trace.turn.id,
             rows=dumps(waterfall.rows(spans, inputs, None if trace.abandoned else trace.now_ns, spend=trace.spend)),
             span_count=len(spans),
+            changes=read_changes(self._journal, TurnFilter(id=turn.root_id), limit=SUMMARISED),
             unfinished=unfinished,
             links={name: link for name, link in links.items() if link.startswith(("http://", "https://"))},
             earlier=earlier,

@@ -2,10 +2,12 @@
 
 import time
 from itertools import groupby
+from typing import cast
 
-from hermes_observability.api import JournalReader
+from hermes_observability.api import Filters, JournalReader
 from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes.timezone import home_calendar
+from hermes_observability.model.changes import HEADINGS
 from hermes_observability.reports.filters import home_of
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.context import period_context, turn_context
@@ -16,12 +18,13 @@ from hermes_observability.viewer.overview import RANGES, overview_page
 from hermes_observability.viewer.rendering import render
 from hermes_observability.viewer.turns import OUTCOMES, SCORES, SORTS, menu_choices, turns_page
 
+_CHANGES = 200
 _NARROWED_BY = ("platform", "cron_job")
 
 
 def report_at(journals: JournalReader, address: str) -> str:
     (path, query), now_ns = Query.of(address), time.time_ns()
-    span = query.choice("range", RANGES, "7d")
+    span = query.choice("range", RANGES, "24h" if path[0] == "changes" else "7d")
     filters = {"since": span} | {name: query[name] for name in _NARROWED_BY if name in query}
 
     def page(template: str, **values: object) -> str:
@@ -46,6 +49,13 @@ def report_at(journals: JournalReader, address: str) -> str:
         case ["errors"]:
             choices = menu_choices(journals, query, _NARROWED_BY)
             return page("errors", choices=choices, **errors_page(journals, filters, query.count("page")))
+        case ["changes"]:
+            changes = journals.changes(target=query.get("target"), limit=_CHANGES, **cast(Filters, filters))
+            choices = menu_choices(journals, query, _NARROWED_BY)
+            return page("changes", changes=changes, headings=HEADINGS, turn=None, choices=choices)
+        case ["changes", turn]:
+            changes = journals.changes(turn, limit=_CHANGES)
+            return page("changes", changes=changes, headings=HEADINGS, turn=journals.turn(turn))
         case ["diff"] if "a" in query:
             diff = journals.diff(query["a"], query.get("b"))
             runs = groupby(enumerate(diff.steps, 1), key=lambda numbered: bool(numbered[1].differs))

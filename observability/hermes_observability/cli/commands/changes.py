@@ -9,11 +9,11 @@ from hermes_observability.api import Change, Changes
 from hermes_observability.cli import arguments
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, remark
-from hermes_observability.model.changes import KINDS
+from hermes_observability.model.changes import HEADINGS, KINDS
 from hermes_observability.reports.cost_text import aligned
 
 _PIPED_WIDTH = 400
-_TEXT_LINES = 3
+_TEXT_LINES = 4
 _INDENT = " " * 6
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -53,7 +53,7 @@ def _page(changes: Changes, width: int, args: argparse.Namespace) -> Iterator[Li
     yield [(changes.summary, "bold")]
     for kind, targets in changes.by_target().items():
         yield []
-        yield [(kind.capitalize(), "bold")]
+        yield [(HEADINGS[kind], "bold")]
         for target, group in targets.items():
             if target is None:
                 yield [f"  {counted(len(group), KINDS[kind])} without stored content"]
@@ -72,8 +72,9 @@ def _group(target: str, group: Sequence[Change], width: int, args: argparse.Name
     for change in group:
         lead = f"    {change.time:%m-%d %H:%M}  {change.turn[:8]}  "
         source = ", ".join(filter(None, [change.profile * args.all_profiles, change.source]))
-        prompt = change.prompt if change.turn_kind != "background_review" else None  # which is Hermes's own
-        origin = clipped(f"{source}: {prompt}" if prompt else source, max(30, width - len(lead + change.summary) - 4))
+        origin = clipped(
+            ": ".join(filter(None, [source, change.asked])), max(30, width - len(lead + change.summary) - 4)
+        )
         yield [(lead, "dim"), (change.summary, "yellow" * change.partial), (f"  ({origin})" * bool(origin), "dim")]
         yield from _texts(change, width, whole=args.diff)
         if change.comparison:
@@ -85,15 +86,12 @@ def _group(target: str, group: Sequence[Change], width: int, args: argparse.Name
 
 
 def _texts(change: Change, width: int, *, whole: bool) -> Iterator[Line]:
-    if change.diff is not None:
-        lines = change.diff.split("\n") if whole or change.kind != "file" else []
-        lines = lines if whole else [line for line in lines if line.startswith(("+", "-")) and line[1:].strip()]
-    else:
-        signs = (("-", change.old_text), ("+" if change.kind == "memory" else " ", change.text))
-        lines = [f"{sign} {line}" for sign, text in signs if text for line in text.split("\n")]
-    most = len(lines) if whole else 2 * _TEXT_LINES if change.kind == "skill" else _TEXT_LINES
+    lines = change.lines if whole or change.kind != "file" else []
+    if change.diff and not whole:
+        lines = [line for line in lines if line.startswith(("+", "-")) and line[1:].strip()]
+    most = len(lines) if whole else _TEXT_LINES
     for line in lines[:most]:
-        shown = line.removesuffix("\r") if whole else clipped(line, width - len(_INDENT))
+        shown = line if whole else clipped(f"{line[:1]} {line[1:]}", width - len(_INDENT))
         yield [_INDENT, (shown, _STYLES.get(line[:1], ""))]
     if len(lines) > most:
         yield [(f"{_INDENT}… {counted(len(lines) - most, 'more line')}, which --diff prints", "dim")]

@@ -18,6 +18,7 @@ from hermes_observability._util.units import counted
 from hermes_observability.api import JournalReader, Turn
 from hermes_observability.cli import arguments, dataset_export
 from hermes_observability.cli.main import UsageError
+from hermes_observability.cli.markdown_page import markdown_page
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import Profile, load_profile
@@ -47,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format",
         required=True,
         type=str.lower,
-        choices=("sqlite", "atif", "atof", "otlp-json", dataset_export.FORMAT),
+        choices=("markdown", "sqlite", "atif", "atof", "otlp-json", dataset_export.FORMAT),
     )
     parser.add_argument("--dataset", metavar="NAME", help="for langfuse-dataset: the dataset, made if need be")
     parser.add_argument("--to", metavar="NAME", help="for langfuse-dataset: the destination, if there are several")
@@ -58,7 +59,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_all_profiles(parser)
     arguments.add_json(parser)
     parser.epilog = (
-        "`--session last` is the last turn's session. sqlite needs --output. Without it the others print JSON, "
+        "`--session last` is the last turn's session. markdown is a page for a bug report, by default of the last "
+        "turn. sqlite needs --output. Without it the others print JSON, "
         "a line for each session (atif), event (atof) or turn (otlp-json). "
         "langfuse-dataset takes failed and badly scored turns, unless a turn, --outcome or --score is given."
     )
@@ -78,6 +80,11 @@ def run(args: argparse.Namespace) -> int:
         try:
             if turns and output and args.format == "sqlite":
                 files = [_sqlite(turns, spans, output)]
+            elif turns and args.format == "markdown":
+                pages = (
+                    markdown_page(journal, t, content=_with_content(profiles[t.profile], args.capture)) for t in turns
+                )
+                files = _written((page.encode() for page in pages), output)
             elif turns:
                 files = _export(args.format, spans, output, _atif_target(load_profile(args.home)))
         except (Failed, Unavailable) as failure:
@@ -139,7 +146,8 @@ def _chosen(journal: JournalReader, args: argparse.Namespace) -> list[Turn]:
     filters = arguments.filters(args)
     if filters.get("session") == "last":
         filters["session"] = journal.turn("last").session_id
-    turns = [journal.turn(args.turn)] if args.turn else journal.turns(sort="oldest", **filters)
+    one = args.turn or ("last" if args.format == "markdown" and not filters else None)
+    turns = [journal.turn(one)] if one else journal.turns(sort="oldest", **filters)
     if running := sum(turn.end is None for turn in turns):
         remark(f"Left out, since still running: {counted(running, 'turn')}.")
     sessions: dict[str, list[Turn]] = defaultdict(list)
@@ -155,11 +163,15 @@ def _spans(turns: Sequence[Turn], profiles: Mapping[str, Profile], capture: str 
         journals = {name: stack.enter_context(Journal(p.directory, read_only=True)) for name, p in profiles.items()}
         readers = {name: SpanReader(journal) for name, journal in journals.items()}
         for turn in turns:
-            content = "metadata" not in (capture, profiles[turn.profile].settings.capture)
+            content = _with_content(profiles[turn.profile], capture)
             spans = readers[turn.profile].of_turn(turn.id, content=content)
             yield [span for span in spans if span.end_ns is not None]
     if unreadable := sum(len(reader.unreadable) for reader in readers.values()):
         remark(f"Left out, since the journal's row cannot be read: {counted(unreadable, 'span')}.")
+
+
+def _with_content(profile: Profile, capture: str | None) -> bool:
+    return "metadata" not in (capture, profile.settings.capture)
 
 
 def _sqlite(turns: Sequence[Turn], spans: Iterable[Sequence[Span]], output: Path) -> Path:
@@ -194,6 +206,10 @@ def _export(format: str, turns: Iterable[Sequence[Span]], output: Path | None, t
         pieces = _atif(finished, target, only_one=output is not None and output.suffix.lower() == ".json")
     else:
         pieces = _atof(finished) if format == "atof" else _otlp(finished)
+    return _written(pieces, output)
+
+
+def _written(pieces: Iterable[bytes], output: Path | None) -> list[Path]:
     if output is None:
         sys.stdout.buffer.writelines(pieces)
         return []

@@ -1,4 +1,4 @@
-"""The daily or weekly digest: spend against the period before, new errors, and the top advice.
+"""The daily or weekly digest: spend against the period before, new errors, changes, and the top advice.
 
 It goes to a chat, so it quotes no prompt, result or error message.
 """
@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from hermes_observability._util.units import counted, money
-from hermes_observability.api import JournalReader
+from hermes_observability.api import Changes, JournalReader
 from hermes_observability.health.watch.text import plain
 from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.home import profile_name
@@ -25,6 +25,8 @@ from hermes_observability.reports.findings import times
 
 _PERIODS = {"daily": (1, "24 hours"), "weekly": (7, "7 days")}
 _ERRORS_SHOWN = 3
+_NAMES_SHOWN = 5
+_CHANGES_READ = 1000  # the agent's changes to itself come first
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Digest:
     spend_before: Spend
     errors: Sequence[ErrorGroup]  # all but the steady ones
     advice: Advice | None  # from the last 7 days
+    changes: Changes
 
     def text(self) -> str:
         heading = f"hermes-observability, {self.period} digest of profile {profile_name(self.home)}:"
@@ -49,6 +52,9 @@ class Digest:
             "spend_before": self.spend_before.figures(),
             "errors": [group.json() for group in self.errors],
             "advice": self.advice and self.advice.json(),
+            "changes": self.changes.counts,
+            "new_skills": self._created("skill"),
+            "new_jobs": self._created("cron"),
         }
 
     def _lines(self) -> Iterator[str]:
@@ -64,10 +70,21 @@ class Digest:
             yield f"{more}`{hermes_command(self.home, 'trace', 'errors', '--since', f'{days}d')}` has the messages."
         else:
             yield "No new or rising error."
+        if self.changes:
+            how = hermes_command(self.home, "trace", "changes", "--since", f"{days}d")
+            yield f"Changed: {self.changes.summary}. `{how}` lists them."
+        for label, kind in ("New skills", "skill"), ("New cron jobs", "cron"):
+            if names := self._created(kind):
+                more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+                yield f"{label}: {', '.join(map(plain, names[:_NAMES_SHOWN]))}{more}."
         if self.advice:
             how = hermes_command(self.home, "trace", "context")
             yield f"Advice: {', '.join(plain(part, 120) for part in self.advice.title.split(', '))}."
             yield f"{self.advice.saving} `{how}` says how."
+
+    def _created(self, kind: str) -> list[str]:
+        made = (change.target for change in self.changes if (change.kind, change.action) == (kind, "created"))
+        return list(dict.fromkeys(filter(None, made)))
 
 
 def digest(home: Path, period: str) -> Digest:
@@ -82,6 +99,7 @@ def digest(home: Path, period: str) -> Digest:
             journal.costs("model", since=since - length, until=since).total,
             [group for group in journal.errors(since=since) if group.trend != "steady"],
             next(iter(journal.context().advice), None),
+            journal.changes(since=since, limit=_CHANGES_READ),
         )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hermes_observability.hermes.actions import Action
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.shell import INLINE, Part, parts, word_set
+from hermes_observability.model.shell import INLINE, INSTALLERS, Part, parts, word_set
 from hermes_observability.model.spans import Outcome, Span
 
 #: Programs that can stand in for each other, by what they are for. "A B" is a program with its subcommand.
@@ -29,14 +29,11 @@ _PURPOSES = {
     "prepare": "mkdir, chmod, chown, touch, ln, venv, virtualenv, uv venv, git add, git config, git stash, apt update",
 }
 _PURPOSE = {name: purpose for purpose, names in _PURPOSES.items() for name in names.split(", ")}
-_INSTALLERS = word_set("apk apt brew bun cargo conda dnf gem go npm pip pipx pnpm poetry uv yarn yum")
 _TASK_RUNNERS = word_set("bun cargo dotnet go gradle gradlew just make manage.py mvn mvnw npm pnpm swift yarn")
 _TEST_SCRIPT = re.compile(r"(run_?tests?|test_.*|.*_test|tests?)\.\w+")
-_SENDING = re.compile(r"-[a-zA-Z]*[dFT]$|--(data|form|json|upload-file|post-)|(-X)?(POST|PUT|PATCH|DELETE)$")
-_SAVING = re.compile(r"-[a-zA-Z]*[oO]$|--output|--remote-name")
 _PROBING = re.compile(r"-[a-zA-Z]*I$|--head|--spider|/dev/null|.*(localhost|127\.0\.0\.1|0\.0\.0\.0)")
 #: Only these programs are named in a flag's reason, since any other name is content.
-_NAMED = {name.split()[0] for name in _PURPOSE} | _INSTALLERS | _TASK_RUNNERS
+_NAMED = {name.split()[0] for name in _PURPOSE} | INSTALLERS | _TASK_RUNNERS
 _NAMED |= word_set("borg docker gh helm kubectl mysqldump pg_dump psql restic sqlite3 terraform")
 
 # What programs print when they fail, for a command whose exit code is that of a later `| tail` or `; echo`.
@@ -189,13 +186,12 @@ def _of_part(part: Part, command: str) -> list[Work]:
 def _purpose(part: Part) -> str:
     words = [part.subcommand, *part.operands[:2]]
     if part.program in ("curl", "wget"):
-        if any(map(_SENDING.match, part.arguments)):
+        if part.uploads:
             return "send"
         if any(map(_PROBING.match, part.arguments)):
             return "probe"
-        saves = part.program == "wget" or part.writes or any(map(_SAVING.match, part.arguments))
-        return "download" if saves else "fetch"
-    if part.program in _INSTALLERS and part.subcommand in ("install", "add", "i", "ci", "sync"):
+        return "download" if part.downloads else "fetch"
+    if part.installs:
         return "install"
     runs_tests = part.program in _TASK_RUNNERS and any(word.startswith("test") for word in words)
     if runs_tests or _TEST_SCRIPT.fullmatch(part.program):
