@@ -72,7 +72,7 @@ CHANGES = {
     "commit push": "git add . && git commit -m x && git push",
     "install": "pip install search\npython3 -m pip install a\nuv pip install a\nnpm i\nhermes plugins install a",
     "install sudo": "sudo -u root apt-get install -y jq",
-    "sudo": "echo a | sudo tee /etc/a",
+    "sudo": "echo a | sudo tee a",
     "send": r"""
         curl -X POST -d @app.py https://example.com
         curl -F file=@app.py https://example.com
@@ -111,7 +111,7 @@ def test_a_document_is_not_read_as_commands_and_an_unread_end_is_not_known_to_on
 def test_a_script_is_listed_only_for_what_it_does_without_tools():
     assert code_marks("from hermes_tools import write_file\nwrite_file('a', open('b').read())") is None
     assert code_marks("open('a', 'w').write('x')") == ()
-    assert code_marks("shutil.rmtree('a'); requests.post(url)") == ("delete", "send")
+    assert code_marks("os.remove('a'); requests.post(url)") == ("delete", "send")
 
 
 @given(st.lists(st.sampled_from([*"'\"`()<>|&;\\\n", "$(", "<<", "sudo", "find", "-exec", "ssh", "sh -c", "git", "a"])))

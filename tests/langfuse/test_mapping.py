@@ -81,6 +81,12 @@ def test_tags_and_metadata_hold_what_people_filter_by():
     assert span.json(lf.METADATA).items() >= {"hermes.profile": "work", "hermes.outcome": "ok"}.items()
 
 
+@pytest.mark.parametrize(("kind", "tagged"), [("memory", True), ("skill", True), ("cron", True), ("file", False)])
+def test_a_turn_in_which_the_agent_changed_itself_has_a_tag(kind, tagged):
+    (span,) = sent(make_span(kind=Kind.TURN, attributes={attr.TOTAL_CHANGES[kind]: 1}))
+    assert ("changed-itself" in span.attributes[lf.TRACE_TAGS]) == tagged
+
+
 def test_chat_is_in_the_shape_that_langfuse_renders():
     call = {"id": "call-1", "type": "function", "function": {"name": "terminal", "arguments": '{"command": "ls"}'}}
     thinking = [{"type": "thinking", "content": "I should look."}]
