@@ -39,7 +39,7 @@ class Effect:
     text: str | None = None  # what was added or sent; a job's prompt; a tool's arguments
     old_text: str | None = None  # what was replaced or removed, as far as the call quoted it
     diff: str | None = None  # the hunks of a unified diff
-    marks: Sequence[str] = ()  # of a command: delete, commit, push, install, sudo and send
+    marks: Sequence[str] = ()  # of a command: some of `command_effects.MARKS`
 
     @property
     def lines_added(self) -> int | None:

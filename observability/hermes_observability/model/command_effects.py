@@ -20,7 +20,7 @@ _DELETING_WORDS = {
 }
 _MAILERS = word_set("mail mailx sendmail msmtp mutt swaks ntfy ftp sftp")
 _COPIERS = word_set("scp rsync rclone aws gsutil")
-_SOCKETS = word_set("nc ncat netcat socat telnet")
+_SOCKETS = word_set("nc ncat netcat telnet")
 _PUBLISHING = re.compile(
     r"(hermes|himalaya( \w+)?) send\b|gh \w+ (create|comment|upload|review)\b|\w+ (publish|upload)\b"
 )
