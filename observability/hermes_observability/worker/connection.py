@@ -16,7 +16,7 @@ from hermes_observability.agent.wire import Notice, Reply
 from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.logs import append_to_logs
 
-LONGEST_LIFE_SECONDS = 60  # after its agent has ended
+_LONGEST_LIFE_SECONDS = 58  # after its agent has ended; with the default `exit_wait_seconds`, a minute
 _TERMINATE_SECONDS = 10  # after SIGTERM, for an agent that is being stopped too
 _READ_BYTES = 1 << 16
 _LEAST_PIPE_BYTES = 16_384 if os.name == "posix" else 4096  # a read of less shows that the pipe was not full
@@ -34,6 +34,8 @@ class Connection:
         self.frames: deque[tuple[int, bytes]] = deque()
         #: Set when there is something to do at once.
         self.bell = threading.Event()
+        #: How long the agent itself may still wait, after it has closed the pipe.
+        self.exit_wait_seconds = 0.0
         self._ended = False
         self._stop_at = float("inf")
         self._parent, self._orphaned = os.getppid(), False
@@ -108,7 +110,8 @@ class Connection:
         self._ended = True
         self.bell.set()
         self.reply(Reply.RECEIVED)
-        time.sleep(LONGEST_LIFE_SECONDS)
+        time.sleep(_LONGEST_LIFE_SECONDS)
+        time.sleep(self.exit_wait_seconds)
         os._exit(1)
 
     def _read(self) -> int:

@@ -65,7 +65,8 @@ class Loop:
         self._recorder.close()
         self._upkeep.stop()
         if self._assigned is not None:
-            deadline = time.monotonic() + (DELIVERY_SECONDS if self._agent.ended else _TICK_SECONDS)
+            seconds = max(DELIVERY_SECONDS, self._agent.exit_wait_seconds)
+            deadline = time.monotonic() + (seconds if self._agent.ended else _TICK_SECONDS)
             self._upkeep.caught_up.wait((deadline - time.monotonic()) / 2)
             self._pool.finish(deadline)
 
@@ -184,7 +185,8 @@ class Loop:
             lost = recorder.losses + Counter(events_dropped=self._agent.waiting_calls(), unwritten=unwritten)
             note_lost(recorder.journal.directory, lost)
         recorder.close()
-        self._agent.reply(Reply.FINISHED, recorder.profile.settings.exit_wait_seconds)
+        self._agent.exit_wait_seconds = recorder.profile.settings.exit_wait_seconds
+        self._agent.reply(Reply.FINISHED, self._agent.exit_wait_seconds)
         if not self._trouble:
             self._tell_senders()
 

@@ -16,6 +16,7 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, emit, emit_json, remark
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.folder import wait_for_workers
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.metrics.push import push_metrics
 from hermes_observability.model.destination import DestinationSpec
@@ -46,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
         return 0
     limits = Limits(time.monotonic() + args.timeout, math.inf) if args.timeout else Limits()
     profile = load_profile(args.home)
+    # A worker that is finishing may still be writing a file. Half the time is kept for our own try.
+    wait_for_workers(profile.directory, min(PATIENCE, args.timeout or PATIENCE) / 2, until_sent=True)
     chosen = [_named(profile, args.to)] if args.to else [spec for spec in profile.destinations if spec.signals]
     deliveries, queued = list[Delivery](), dict[str, dict[str, int]]()
     verified: dict[str, Verification] = {}
