@@ -13,6 +13,7 @@ from hermes_observability.model.destination import View
 from hermes_observability.model.spans import Kind
 from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.privacy.redaction import Redactor
+from hermes_observability.privacy.values import Cleaner
 from hermes_observability.privacy.views import apply_view
 from support.drivers import FOLLOW_UP, TASK
 from support.hermes_history import PRICES, HermesHistory
@@ -63,6 +64,14 @@ def test_many_known_secrets_are_each_found_at_every_offset():
     known = KnownSecrets(values)
     for offset, value in enumerate(values * 4):
         assert [found[:2] for found in known.find(" " * offset + value)] == [(offset, offset + len(value))]
+
+
+def test_a_text_that_was_clean_is_masked_once_its_secret_is_known():
+    own, seen, (key,) = KnownSecrets(), KnownSecrets(), keys(1)
+    cleaner = Cleaner(Redactor(own), 1000)
+    assert [cleaner.clean(text, seen).masked for text in (VALUE, SHOWN, VALUE, key)] == [[], *[["password"]] * 2, []]
+    own.update([key])
+    assert cleaner.clean(key, seen).masked == ["known_secret"]
 
 
 def test_another_conversation_is_not_touched(tmp_path):

@@ -31,6 +31,11 @@ class Redactor:
         self._patterns = [re.compile(pattern, re.MULTILINE) for pattern in patterns]
         self._clean: set[int] = set()  # hashes of texts in which the rules found nothing; most come several times
 
+    @property
+    def known(self) -> int:
+        """A number that grows when the profile gains a secret."""
+        return len(self._own)
+
     def redact(self, text: str, seen: KnownSecrets | None = None) -> tuple[str, list[str]]:
         """The masked text and the kinds found. Clean text comes back as the same object.
 

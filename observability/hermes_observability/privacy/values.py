@@ -19,6 +19,7 @@ LABEL_CHARS = 256
 # Read past a cut and then thrown away, so that a secret across the cut is seen whole.
 _MARGIN = 16_384
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\n]{40,}")
+_UNTOUCHED_KEPT = 4096
 _SHORT_CHARS = 1000  # what each string still keeps once a value has used up its room
 
 
@@ -54,6 +55,7 @@ class Cleaner:
     def __init__(self, redactor: Redactor, max_chars: int) -> None:
         self._redactor = redactor
         self._max_chars = max_chars
+        self._untouched: set[object] = set()  # a tool's result comes again as a message, and keys come often
         self._label = lru_cache(maxsize=4096)(lambda text: self._text(text, LABEL_CHARS, None).value)
 
     def clean(self, value: object, seen: KnownSecrets | None = None) -> Cleaned:
@@ -165,6 +167,17 @@ class Cleaner:
         return start[:needed], whole and len(start) <= needed
 
     def _text(self, original: str, limit: int, seen: KnownSecrets | None) -> Cleaned:
+        occasion = hash(original), limit, self._redactor.known, (seen, len(seen)) if seen else None
+        if occasion in self._untouched:
+            return Cleaned(original, [], False)
+        cleaned = self._clean_text(original, limit, seen)
+        if cleaned.value == original:
+            if len(self._untouched) >= _UNTOUCHED_KEPT:
+                self._untouched.clear()
+            self._untouched.add(occasion)
+        return cleaned
+
+    def _clean_text(self, original: str, limit: int, seen: KnownSecrets | None) -> Cleaned:
         start, whole = self._readable(original, limit + 2 * _MARGIN)
         text, kinds = self._redactor.redact(start, seen)
         if not whole:
