@@ -76,3 +76,17 @@ def test_where_only_the_look_up_is_forbidden_doubt_does_not_last_for_ever(place,
     assert line.stats.in_doubt == 0
     line.drain()
     assert place.copies() == expected(place, spans)
+
+
+@pytest.mark.parametrize(("fault", "between"), [(None, 3600), (Status(429, retry_after=3600), 0)], ids=str)
+def test_questions_keep_to_the_rate_limit_unless_somebody_says_to_try(place, backend, open_line, fault, between):
+    line, backend.ingestion_delay = open_line(place.spec(), replace(PATIENT, between_questions=between)), 3600
+    lose_reply(backend, line)
+    backend.script(fault)
+    line.run_until(lambda: asked(backend))
+    for _ in range(20):
+        line.record(turns(prefix="later"))
+        line.shipper.step()
+    assert asked(backend) == 1
+    line.shipper.step(at_once=True)
+    assert asked(backend) == 2

@@ -10,6 +10,7 @@ from hermes_observability.cli.commands import ship
 from hermes_observability.config.profile import load_profile
 from hermes_observability.langfuse.target import OBSERVATIONS
 from hermes_observability.worker.delivery.drain import Limits
+from hermes_observability.worker.delivery.senders import SpanSender
 from hermes_observability.worker.delivery.timing import Timing
 from support.backends import Status
 from support.commands import ago
@@ -36,13 +37,17 @@ def turn(name):
     return sample_turn(name, ago(100))
 
 
-def later(line, seconds):
-    """Moves the clock on, and lets a new process look once."""
+def move_clock(line, seconds):
     with line.journal.write() as connection:
         connection.execute("UPDATE unverified SET accepted_ns = accepted_ns - ?", (seconds * 10**9,))
         connection.execute(
             "UPDATE read_backs SET next_ns = next_ns - ?1, listed_ns = listed_ns - ?1", (seconds * 10**9,)
         )
+
+
+def later(line, seconds):
+    """Moves the clock on, and lets a new process look once."""
+    move_clock(line, seconds)
     shipper = line.new_shipper()
     shipper.connect()
     shipper.verify()
@@ -147,6 +152,26 @@ def test_a_server_that_cannot_list_gets_nothing_twice(line, langfuse):
     assert (questions(langfuse), langfuse.duplicates(), line.stats.unlisted) == (1, {}, 0)
 
 
+def test_the_workers_sender_reads_back_when_idle_but_not_as_it_ends(home, line, langfuse):
+    lost = dropped(line, langfuse, turn("a"))
+    kept = send(line, turn("b"))
+    move_clock(line, 6 * MINUTE)
+    with closing(SpanSender(load_profile(home.path), line.id, line.spec, lambda: None)) as sender:
+        sender.work(last=True)
+        assert questions(langfuse) == 0
+        for _ in range(2):
+            sender.work(last=False)
+    assert langfuse.ids() == ids(lost + kept)
+
+
+def test_ship_reads_back_too(home, line, langfuse):
+    dropped(line, langfuse, turn("a"))
+    send(line, turn("b"))
+    move_clock(line, 6 * MINUTE)
+    ran = home.run("ship")
+    assert (ran.code, len(langfuse.spans)) == (0, 18) and "sent 9 spans" in ran.out
+
+
 class TestVerify:
     @pytest.fixture(autouse=True)
     def _quick(self, monkeypatch):
@@ -176,6 +201,13 @@ class TestVerify:
         langfuse.fault = fault
         ran = home.run("ship", "--verify", "--since", "1h")
         assert ran.code == 1 and "could not be read back" in ran.out
+
+    @pytest.mark.parametrize(("seconds", "code", "asked"), [(0.01, 0, 2), (59, 1, 1)])
+    def test_it_waits_out_a_rate_limit_unless_that_passes_the_timeout(self, home, line, langfuse, seconds, code, asked):
+        send(line, turn("a"))
+        langfuse.script(Status(429, retry_after=seconds))
+        ran = home.run("ship", "--verify", "--since", "1h", "--timeout", "50")
+        assert (ran.code, questions(langfuse)) == (code, asked)
 
     @pytest.mark.parametrize(("flags", "words"), [("", "needs --since"), ("--since 1h --again", "combined")])
     def test_wrong_use(self, home, flags, words):
