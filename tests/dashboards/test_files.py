@@ -77,7 +77,7 @@ def test_every_panel_has_a_description_a_text_for_when_it_is_empty_and_the_filte
 def test_a_tools_link_opens_a_search_for_its_spans():
     overrides = PANELS["overview", "Failing tools"]["fieldConfig"]["overrides"]
     ((link,),) = (each["value"] for override in overrides for each in override["properties"] if each["id"] == "links")
-    url = link["url"].replace("${__data.fields.tool:percentencode}", "terminal")
+    url = link["url"].replace("${__value.raw:percentencode}", "terminal")
     (query,) = json.loads(parse_qs(urlsplit(url).query)["panes"][0])["a"]["queries"]
     assert query["query"] == f"{{ span.{attr.TOOL_NAME} = `terminal` && status = error }} with (most_recent=true)"
 

@@ -78,6 +78,7 @@ def draw_story(browser, site, story, options):
             pictures = {width: PICTURES / f"{story}-{board}-{theme}-{width}.png" for width in options.widths}
             panels, faults = draw(browser, address, board, theme, pictures, span)
             faults += [*checks.of_totals(board, panels), *checks.of_colours(panels, colours[theme])]
+            faults += checks.of_links(panels)
             if theme == options.themes[0]:
                 faults += checks.of_costs(
                     board, panels, homes, NOW - int(span[:-1]) * {"h": 3600, "d": 86_400}[span[-1]]

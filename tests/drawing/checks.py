@@ -9,6 +9,8 @@ from math import isclose
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+from hermes_observability.grafana.wording import WORDS
+
 # By dashboard: each graph or table, and the tile that it must add up to.
 TOTALS = {
     "overview": {"Cost over time": "Cost", "Flags": "Flags raised"},
@@ -65,6 +67,13 @@ def linked_queries(panels):
     """The TraceQL that the rows' links open."""
     links = [link for panel in panels.values() for link in panel.get("links", ())]
     return [json.loads(parse_qs(urlsplit(link).query)["panes"][0])["a"]["queries"][0]["query"] for link in links]
+
+
+def of_links(panels):
+    shown = {f"`{word.text}`" for words in WORDS.values() for word in words.values()}
+    for query in linked_queries(panels):
+        if "${" in query or any(text in query for text in shown):
+            yield f"a link does not search for the recorded value: {query}"
 
 
 def _sums(panel):

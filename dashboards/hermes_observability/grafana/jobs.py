@@ -89,7 +89,7 @@ def _what_went_wrong() -> Panel:
     return grid(
         "Flagged runs",
         "Which job had which flag. On the host, `hermes trace explain` gives the step.",
-        [shared.JOB._replace(spans=spans), Name.of("Flag", m.FLAG)],
+        [shared.JOB, Name.of("Flag", m.FLAG, spans)],
         Column("Runs", COUNT, f"{RANGE.total(m.FLAGS, m.CRON_JOB, m.FLAG, where=OF_JOBS)} > 0"),
         empty="No flag was reported for a job in this time range.",
     )

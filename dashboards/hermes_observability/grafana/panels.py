@@ -101,7 +101,7 @@ def grid(title: str, description: str, names: Sequence[Name], *columns: Column, 
     shown = [name.label for name in names]
     hidden = [label for label in linked if label not in shown]
     for label in hidden:
-        panel.override_by_name(label, _settings({"custom.hidden": True}))
+        panel.override_by_name(label, _settings({"custom.hidden": True, "unit": "string"}))
     kept = [*shown, *values, *hidden]
     steps = {
         "merge": {},
@@ -166,7 +166,7 @@ def _fixed(colour: str | None) -> dict[str, str] | None:
 
 
 def _name_settings(name: Name) -> dict[str, object]:
-    link = {"title": "Find the traces", "url": _explore(name.spans)}
+    link = {"title": "Find the traces", "url": _explore(name)}
     return {
         "displayName": name.title,
         "unit": "string",
@@ -224,8 +224,10 @@ def _query(promql: str, ref_id: str = "A") -> prometheus.Dataquery:
     return prometheus.Dataquery().ref_id(ref_id).datasource(METRICS).expr(promql)
 
 
-def _explore(condition: str) -> str:
-    condition = re.sub(r"\{(\w+)\}", r"${__data.fields.\1:percentencode}", condition)
+def _explore(name: Name) -> str:
+    """The address of a cell's link. Grafana gives other cells as they are shown, so those must not be reworded."""
+    condition = re.sub(r"\{(\w+)\}", r"${__data.fields.\1:percentencode}", name.spans)
+    condition = condition.replace(f"__data.fields.{name.label}:", "__value.raw:")
     source = {"type": "tempo", "uid": _TRACES.uid}
     query = {"refId": "A", "datasource": source, "queryType": "traceql", "query": f"{{ {condition} }} {_NEWEST}"}
     pane = {"datasource": _TRACES.uid, "queries": [query], "range": {"from": "${__from}", "to": "${__to}"}}
