@@ -15,6 +15,7 @@ _COMMANDS = (
     *("--version", "list", "list --outcome failed", "list --tool patch", "list --text nowhere", "show last"),
     *("explain last", "costs", "costs --by model", "costs --by session", "metrics", "status"),
     *("context last", "context --since 31d", "errors --since 31d", "diff last last", "watch --digest weekly"),
+    *("changes", "changes --json", "costs --by skill"),
     *("costs --compare", "search nowhere", "search backup nightly", "search backup --outcome failed"),
 )
 
@@ -42,6 +43,7 @@ def reading(options):
             "turns, a search that finds nothing": "/turns?q=nowhere",
             "overview, its comparison": "/change",
             "errors": "/errors",
+            "changes": "/changes",
             "context": "/context",
             "session": f"/session?id={quote(last.session_id)}",
             "trace": f"/trace/{last.root_id}",

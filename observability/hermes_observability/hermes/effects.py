@@ -25,7 +25,7 @@ _HARMLESS = word_set(
     f"""{BRIDGE} clarify delegate_task todo todo_list web_extract vision_analyze video_analyze image_generate
     video_generate text_to_speech mixture_of_agents computer_use kanban_heartbeat kanban_attachments close_terminal
     focus_pane show_tip gui_tour annotate_preview desktop_preview honcho_context honcho_reasoning hindsight_recall
-    hindsight_reflect viking_browse retaindb_profile retaindb_context supermemory_profile meet_transcript"""
+    hindsight_reflect viking_browse retaindb_profile retaindb_context supermemory_profile meet_transcript own_traces"""
 )
 _READING_ACTIONS = word_set("poll log wait info probe related reason")
 #: The tools of memory providers, with what each does.
@@ -57,7 +57,8 @@ _OWN_FILE = re.compile(
 def change_kinds(tool: str, arguments: object, result: object, verdict: Verdict) -> list[str]:
     """The value of `hermes.change.kinds`. Where arguments were not kept, the tool's name alone decides."""
     if verdict.outcome is Outcome.OK:
-        found = [] if _came_to_nothing(tool, _fields(result)) else effects(tool, arguments, result)
+        found = effects(tool, arguments, result)
+        found = [] if found and _came_to_nothing(tool, _fields(result)) else found
     elif tool == "patch":  # one of several files can fail after others were written
         found = list(_files_of_diff(_fields(result)))
     else:
