@@ -136,9 +136,10 @@ class ContentRecorder:
                 names = frozenset(str(tool.get("function", {}).get("name")) for tool in definitions)
                 cleaned = [self._cleaner.clean(tool).value for tool in definitions] if self._keep else []
                 tokens = sum(map(estimate_definition, definitions))
-                kept = list(raw) if isinstance(raw, list) else raw
-                toolset = _Toolset(kept, names, cleaned, tokens, tools_digest(definitions))
+                toolset = _Toolset(None, names, cleaned, tokens, tools_digest(definitions))
                 self._toolsets = [toolset, *self._toolsets[:7]]
+            # The turn's next calls repeat these very objects, which compare at once.
+            toolset.raw = list(raw) if isinstance(raw, list) else raw
         except Exception:
             self._unreadable(span)
             return _Toolset()
