@@ -3,12 +3,13 @@
 import sqlite3
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from statistics import median
 
 from benchmarks.contenders import NONE, OURS, OURS_LOCAL, running
 from benchmarks.report import number, percentile, require, table
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import list_turns
 from support.sandbox import wait_until
 
@@ -18,6 +19,11 @@ _ENDED = "SELECT id, end_ns FROM spans WHERE end_ns > ?"
 
 def _journal(agent):
     return closing(sqlite3.connect(agent.box.data / "journal.db", isolation_level=None))
+
+
+def _turns(agent):
+    with suppress(JournalError), Journal(agent.box.data, read_only=True) as journal:
+        return [turn for turn in list_turns(journal) if turn.end_ns]
 
 
 def _losses(agent):
@@ -123,8 +129,9 @@ def worker(options):
             with running(contender, options.venv) as agent:
                 before = agent.run(turns=0)
                 agent.run(history=0, calls=1)
-                time.sleep(3)
-                require(list_turns(Journal(agent.box.data, read_only=True)), "the turn was not recorded")
+                wait_until(lambda agent=agent: _turns(agent), "the turn to be recorded")
+                _delivered(agent, 2 if contender.spans else 0)
+                time.sleep(1)
                 after = agent.run(turns=0)
                 cpu = [each["cpu_ms"] - each["own_cpu_ms"] for each in (before, after)]
                 found.append((cpu[1] - cpu[0], after["worker_mb"]))

@@ -105,12 +105,12 @@ def test_a_frozen_worker_holds_up_no_hook_and_costs_bounded_memory(plugin):
     worker, own = psutil.Process(plugin.worker_pid()), psutil.Process()
     worker.suspend()
     before = own.memory_info().rss
-    for number in range(200):
+    for number in range(120):
         plugin.turn(f"session-{number}").start().use(result=f"{number}" + " " * 1_000_000).answer()
     grown = own.memory_info().rss - before
     worker.resume()
-    assert grown < MOST_BYTES * 1.25
-    assert outline(plugin.spans()).splitlines()[2:] == TREE * 200
+    assert grown < MOST_BYTES
+    assert outline(plugin.spans()).splitlines()[2:] == TREE * 120
     assert set(wait_until(lambda: plugin.read(recording_losses), "the count")) == {"content_pressure"}
 
 

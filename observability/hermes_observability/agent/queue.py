@@ -10,8 +10,8 @@ from typing import NamedTuple
 from hermes_observability.agent import wire
 from hermes_observability.hermes.hooks import Arguments, strip
 
-CONTENT_BYTES = 64_000_000
-MOST_BYTES = 80_000_000
+CONTENT_BYTES = 128_000_000
+MOST_BYTES = 192_000_000
 _OVERHEAD_BYTES = 250  # of keeping one frame
 # The worker gathers the others for up to a second. These end a turn, or need Hermes's own records as they are now.
 _URGENT = ("on_session_end", "on_session_finalize", "post_auxiliary_call", "gateway_platform_event")
