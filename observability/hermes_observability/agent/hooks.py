@@ -14,6 +14,7 @@ from hermes_observability.hermes.context import asker_key, prompt_message
 from hermes_observability.hermes.home import scoped_environment, secret_scope
 from hermes_observability.hermes.hooks import MIDDLEWARE, RAISED, RETURNED, SCRIPT_TOOL, Accept, Arguments
 from hermes_observability.hermes.loading import waits_out_outages
+from hermes_observability.hermes.stopping import answer_in_place
 
 _UNUSED = ("conversation_history", "middleware_trace", "original_request", "original_args", "tool_call_history")
 #: What is read of a reply, in any provider's format or in Hermes's own. One of them also repeats the whole request.
@@ -31,11 +32,13 @@ def callback(hook: str, accept: Accept) -> Callable[..., None]:
 
 
 def middleware(accept: Accept) -> Callable[..., Any]:
-    """Notes each model call, and passes it on unchanged."""
+    """Notes each model call, and passes it on unchanged, unless a budget's guard has answered it."""
 
     def observe(request: Any, next_call: Callable[[], Any], **context: Any) -> Any:
         context.pop("original_request", None)
-        _note(accept, MIDDLEWARE, {**context, "request": request})
+        _note(accept, MIDDLEWARE, noted := {**context, "request": request})
+        if "_answer" in noted:
+            return answer_in_place(noted["_answer"], context)
         streams = stream_drops.stream_counter()
         try:
             response = next_call()

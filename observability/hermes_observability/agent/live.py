@@ -5,21 +5,31 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from hermes_observability._util.guard import guarded
+from hermes_observability._util.guard import guarded, report
 from hermes_observability.agent.exits import ExitWatch, handover
 from hermes_observability.agent.hooks import prepare
 from hermes_observability.agent.supervisor import Supervisor
-from hermes_observability.agent.wire import Notice
+from hermes_observability.agent.wire import STOPS, Notice
 from hermes_observability.hermes.home import current_home, scoped_environment, secret_scope
 from hermes_observability.hermes.hooks import Arguments
+from hermes_observability.hermes.loading import raw_settings
+from hermes_observability.hermes.stopping import may_stop
+from hermes_observability.journal import folder
 
 _IDS_KEPT = 5000
 _AFTER_THE_WORK = ("on_session_finalize", "on_session_reset", "on_session_end", "subagent_stop")
 _ISOLATED_EXIT_SECONDS = 2.0
+
+
+class BudgetGuard(Protocol):
+    """Sees a home's hook calls before its worker does."""
+
+    def note(self, hook: str, at: int, arguments: Arguments) -> str:
+        """The hook that the worker is to hear of, or "" for none."""
 
 
 class Live:
@@ -28,6 +38,9 @@ class Live:
     def __init__(self) -> None:
         self.settings: Mapping[str, object] = {}
         self.details: Mapping[str, Any] = {}
+        #: Given a home and what its worker shares. None where no call could be stopped.
+        self.make_guard: Callable[[Path, Mapping[str, object]], BudgetGuard] | None = None
+        self._guards: dict[Supervisor, BudgetGuard] = {}
         self._exits = ExitWatch(self.shut_down)
         self._lock = threading.RLock()
         self._by_home: dict[Path, Supervisor] = {}
@@ -39,7 +52,8 @@ class Live:
     def accept(self, hook: str, at: int, arguments: Arguments) -> None:
         if (supervisor := self.supervisor_of(hook, arguments)) is not None:
             prepare(hook, arguments)
-            supervisor.put(hook, at, arguments)
+            if STOPS not in supervisor.shared or (hook := self._guard(supervisor, hook, at, arguments)):
+                supervisor.put(hook, at, arguments)
             if not self._exits.armed:
                 self._exits.arm()
 
@@ -82,6 +96,21 @@ class Live:
             for supervisor in supervisors:
                 supervisor.await_exit(began, handover(self.settings))
 
+    def _guard(self, supervisor: Supervisor, hook: str, at: int, arguments: Arguments) -> str:
+        """If the guard fails, the call goes through and is recorded."""
+        if self.make_guard is None:
+            return hook
+        try:
+            with self._lock:
+                if supervisor not in self._guards:
+                    self._guards[supervisor] = self.make_guard(supervisor.home, supervisor.shared)
+            return self._guards[supervisor].note(hook, at, arguments)
+        except Exception as error:
+            report("holding the budget")
+            cause = f"The plugin failed with {type(error).__name__}. Hermes's errors.log has the details."
+            folder.note_budget_failure(folder.data_directory(supervisor.home), cause)
+            return hook
+
     def _notify(self, notice: Notice) -> None:
         for supervisor in list(self._by_home.values()):
             supervisor.notify(notice)
@@ -111,6 +140,8 @@ class Live:
         home = current_home()
         if create and home not in self._by_home:
             self._by_home[home] = Supervisor(home, scoped_environment(secret_scope()), self.details)
+            if self.make_guard and may_stop(raw_settings()):  # if it is set later, the worker says so
+                self._by_home[home].shared[STOPS] = True
         found = self._by_home.get(home)
         return found if found and (create or not found.idle) else None
 

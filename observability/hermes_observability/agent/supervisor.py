@@ -41,7 +41,7 @@ class Supervisor:
     def __init__(self, home: Path, env: Mapping[str, str], details: Mapping[str, Any]) -> None:
         #: What the worker has told the agent, by name. Reading it never waits.
         self.shared: dict[str, Any] = {}
-        self._home, self._directory = home, folder.data_directory(home)
+        self.home, self._directory = home, folder.data_directory(home)
         self._identity = os.urandom(8).hex(), os.getpid(), time.time_ns()
         self._env, self._details = dict(env), dict(details)
         self._lists: object = None
@@ -150,7 +150,7 @@ class Supervisor:
         """Until it ends. The cause if it failed, or else ""."""
         self._heard = {}
         try:
-            worker = WorkerProcess(self._home)
+            worker = WorkerProcess(self.home)
         except (OSError, RuntimeError, ValueError) as error:
             return f"It could not be started: {error}."
         try:
@@ -173,7 +173,7 @@ class Supervisor:
 
     def _hello(self) -> bytes:
         self._lists = lists_stamp()
-        hello = {"home": str(self._home), "agent": self._identity, "env": self._env, "details": self._details}
+        hello = {"home": str(self.home), "agent": self._identity, "env": self._env, "details": self._details}
         return wire.frame(0, Notice.HELLO, 0, hello | {"price_lists": fetched_lists(), "shared": self.shared})
 
     def _hear(self, kind: Reply, value: Any) -> None:

@@ -22,6 +22,9 @@ from hermes_observability.hermes.hooks import MIDDLEWARE, REQUEST_HOOK, Argument
 #: The length of what follows, the frame's number, and whether it is to be committed at once.
 HEADER = struct.Struct("<QQ?")
 
+#: Names of shared values: that the home has `budget.stop`, and the dollars and tokens of its open turns by root id.
+STOPS, TURN_TOTALS = "stops", "turn_totals"
+
 _REPLY_MARK = b"\x1e"  # Python's own complaints come through the same pipe
 _REPEATED = ("messages", "input", "tools", "system", "instructions", "request_messages", "system_prompt")
 _TURNS_COMPARED = 64

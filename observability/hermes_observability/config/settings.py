@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 from importlib.metadata import distributions
+from pathlib import Path
 from types import MappingProxyType
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Protocol
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from hermes_observability._util.variables import truthy as truthy
 from hermes_observability._util.variables import variable as variable
@@ -20,6 +21,7 @@ from hermes_observability.model.spans import Capture
 
 _USER_WORDS = ("user", "anonym", "pseudonym", "hash")
 _CONTENT_WORDS = ("redact", "patterns", "mask", "privacy", "content", "metadata", "scrub", "sanitize", "pii", "hide")
+_AMOUNT = re.compile(r"\$? ?([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+) ?([km]?)", re.IGNORECASE)
 _NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^()\\\[])[+*](?:\\?.[?*])?\)[+*](?!\+)")
 
 
@@ -96,10 +98,35 @@ class Retention(Options):
     megabytes: float = Field(default=1000, gt=0, description="The size past which the journal drops its oldest turns.")
 
 
-class Budget(Options):
-    daily_usd: float | None = Field(default=None, gt=0, description="The watch warns when a day costs more.")
-    monthly_usd: float | None = Field(default=None, gt=0, description="The watch warns when a month costs more.")
-    turn_usd: float | None = Field(default=None, gt=0, description="The watch warns when a running turn costs more.")
+def typed_amount(typed: object) -> object:
+    """A number for `$5`, `1,500`, `500k` or `2M`. Anything else stays as it is."""
+    if not (isinstance(typed, str) and (match := _AMOUNT.fullmatch(typed.strip()))):
+        return typed
+    return round(float(match[1].replace(",", "")) * {"": 1, "k": 1e3, "m": 1e6}[match[2].lower()], 9)
+
+
+Dollars = Annotated[float, BeforeValidator(typed_amount)]
+Tokens = Annotated[int, BeforeValidator(typed_amount)]
+
+
+class Limits(Options):
+    """The limits that the whole home and a single job can both have."""
+
+    turn_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for a turn, with its subagents.")
+    daily_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for a day.")
+    monthly_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for a calendar month.")
+    turn_tokens: Tokens | None = Field(default=None, gt=0, description="Prompt and reply tokens for a turn.")
+    daily_tokens: Tokens | None = Field(default=None, gt=0, description="Tokens for a day.")
+    monthly_tokens: Tokens | None = Field(default=None, gt=0, description="Tokens for a calendar month.")
+
+
+class Budget(Limits):
+    """Limits on spending, and whether they stop the agent."""
+
+    stop: bool = Field(default=False, description="Make no model call once a limit is spent. Else the watch warns.")
+    user_daily_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for each user's day.")
+    user_daily_tokens: Tokens | None = Field(default=None, gt=0, description="Tokens for each user's day.")
+    jobs: dict[str, Limits] = Field(default={}, description="A cron job's own limits, by its name or id.")
 
 
 class Expectations(Options):
@@ -150,7 +177,7 @@ class Settings(Options):
     release: str | None = Field(default=None, description="A version of your own, put on every span.")
     tags: list[str] = Field(default=[], description="Labels put on every span.")
     prices: dict[str, Price] = Field(default={}, description="Prices by model name. They win over every other source.")
-    budget: Budget = Field(default=Budget(), description="Spending limits to warn about. Nothing is ever blocked.")
+    budget: Budget = Field(default=Budget(), description="Limits on spending.")
     jobs: dict[str, Expectations] = Field(default={}, description="What each cron job must do, by its name or id.")
     watch: Watch = Field(default=Watch(), description="The watch's heartbeat.")
     agent_tool: bool = Field(default=False, description="Give the agent a read-only tool for its own traces.")
@@ -186,6 +213,21 @@ class Settings(Options):
     @classmethod
     def _separate(cls, tags: list[str]) -> list[str]:
         return _separated(tags)
+
+
+class Configured(Protocol):
+    """What pricing and users' ids need of a `Profile`. The agent's process can have this much without its imports."""
+
+    @property
+    def home(self) -> Path: ...
+    @property
+    def directory(self) -> Path: ...
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def config(self) -> object: ...
+    @property
+    def env(self) -> Mapping[str, str]: ...
 
 
 class DestinationOptions(Options):

@@ -8,7 +8,7 @@ from functools import cached_property
 from hermes_observability._util.file_permissions import make_file, make_folder
 from hermes_observability._util.guard import log
 from hermes_observability._util.variables import variable
-from hermes_observability.config.profile import Profile
+from hermes_observability.config.settings import Configured
 
 KEY_FILE = "id.key"
 
@@ -16,7 +16,7 @@ KEY_FILE = "id.key"
 class Identities:
     """Where the key cannot be had, ids are left out."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Configured) -> None:
         self._profile = profile
 
     def user(self, sender: str) -> str:
@@ -34,6 +34,10 @@ class Identities:
         keys = [(variable(self._profile.env, shared) or "").encode()] if shared else []
         keys += [self._own_key] if (self._profile.directory / KEY_FILE).exists() else []
         return {user, *(_hashed(key, user) for key in keys if key)}
+
+    def pseudonym(self, user: str) -> str:
+        """For the budget's count, which a purge does not reach. `user` is the id that the journal has."""
+        return _hashed(self._own_key, f"budget {user}")
 
     def conversation(self, session_key: str) -> str:
         return _hashed(self._own_key, f"conversation {session_key}") if session_key else ""

@@ -31,6 +31,7 @@ SIDE_CALL_HOOKS = ("pre_auxiliary_call", "post_auxiliary_call")
 NEWER_HOOKS = ("on_human_input_request", "on_human_input_resolved", "on_skill_lifecycle", "gateway_platform_event")
 REQUEST_HOOK = "pre_api_request"
 MIDDLEWARE, RETURNED, RAISED = "llm_execution", "llm_execution:return", "llm_execution:raise"
+STOPPED = "llm_execution:stop"  # a budget has answered in the model's place
 TOOL_MIDDLEWARE, SCRIPT_TOOL = "tool_execution", "tool_execution:return"
 CUSTOM_SPAN = "custom_span"
 
@@ -59,6 +60,11 @@ def turn_kind(prompt: str, given: Arguments) -> str:
     if prompt.startswith("[ASYNC DELEGATION"):
         return "delegation_result"
     return "cron" if given.get("platform") == "cron" else "user"
+
+
+def is_continuation(prompt: str) -> bool:
+    """Whether Hermes itself has begun the turn, to carry on the work of an earlier one."""
+    return prompt.startswith(("[ASYNC DELEGATION", "[Continuing toward your standing goal"))
 
 
 def strip(arguments: Arguments) -> None:

@@ -53,6 +53,7 @@ _PRICES = "Hermes's own prices are not used, so some costs are unknown or come f
 _TOOL_ADVICE = "`context` cannot tell which toolset a tool belongs to, or how to turn it off"
 _PAST_TOOLS = "`context` cannot measure the tools of imported turns"
 _FAILED_SIDE_CALL = "a side call that failed may be missing from its turn"
+_GOAL = "a `/goal` may go on asking after a budget has stopped its turn"
 _AGENT = "run_agent.py agent/*.py"
 
 CODE: tuple[Names | Phrases, ...] = (
@@ -116,6 +117,10 @@ CODE: tuple[Names | Phrases, ...] = (
     ),
     Names("agent.aux_accounting", "get_accounting_context", _FAILED_SIDE_CALL, since="0.19", until="0.19"),
     Names("hermes_logging", "_session_context", _FAILED_SIDE_CALL, until="0.19"),
+    Names("hermes_cli.goals", "GoalManager", _GOAL),
+    Phrases("cli.py hermes_cli/cli*.py", ("def _get_goal_manager", "._cli_ref = self"), _GOAL),
+    Phrases("hermes_cli/goals.py", ("[Continuing toward your standing goal",), _GOAL),
+    Phrases(_AGENT, ("def _fire_stream_delta",), "a client that streams may not show why a budget stopped its turn"),
     Names("toolsets", "TOOLSETS", _TOOL_ADVICE),
     Names("tools.registry", "registry", _TOOL_ADVICE),
     Names("hermes_cli.platforms", "PLATFORMS", _TOOL_ADVICE),

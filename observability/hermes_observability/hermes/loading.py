@@ -38,16 +38,17 @@ def is_isolated() -> bool:
 
 def waits_out_outages() -> bool:
     """Whether this Hermes can start over after its last retry."""
-    return dig(_config(), "agent", "auto_recovery_cycles") is not None
+    return dig(loaded_config(), "agent", "auto_recovery_cycles") is not None
 
 
 def raw_settings() -> Mapping[str, object]:
     """Unchecked, from the config that Hermes has just read. Checking them is too slow for the agent's thread."""
-    settings = dig(plugin_entry(_config()), "settings")
+    settings = dig(plugin_entry(loaded_config()), "settings")
     return settings if isinstance(settings, Mapping) else {}
 
 
-def _config() -> Mapping[str, object]:
+def loaded_config() -> Mapping[str, object]:
+    """That of the current home, from Hermes's cache. It must not be changed."""
     from hermes_cli import config
 
     loaded: Mapping[str, object] = getattr(config, "load_config_readonly", config.load_config)()

@@ -23,12 +23,12 @@ def stream_counter() -> Callable[[], int]:
     """Inside the middleware: a function that tells how many streams the call has opened, or 0 if that is not known."""
     agent = None
     with guarded("finding the agent's count of streams"):
-        agent = _calling_agent()
+        agent = calling_agent()
     before = _streams(agent)
     return lambda: _streams(agent) - before
 
 
-def _calling_agent() -> object:
+def calling_agent() -> object:
     """Middleware is not given the agent, but the call at the end of Hermes's chain refers to it."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_name != "_run_execution_chain":

@@ -12,7 +12,7 @@ from hermes_observability._util.jsonable import describe
 from hermes_observability.hermes import hooks, log_notices, stream_drops
 from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.tool_results import Verdict, judge, reported_by
-from hermes_observability.hermes.usage import reply_billing, reply_usage, stated_charge
+from hermes_observability.hermes.usage import canonical_usage, reply_billing, reply_usage, stated_charge
 from hermes_observability.model import events
 from hermes_observability.model.events import ChatMessage, CronRun, Event, Request, Response, Route, Source
 from hermes_observability.model.messages import text_of
@@ -214,13 +214,13 @@ def _reply_accepted(source: Source, given: Arguments) -> Event:
 
 def _adviser(source: Source, reference: object) -> events.SideCall:
     route = Route(_text(_field(reference, "model")), _text(_field(reference, "provider")))
-    response = Response({"content": _field(reference, "output")}, _usage(_field(reference, "usage")))
+    response = Response({"content": _field(reference, "output")}, canonical_usage(_field(reference, "usage")))
     return events.SideCall(source, events.ADVISER, route, 0, None, response)
 
 
 def _accepted(given: Arguments, reply: object) -> Response:
     model, finish_reason = _text(given.get("response_model")), _text(given.get("finish_reason"))
-    return Response(reply, _usage(given.get("usage")), model=model, finish_reason=finish_reason)
+    return Response(reply, canonical_usage(given.get("usage")), model=model, finish_reason=finish_reason)
 
 
 def _request_failed(source: Source, given: Arguments) -> Event:
@@ -318,6 +318,7 @@ _READERS: Mapping[str, Callable[[Source, Arguments], Event | None]] = {
     hooks.REQUEST_HOOK: _request_hooked,
     hooks.RETURNED: _returned,
     hooks.RAISED: _raised,
+    hooks.STOPPED: lambda source, given: events.Answered(source, given["_answer"], Outcome.BLOCKED, "budget"),
     hooks.CUSTOM_SPAN: _custom_span,
     log_notices.SIDE_CALL_FAILED: _side_call_failed,
     log_notices.FELL_BACK: lambda source, _: events.FellBack(source),
@@ -344,13 +345,6 @@ def _route(given: Arguments) -> Route:
     return Route(*(_text(given.get(name)) for name in ("model", "provider", "base_url", "api_mode")))
 
 
-def _usage(canonical: object) -> Usage | None:
-    """From Hermes's own form, whose buckets are ours. All zeros means that the provider sent none."""
-    names = "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens"
-    usage = Usage(*(_count(_field(canonical, name)) for name in names))
-    return usage if usage.total else None
-
-
 def _raw_usage(reply: object, given: Arguments) -> Usage | None:
     """Hermes's reading is the fallback, for a format that only it knows."""
     if own := reply_usage(reply, _text(given.get("api_mode"))):
@@ -361,7 +355,9 @@ def _raw_usage(reply: object, given: Arguments) -> Usage | None:
         from agent.usage_pricing import normalize_usage
     except ImportError:
         return None
-    return _usage(normalize_usage(_as_object(usage), provider=given.get("provider"), api_mode=given.get("api_mode")))
+    return canonical_usage(
+        normalize_usage(_as_object(usage), provider=given.get("provider"), api_mode=given.get("api_mode"))
+    )
 
 
 def _as_object(value: object) -> object:

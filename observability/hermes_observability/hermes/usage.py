@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from hermes_observability.model.pricing import Billing
 from hermes_observability.model.spans import Usage
 
@@ -36,6 +38,21 @@ def reply_usage(reply: object, api_mode: str) -> Usage | None:
         output, reasoning = output + unexplained, max(reasoning, unexplained)
     found = Usage(prompt - read - write, output, read, write, reasoning)
     return found if found.total else None
+
+
+def canonical_usage(usage: object) -> Usage | None:
+    """From Hermes's own form, whose buckets are ours. All zeros means that the provider sent none."""
+    names = "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens"
+    found = Usage(*(_count(usage, name) for name in names))
+    return found if found.total else None
+
+
+def service_tier(parameters: Mapping[str, object]) -> str:
+    """The one that a request asks for."""
+    extra = parameters.get("extra_body")
+    places = parameters, extra if isinstance(extra, dict) else {}
+    tiers = (place.get(name) for name in ("speed", "service_tier") for place in places)
+    return next((tier.lower() for tier in tiers if isinstance(tier, str) and tier != "auto"), "")
 
 
 def reply_billing(reply: object) -> Billing:

@@ -18,7 +18,7 @@ from hermes_observability.journal.locks import FileLock
 
 Holder = Literal["agent", "process", "worker"]
 
-_FAILURE = "worker-failure.txt"
+_WORKER_FAILURE, _BUDGET_FAILURE = "worker-failure.txt", "budget-failure.txt"
 
 
 def data_directory(home: Path) -> Path:
@@ -72,18 +72,40 @@ def note_lost(directory: Path, losses: Counter[str]) -> None:
 
 def note_worker_failure(directory: Path, cause: str) -> None:
     """Leave the cause for `status` and `doctor`. It stands until a worker has recorded something."""
-    with suppress(OSError):
-        make_folder(directory)
-        make_file(directory / _FAILURE)
-        (directory / _FAILURE).write_text(cause, encoding="utf-8", errors="replace")
+    _write_note(directory / _WORKER_FAILURE, cause)
 
 
 def clear_worker_failure(directory: Path) -> None:
     with suppress(OSError):
-        (directory / _FAILURE).unlink()
+        (directory / _WORKER_FAILURE).unlink()
 
 
 def worker_failure(directory: Path) -> str | None:
+    return _read_note(directory / _WORKER_FAILURE)
+
+
+def note_budget_failure(directory: Path, cause: str) -> None:
+    """Why a call was not held against the budget. It stands until a whole turn has been."""
+    _write_note(directory / _BUDGET_FAILURE, cause)
+
+
+def clear_budget_failure(directory: Path) -> None:
     with suppress(OSError):
-        return (directory / _FAILURE).read_text(encoding="utf-8", errors="replace")
+        (directory / _BUDGET_FAILURE).unlink()
+
+
+def budget_failure(directory: Path) -> str | None:
+    return _read_note(directory / _BUDGET_FAILURE)
+
+
+def _write_note(path: Path, text: str) -> None:
+    with suppress(OSError):
+        make_folder(path.parent)
+        make_file(path)
+        path.write_text(text, encoding="utf-8", errors="replace")
+
+
+def _read_note(path: Path) -> str | None:
+    with suppress(OSError):
+        return path.read_text(encoding="utf-8", errors="replace")
     return None

@@ -6,14 +6,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model.spans import Attributes
-from hermes_observability.model.spend import PRICED, Spend
+from hermes_observability.model.spend import PRICED, Spend, added
 
 #: The columns that the history has too. `start_s` is the start of a quarter of an hour.
 LASTING = ("start_s", "spend.model", "provider", "cost_status")
@@ -37,7 +37,7 @@ _SUMS = f"""sum(calls), sum(failed_calls),
 _FROM = """(start_s * 1000000000 >= :{0} OR ((start_s + 900) * 1000000000 > :{0}
   AND (SELECT start_ns FROM turns WHERE id = turn) >= :{0}))"""
 _HISTORY_FROM = "start_s >= (:{0} - 1) / 1000000000 + 1"
-_QUARTER_NS = 900 * 10**9
+_QUARTER_NS, _WEEK_NS = 900 * 10**9, 7 * 86_400 * 10**9
 #: The columns of `spend_totals` and `spend_history`.
 KEY = "start_s, model, provider, cost_status"
 AMOUNTS = (
@@ -85,6 +85,34 @@ def by_turn(journal: Journal, turns: Sequence[int]) -> dict[int, Spend]:
     """By the turns' rows. One that has finished no model call is left out."""
     rows = _grouped(journal, ["turn"], f"FROM spend WHERE turn IN {_LIST.format('turns')}", {"turns": dumps(turns)})
     return {turn: spend for (turn,), spend in rows}
+
+
+def turn_totals(journal: Journal, root_ids: Collection[str]) -> dict[str, tuple[float, int]]:
+    """The known dollars and tokens of those turns."""
+    query = f"SELECT root_id, ifnull(cost_usd, 0), ifnull(tokens, 0) FROM turns WHERE root_id IN {_LIST.format('ids')}"
+    with journal.read() as connection:
+        return {id: (usd, tokens) for id, usd, tokens in connection.execute(query, {"ids": dumps([*root_ids])})}
+
+
+def by_user(journal: Journal, period: TurnFilter) -> dict[str, Spend]:
+    """The calls of a short period, by the users that the journal names."""
+    return {user: spend for (user,), spend in _of_recent_turns(journal, "user_id", "user_id != ''", period, {})}
+
+
+def of_sessions(journal: Journal, prefixes: Sequence[str], period: TurnFilter) -> Spend:
+    """The calls of a period in the sessions whose ids begin so."""
+    condition = "session_id >= :prefix AND session_id < :prefix || '~'"
+    rows = (_of_recent_turns(journal, "kind", condition, period, {"prefix": prefix}) for prefix in prefixes)
+    return added(spend for found in rows for _, spend in found)
+
+
+def _of_recent_turns(
+    journal: Journal, column: str, condition: str, period: TurnFilter, parameters: dict[str, object]
+) -> Rows:
+    """It goes by the turns' index, and so misses a turn that began over a week before the period."""
+    conditions, limits = _limits(period, _HISTORY_FROM)
+    chosen = " AND ".join([condition, f"start_ns >= :since - {_WEEK_NS}", *conditions])
+    return _grouped(journal, [column], f"FROM turns CROSS JOIN spend ON turn = id WHERE {chosen}", parameters | limits)
 
 
 def top_sessions(journal: Journal, where: TurnFilter, limit: int) -> tuple[Rows, int, Spend] | None:

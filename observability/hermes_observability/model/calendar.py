@@ -39,3 +39,8 @@ class Calendar:
 def first_day(period: str, day: date) -> date:
     """Where the day, week or month that holds `day` begins. Weeks begin on Monday."""
     return day - timedelta(days={"day": 0, "week": day.weekday(), "month": day.day - 1}[period])
+
+
+def next_first_day(period: str, day: date) -> date:
+    """Where the one after it begins."""
+    return first_day(period, first_day(period, day) + timedelta(days={"day": 1, "week": 7, "month": 31}[period]))

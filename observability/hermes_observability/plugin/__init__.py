@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hermes_observability import chat
 from hermes_observability._util.guard import guarded
 from hermes_observability.agent import hooks as callbacks
-from hermes_observability.agent.live import Live
+from hermes_observability.agent.live import BudgetGuard, Live
 from hermes_observability.agent.trace_context import TraceContext
 from hermes_observability.cli import main as cli
 from hermes_observability.config import installed_files
@@ -39,7 +40,7 @@ def register(ctx: Any) -> None:
         ctx.register_middleware(hooks.TOOL_MIDDLEWARE, context.around_tool(observe_tool, _live.accept))
     stream_drops.watch()
     _log_notices.watch(_live.accept, side_calls="post_auxiliary_call" not in known)
-    _live.settings = settings
+    _live.settings, _live.make_guard = settings, _budget_guard if in_call_path else None
     _live.details = {
         "hermes_version": hermes_version(),
         "hooks": registered,
@@ -70,6 +71,12 @@ def dashboard_router() -> object:
     from hermes_observability.viewer.server import routes
 
     return routes(current_home(), "tab", all_profiles=True)
+
+
+def _budget_guard(home: Path, shared: Mapping[str, object]) -> BudgetGuard:
+    from hermes_observability.budget.guard import Guard
+
+    return Guard(home, shared, side_calls_hooked="post_auxiliary_call" in _live.details["hooks"])
 
 
 def _run_command(args: Any) -> None:

@@ -78,9 +78,13 @@ class Schedule:
 
 
 class Catalogue:
-    """The copy of genai-prices in one data directory. Without the package it knows no provider."""
+    """The copy of genai-prices in one data directory. Without the package it knows no provider.
 
-    def __init__(self, directory: Path) -> None:
+    One that is `passive` never makes the copy or waits for it, and knows no provider until another process has.
+    """
+
+    def __init__(self, directory: Path, *, passive: bool = False) -> None:
+        self._passive = passive
         self.path = directory / "prices" / "genai-prices.jsonl"
         self._child: subprocess.Popen[bytes] | None = None
         self._failed = False
@@ -101,7 +105,9 @@ class Catalogue:
                         "genai-prices could not be read, so Hermes's prices are used. Run `hermes trace doctor`."
                     )
             self._read_header(stamp)
-            if stamp and not (self._header or self._child or self._failed):
+            if self._passive:
+                self._fresh_until = self._fresh_until if self._header else 0.0
+            elif stamp and not (self._header or self._child or self._failed):
                 try:
                     self._child = self._start(stamp, "", subprocess.DEVNULL)
                     self._give_up_at = time.monotonic() + _PATIENCE_SECONDS

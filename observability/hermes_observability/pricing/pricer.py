@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from hermes_observability._util.address import address
-from hermes_observability.config.profile import Profile
-from hermes_observability.config.settings import Price, PriceTier
+from hermes_observability.config.settings import Configured, Price, PriceTier
 from hermes_observability.hermes.home import dig
 from hermes_observability.hermes.prices import listed_rates, table_rates
 from hermes_observability.model import attributes as attr
@@ -20,7 +19,7 @@ from hermes_observability.model.events import Route
 from hermes_observability.model.pricing import STANDARD, Billing, Rates, cost_attributes, estimate
 from hermes_observability.model.spans import AttributeValue, Span, Usage
 from hermes_observability.pricing import names
-from hermes_observability.pricing.catalogue import NotReady, catalogue
+from hermes_observability.pricing.catalogue import Catalogue, NotReady, catalogue
 from hermes_observability.pricing.side_calls import side_billing
 
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -36,8 +35,8 @@ class Pricer:
     known only inside a process where Hermes has fetched them.
     """
 
-    def __init__(self, profile: Profile) -> None:
-        self._profile, self._catalogue = profile, catalogue(profile.directory)
+    def __init__(self, profile: Configured, prices: Catalogue | None = None) -> None:
+        self._profile, self._catalogue = profile, prices or catalogue(profile.directory)
         self._catalogue.reread()
 
     def prepare(self) -> None:
@@ -162,13 +161,13 @@ class Pricer:
         return "claude" in route.model.lower() and dig(self._profile.config, "prompt_caching", "cache_ttl") == "1h"
 
 
-def uses_public_provider(profile: Profile) -> bool:
+def uses_public_provider(profile: Configured) -> bool:
     """Whether genai-prices may know the model in config.yaml."""
     provider, url = (str(dig(profile.config, "model", key) or "") for key in ("provider", "base_url"))
     return not names.is_own_server(Route("", provider, url))
 
 
-def own_rates(profile: Profile, *models: str) -> Rates | None:
+def own_rates(profile: Configured, *models: str) -> Rates | None:
     """From the `prices` setting, for the first of the models that it names, with or without a vendor or a date."""
     if not profile.settings.prices:
         return None

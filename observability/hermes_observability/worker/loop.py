@@ -17,6 +17,7 @@ from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.processes import AgentProcess
 from hermes_observability.journal.recovery import recover
 from hermes_observability.model.spans import Kind
+from hermes_observability.worker.budgets import Budgets
 from hermes_observability.worker.connection import Connection
 from hermes_observability.worker.delivery.pool import Pool
 from hermes_observability.worker.receipts import Receipts
@@ -42,6 +43,7 @@ class Loop:
         memory = hello["shared"].get(_MEMORY)
         self._recorder = Recorder(Path(hello["home"]), hello["env"], hello["details"], self._process, memory)
         self._requests, self._receipts = Requests(), Receipts()
+        self._budgets = Budgets(agent)
         self._pool = Pool(self._recorder.profile, agent.bell.set)
         self._upkeep = Upkeep(self._recorder.profile, self._pool.wake)
         self._assigned: object = None  # the outboxes that the pool has been given
@@ -149,6 +151,8 @@ class Loop:
             self._agent.reply(Reply.COMMITTED, receipt)
             if receipt.settled and not self._recorder.busy:
                 self._requests.forget(set(receipt.settled))
+        with guarded("following the budget"):
+            self._budgets.follow(self._recorder.profile, self._recorder.journal, self._recorder.open_turns())
         self._send_due |= any(span.end_ns and span.kind in (Kind.TURN, Kind.SUBAGENT) for span in spans)
         return True
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from hermes_observability.hermes import stream_drops
+from hermes_observability.hermes.usage import service_tier
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
     ADVISER,
@@ -195,7 +196,7 @@ class Calls:
             if isinstance(value, int | float) and abs(value) < 2**53 and math.isfinite(value):
                 span.note(name, int(value) if name == attr.MAX_TOKENS else float(value))
         span.note(attr.REASONING_LEVEL, self._content.label(_effort(parameters)))
-        span.note(attr.SERVICE_TIER, self._content.label(_service_tier(parameters)))
+        span.note(attr.SERVICE_TIER, self._content.label(service_tier(parameters)))
         span.note(attr.MESSAGE_COUNT, len(request.messages) + bool(request.system) or None)
         return self._content.put_request(agent, span, request, history, bare=source.bare)
 
@@ -233,13 +234,6 @@ def _failure(error_type: str, reason: str = "") -> Outcome:
 
 def _stream_broke(span: OpenSpan, end_ns: int) -> bool:
     return stream_drops.broke(span.start_ns, end_ns, str(span.attributes.get(attr.SUBAGENT_ID, "")))
-
-
-def _service_tier(parameters: Mapping[str, object]) -> str:
-    extra = parameters.get("extra_body")
-    places = parameters, extra if isinstance(extra, dict) else {}
-    tiers = (place.get(name) for name in ("speed", "service_tier") for place in places)
-    return next((tier.lower() for tier in tiers if isinstance(tier, str) and tier != "auto"), "")
 
 
 def _effort(parameters: Mapping[str, object]) -> str:

@@ -71,7 +71,7 @@ def reported(agent: Agent, event: TurnEnded, reason: str) -> Ending:
         return Ending(Outcome.CANCELLED, reason or "interrupted")
     if event.completed and event.reason == "no_answer":
         return Ending(Outcome.ERROR, reason)
-    if event.completed and not event.failed:
+    if (event.completed and not event.failed) or agent.answered == (Outcome.BLOCKED, "budget"):
         return _completed(agent)
     if failure := agent.failure:
         return Ending(failure.outcome, failure.reason, failure.error)
