@@ -71,3 +71,7 @@ class Upkeep(Periodic):
                 if self.stopping:
                     break
         return self._SECONDS
+
+    def close(self) -> None:
+        self.caught_up.set()  # it may have been stopped before its first round
+        super().close()
