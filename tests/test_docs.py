@@ -60,6 +60,8 @@ def test_the_settings_in_the_docs_are_valid(tmp_path):
     entries = [plugin_entry(example) or example for example in examples]
     checked = [entry.get("settings", entry) for entry in entries if {"settings", "destinations", "prices"} & set(entry)]
     assert len(checked) > 5
+    (tmp_path / "cron").mkdir()
+    (tmp_path / "cron" / "jobs.json").write_text('[{"id": "a1", "name": "nightly backup"}]')
     for settings in checked:
         configure(tmp_path, settings)
         env = dict.fromkeys(re.findall(r"_env': (?:\{'\w+': )?'(\w+)'", repr(settings)), "name=value")

@@ -173,6 +173,12 @@ def test_an_expectation_of_a_job_that_does_not_exist_gets_a_message(home):
         assert "No cron job has this name" in " ".join(said.split())
 
 
+def test_jobs_tells_of_a_mistyped_expectation(home):
+    set_jobs(home, {"name": "backup"})
+    home.configure(jobs={"backup": {"max_second": 5}})
+    assert "max_seconds" in home.run("jobs").err
+
+
 def test_a_run_far_from_the_usual_is_pointed_out(home):
     set_jobs(home, {"name": "digest"})
     for hours in range(5, 0, -1):

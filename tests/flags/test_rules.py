@@ -69,7 +69,7 @@ UNRESOLVED = {
     "a write": [write("/etc/app.conf", error="Permission denied"), write("notes.md", "Tried")],
     "a file of the same name": [write("a/conf.yml", "a: 1", "Read-only file system"), write("b/conf.yml", "b: 2")],
     "an edit": [NO_MATCH, read("src/a.py"), tool("patch", path="src/b.py", old_string="x", new_string="z")],
-    "a redirection": [sh("echo 1 > /etc/motd", 1, "bash: /etc/motd: Permission denied")],
+    "a redirection": [sh("echo 1 > /srv/motd", 1, "bash: /srv/motd: Permission denied")],
     "a message": [SEND],
     "a message to someone else": [SEND, tool("send_message", target="telegram:2", message=SEND[1]["message"])],
     "a webhook": [
@@ -141,7 +141,7 @@ FINE = {
     "an edit by writing": [NO_MATCH, write("/app/src/a.py")],
     "an edit by sed": [NO_MATCH, sh("sed -i 's/x/y/' src/a.py")],
     "an edit by code": [NO_MATCH, sh("python - <<'EOF'\nopen('src/a.py', 'w').write(x)\nEOF")],
-    "a write by tee": [write("/etc/a.conf", error="Permission denied"), sh("echo x | sudo tee /etc/a.conf")],
+    "a write by tee": [write("/srv/a.conf", error="Permission denied"), sh("echo x | sudo tee /srv/a.conf")],
     "a write elsewhere": [write("/srv/r.md", "The report", "Permission denied"), write("r2.md", "The report")],
     "a missing patch program": [
         sh("apply_patch <<'P'\n*** Update File: src/a.py\nP", 127, "apply_patch: command not found"),

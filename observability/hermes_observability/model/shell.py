@@ -110,7 +110,7 @@ _IMPORT_PROBE = re.compile(r"\s*(?:(?:import |from \S+ import |print\()[^;\n]*+[
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One program that a command runs, without what only starts it, such as `sudo`, `python -m` or `ssh HOST`."""
+    """One program that a command runs, without what only starts it, such as `nohup`, `python -m` or `ssh HOST`."""
 
     program: str  # without its folder; a script's own name; or INLINE
     arguments: Sequence[str] = ()  # after the subcommand
@@ -119,7 +119,7 @@ class Part:
     host: str = ""  # or container
     then: str = ""  # the operator after it: && || | ; & or none
     redirected_input: bool = False  # by `<`
-    elevated: bool = False  # by `sudo` or `doas`
+    elevated: bool = False  # it runs as another user
 
     @property
     def verb(self) -> str:

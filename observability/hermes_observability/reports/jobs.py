@@ -15,7 +15,7 @@ from hermes_observability._util.units import duration
 from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs, session_prefix
 from hermes_observability.hermes.cron_runs import Execution, executions
-from hermes_observability.hermes.home import config_source, profile_name
+from hermes_observability.hermes.home import Unanswered, config_source, dig, parse_config, plugin_entry, profile_name
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal import cron_runs
 from hermes_observability.journal.database import Journal
@@ -41,6 +41,7 @@ OVERDUE_SECONDS = 600  # the gateway looks for due jobs every minute
 _FAR = 3  # times the usual, or that fraction of it
 _LEAST_RUNS, _LEAST_SECONDS, _LEAST_USD = 4, 20, 0.01  # for a difference to count
 _SLACK_SECONDS = 2
+_PLAIN = {"must_succeed": (list, str), "answer_matches": (str,), "max_seconds": (int, float)}
 _NOT_DELIVERED = "Its last answer was not delivered."
 
 
@@ -143,13 +144,23 @@ def expectation_problems(home: Path) -> list[Problem]:
 
 
 def _job_settings(home: Path) -> Profile | None:
-    """The home's settings if they may hold expectations. Loading them is slow beside a report."""
-    with suppress(ValueError):
-        if b"jobs" in config_source(home).lower():
-            from hermes_observability.config.profile import load_profile
+    """Loading the settings takes longer than this report, so it is left out where no expectation needs a look."""
+    with suppress(ValueError, Unanswered):
+        if b"jobs" not in (source := config_source(home)):
+            return None
+        written = dig(plugin_entry(parse_config(source, {})[0]), "settings", "jobs") or {}
+        names = {
+            each for job in cron_jobs(home) if job.runs_agent for each in (job.id, job.name if job.named else None)
+        }
+        if isinstance(written, dict) and all(name in names and _is_plain(each) for name, each in written.items()):
+            return None
+    from hermes_observability.config.profile import load_profile
 
-            return load_profile(home)
-    return None
+    return load_profile(home)
+
+
+def _is_plain(expected: object) -> bool:
+    return isinstance(expected, dict) and all(isinstance(expected[key], _PLAIN.get(key, ())) for key in expected)
 
 
 class _Reader:
