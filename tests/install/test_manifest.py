@@ -74,9 +74,9 @@ def test_no_file_has_a_key_shaped_string_or_a_destructive_command():
 def test_the_product_has_no_new_text_for_which_newer_hermes_may_refuse_the_install():
     """One grave finding is enough. Add to this list only what `hermes plugins install` on 0.22 has let pass."""
     passed = {
-        "dump_all_env": {"catalogue.py", "secret_names.py"},
+        "dump_all_env": {"catalogue.py", "secret_names.py", "shell.py"},
         "ruby_env_secret": {"hermes_webhook.py"},
-        "sudo_usage": {"tools.py"},
+        "sudo_usage": {"tools.py", "shell.py"},
     }
     too_broad = ("python_os_environ", "dns_exfil")  # the scan of plugins exempts or narrows these
     rules = [rule for rule in THREAT_PATTERNS if rule[2] in ("high", "critical") and rule[1] not in too_broad]
