@@ -34,6 +34,7 @@ def test_a_turn_that_loops_and_passes_its_budget_is_reported_once_while_it_runs(
         assert "turn" not in box.hermes_trace("watch").stdout
         hermes.kill()
         hermes.wait()
+        box.wait_for_workers()
         with Journal(box.data, read_only=True) as journal:
             assert list(running_turns(journal)) == []
 
