@@ -45,6 +45,7 @@ from hermes_observability.journal.shared_turns import hide_shared_turns
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
+from hermes_observability.reports.attention import Attention, needing_attention
 from hermes_observability.reports.compare import Comparison, compare
 from hermes_observability.reports.costs import Costs, Spend, costs, merged, parse_group
 from hermes_observability.reports.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
@@ -364,6 +365,10 @@ class JournalReader:
         return read_health(load_profile(self.home))
 
     # What follows is for this package's own commands, and is not part of the public API.
+
+    def attention(self, since: str | datetime) -> Attention:
+        """The jobs that are failing or overdue, and the latest other turns since then that failed or have a flag."""
+        return needing_attention(self.jobs, partial(self.turns, since=since))
 
     def each(self, read: Callable[[Journal, TurnFilter], _T], filters: Mapping[str, object]) -> dict[str, _T]:
         """Call `read` on a snapshot of each journal that exists. The results are keyed by profile."""

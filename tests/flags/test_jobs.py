@@ -262,3 +262,26 @@ class Pings(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+@pytest.mark.usefixtures("failing_backup")
+def test_with_no_command_it_names_what_needs_attention_once(home):
+    run(home, "gone", 2, code=23)
+    run(home, "gone", 30, code=23)
+    (other,) = home.run("list", "--flagged", "--since", "24h", "--session", _session_of(home, "gone"), "--json").json
+    ran = home.run()
+    assert (ran.code, ran.out.count("backup is failing: "), ran.out.count("unresolved_failure")) == (0, 1, 1)
+    assert f"explain {other['id'][:8]}" in ran.out and "digest" not in ran.out
+
+
+def _session_of(home, job):
+    return next(turn["session_id"] for turn in home.run("list", "--json").json if job in turn["session_id"])
+
+
+def test_with_no_command_it_leads_on_and_is_never_falsely_green(home):
+    empty = home.run().out
+    assert "trace import" in empty and "attention" not in empty
+    run(home, "digest", 1)
+    assert "2 model calls" in (out := home.run().out) and "Nothing needs attention." in out
+    (home.data / "journal.db").write_bytes(b"not a database" * 1000)
+    assert "cannot be read" in (out := home.run().out) and "Needs attention" in out

@@ -98,12 +98,13 @@ def _failure(error: Exception) -> str:
 def configure(parser: argparse.ArgumentParser) -> dict[str, _CommandParser]:
     """Under `hermes trace`, options share a namespace with Hermes's: keep clear of `func`, `command` and `version`."""
 
-    def show_help(_: argparse.Namespace) -> int:
-        parser.print_help()
-        return 0
+    def front_page(args: argparse.Namespace) -> int:
+        from hermes_observability.cli.front_page import run
+
+        return run(args)
 
     parser.add_argument("--version", action="version", version=f"hermes-observability {VERSION}", dest="trace_version")
-    parser.set_defaults(trace_run=show_help)
+    parser.set_defaults(trace_run=front_page)
     parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, _grouped_help()
     commands = parser.add_subparsers(metavar="COMMAND", help="one of those below", parser_class=_CommandParser)
     return {
@@ -118,7 +119,9 @@ def _grouped_help() -> str:
         "\n".join([f"{title}:", *(f"  {name:{width}}  {text}" for name, text in group.items())])
         for title, group in GROUPS.items()
     ]
-    return "\n\n".join([*groups, "COMMAND --help has each one's options."])
+    return "\n\n".join(
+        [*groups, "With no command, it shows what needs attention. COMMAND --help has each one's options."]
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -13,7 +13,6 @@ from hermes_observability.journal.periods import extent, failing_tools
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.reports.overview import Activity, activity_over_time, combined, most_failing, period_edges
 from hermes_observability.viewer.charts import Chart, Column, colours, dollars
-from hermes_observability.viewer.jobs import attention
 from hermes_observability.viewer.rendering import address, percent
 
 #: The keys are what `--since` takes, and mean the same.
@@ -43,7 +42,7 @@ def overview_page(journals: JournalReader, span: str, now_ns: int) -> dict[str, 
     total = combined([period.figures for period in periods])
     return {
         "since": since,
-        "attention": attention(journals, since),
+        "attention": journals.attention(since),
         "kept": (sum(count for count, _ in extents), min(first or now_ns for _, first in extents)),
         "periods": periods,
         "total": total,
