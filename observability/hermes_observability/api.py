@@ -47,7 +47,7 @@ from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.reports.attention import Attention, needing_attention
 from hermes_observability.reports.compare import Comparison, compare
-from hermes_observability.reports.costs import Costs, Spend, costs, merged, parse_group
+from hermes_observability.reports.costs import Costs, Spend, costs, merged, parse_group, with_replays
 from hermes_observability.reports.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
 from hermes_observability.reports.jobs import Job, job_order, read_jobs
 from hermes_observability.reports.period import with_default_period
@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from hermes_observability.reports.errors import ErrorGroup
     from hermes_observability.reports.explain import Explanation
     from hermes_observability.reports.pulled_scores import PulledScores
+    from hermes_observability.reports.replays import Replay
     from hermes_observability.reports.tail import Step
 
 __all__ = [
@@ -260,7 +261,11 @@ class JournalReader:
         """Tokens and money, grouped as by `hermes trace costs --by`. The times and `model` choose calls, not turns."""
         group = parse_group(by)
         inner = "provider" if group == "profile" else group
-        return merged(self.each(lambda journal, where: costs(journal, inner, where), filters), group)
+
+        def read(journal: Journal, where: TurnFilter) -> Costs:
+            return with_replays(costs(journal, inner, where), journal, inner, where)
+
+        return merged(self.each(read, filters), group)
 
     def compare(self, **filters: Unpack[Filters]) -> Comparison:
         """A period's cost against that of the equally long one before, and why it differs. By default, 7 days."""
@@ -348,6 +353,15 @@ class JournalReader:
             raise_late_flags_of(self.homes[name], every=True, progress=progress)
             found[name] = changes.with_comparisons(self._journals[name], found[name])
         return changes.merged_changes(found.values(), limit)
+
+    def replay(self, id: str = "last") -> Replay:
+        """What `hermes trace replay` found, by `last` or by the start of the replay's id."""
+        from hermes_observability.reports.replays import read_replay
+
+        typed = parse_text(id)
+        if found := list(filter(None, self.each(lambda journal, _: read_replay(journal, typed), {}).values())):
+            return max(found, key=lambda replay: replay.start_ns)
+        raise NoSuchTurn("Nothing has been replayed." if typed == "last" else f"No replay's id starts with {typed}.")
 
     def jobs(self) -> list[Job]:
         """Each cron job and how it is doing, those that need attention first.

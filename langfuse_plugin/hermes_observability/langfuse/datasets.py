@@ -26,12 +26,13 @@ _BAD_NAMES = {
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A turn as a dataset item. It has no expected output: a person adds that."""
+    """A turn or a model call as a dataset item. A turn has no expected output: a person adds that."""
 
     trace_id: str
     span_id: str
     input: Json
     metadata: Json
+    expected_output: Json = None
 
 
 def name_problem(dataset: str) -> str | None:
@@ -49,13 +50,13 @@ def add_items(
     """
 
     def add(http: httpx.Client) -> None:
-        dataset_id = _find(http, f"{DATASETS}/{quote(dataset, safe='')}") or _create(http, DATASETS, {"name": dataset})
+        dataset_id = find_dataset(http, dataset) or _create(http, DATASETS, {"name": dataset})
         make_folder(state)
         with open(state / ids.span_id(spec.address, dataset_id), "a+", encoding="ascii", opener=open_fitted) as file:
             file.seek(0)
             had = set(file.read().split())
             for item in items:
-                id = f"hermes-{ids.trace_id(dataset, item.span_id)}"  # ids are unique in the whole project
+                id = item_id(dataset, item)
                 if new := id not in had and not _find(http, f"{DATASET_ITEMS}/{id}"):
                     _create(http, DATASET_ITEMS, {"id": id, "datasetName": dataset, **_fields(item)})
                 if id not in had:
@@ -65,9 +66,20 @@ def add_items(
     return with_http(spec, add, patient=True)
 
 
+def item_id(dataset: str, item: Item) -> str:
+    """It must be unique in the whole project."""
+    return f"hermes-{ids.trace_id(dataset, item.span_id)}"
+
+
+def find_dataset(http: httpx.Client, name: str) -> str | None:
+    """Its id."""
+    return _find(http, f"{DATASETS}/{quote(name, safe='')}")
+
+
 def _fields(item: Item) -> dict[str, Json]:
     source = {"sourceTraceId": item.trace_id, "sourceObservationId": item.span_id}
-    return source | {"input": item.input, "metadata": item.metadata}
+    expected = {"expectedOutput": item.expected_output} if item.expected_output else {}
+    return source | {"input": item.input, "metadata": item.metadata} | expected
 
 
 def _find(http: httpx.Client, path: str) -> str | None:

@@ -1,10 +1,13 @@
-"""`hermes trace export --format langfuse-dataset`: turns that went wrong, as test cases in Langfuse."""
+"""`hermes trace export --format langfuse-dataset`: turns that went wrong, as test cases in Langfuse.
+
+`hermes trace replay --dataset` adds the steps that it replayed, with a run.
+"""
 
 from __future__ import annotations
 
 import argparse
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -17,11 +20,13 @@ from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import load_profile
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.model.spans import Outcome
+from hermes_observability.model.spans import Outcome, Span
 from hermes_observability.privacy.views import apply_view
 
 if TYPE_CHECKING:
     from hermes_observability.langfuse.datasets import Item
+    from hermes_observability.model.replay import Match
+    from hermes_observability.reports.replays import Replay
 
 FORMAT = "langfuse-dataset"
 
@@ -32,14 +37,19 @@ def destination(args: argparse.Namespace) -> DestinationSpec | None:
         if args.dataset is not None or args.to is not None:
             raise UsageError(f"--dataset and --to go with --format {FORMAT}.")
         return None
+    if args.output or args.all_profiles or args.capture == "metadata":
+        raise UsageError(f"{FORMAT} takes neither --output, --all-profiles nor --capture metadata.")
+    return dataset_destination(args)
+
+
+def dataset_destination(args: argparse.Namespace) -> DestinationSpec:
+    """The destination that `--to` chooses, after checking `--dataset`."""
     if not (args.dataset or "").strip(". \t") or not args.dataset.isprintable():
         raise UsageError("Name the dataset with --dataset.")
     from hermes_observability.langfuse.datasets import name_problem  # needs packages that the other formats do not
 
     if problem := name_problem(args.dataset.strip()):
         raise UsageError(f"{problem} Choose another name.")
-    if args.output or args.all_profiles or args.capture == "metadata":
-        raise UsageError(f"{FORMAT} takes neither --output, --all-profiles nor --capture metadata.")
     specs = [spec for spec in load_profile(args.home).destinations if spec.type == "langfuse"]
     if not specs:
         raise UsageError("No Langfuse destination is set up. Run `hermes trace setup langfuse`.")
@@ -82,6 +92,31 @@ def export(args: argparse.Namespace, spec: DestinationSpec, journal: JournalRead
     if failure:
         remark(f"{failure.cause} {failure.fix.removeprefix('It will be tried again. ')} Run this again to go on.")
     return 0 if not failure and (counts["added"] or counts["existing"]) else 1
+
+
+def export_replay(args: argparse.Namespace, spec: DestinationSpec, replay: Replay) -> bool:
+    """Each step is an item. The replay is a run, and its baseline another. Gives whether all arrived."""
+    from hermes_observability.langfuse.dataset_runs import add_run  # needs packages that the rest does not
+    from hermes_observability.langfuse.datasets import Item, add_items
+
+    items, runs = list[Item](), defaultdict[str, list[tuple[Item, Span, Match]]](list)
+    for step in replay.steps:
+        original = apply_view(step.original, spec.view)
+        request = {"messages": original.content.get("messages"), "tools": original.content.get("tools", [])}
+        facts = {"turn": original.root_id, "step": step.number, "notes": list(step.attempt.notes)}
+        items.append(item := Item(original.trace_id, original.id, request, facts, original.content.get("reply")))
+        for name, attempt in (str(replay.trial), step.attempt), ("baseline", step.baseline):
+            if attempt and attempt.call:
+                runs[f"{name} ({replay.id})"].append((item, apply_view(attempt.call, spec.view), attempt.match))
+    dataset, state = args.dataset.strip(), load_profile(args.home).directory / "datasets"
+    failure = add_items(spec, dataset, items, lambda _: None, state)
+    for name, calls in runs.items():
+        failure = failure or add_run(spec, dataset, name, calls)
+    if failure:
+        remark(f"{failure.cause} To try again, add the same --dataset to `hermes trace replay --show {replay.id}`.")
+    else:
+        remark(f"Sent {counted(len(runs), 'run')} of {dataset} to {spec.name}.")
+    return not failure
 
 
 def _items(

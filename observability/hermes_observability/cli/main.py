@@ -42,6 +42,7 @@ GROUPS = {
         "diff": "show where two turns part",
         "costs": "add up tokens and cost",
         "context": "show where prompt tokens went, and what to change",
+        "replay": "try another model, fewer tools or another prompt on recorded turns",
     },
     "Send and monitor": {
         "status": "show what each destination has had, and what still waits",

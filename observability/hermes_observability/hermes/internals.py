@@ -121,6 +121,12 @@ CODE: tuple[Names | Phrases, ...] = (
     Phrases("cli.py hermes_cli/cli*.py", ("def _get_goal_manager", "._cli_ref = self"), _GOAL),
     Phrases("hermes_cli/goals.py", ("[Continuing toward your standing goal",), _GOAL),
     Phrases(_AGENT, ("def _fire_stream_delta",), "a client that streams may not show why a budget stopped its turn"),
+    Names(
+        "agent.auxiliary_client",
+        "resolve_provider_client _build_call_kwargs auxiliary_max_tokens_param CodexAuxiliaryClient",
+        "`replay` cannot call a model",
+    ),
+    Names("hermes_cli.runtime_provider", "resolve_runtime_provider", "`replay` cannot find a provider"),
     Names("toolsets", "TOOLSETS", _TOOL_ADVICE),
     Names("tools.registry", "registry", _TOOL_ADVICE),
     Names("hermes_cli.platforms", "PLATFORMS", _TOOL_ADVICE),

@@ -75,10 +75,19 @@ def sums(journal: Journal, columns: Sequence[str], where: TurnFilter) -> Rows:
 
 def history(journal: Journal, columns: Sequence[str], where: TurnFilter) -> Rows:
     """The same for removed turns, grouped by LASTING columns. Empty for a filter that chooses turns."""
+    return _apart_from_turns(journal, "spend_history", columns, where)
+
+
+def replays(journal: Journal, columns: Sequence[str], where: TurnFilter) -> Rows:
+    """Likewise for the calls of replays, which belong to no session, user or job."""
+    return _apart_from_turns(journal, "replay_spend", columns, where)
+
+
+def _apart_from_turns(journal: Journal, table: str, columns: Sequence[str], where: TurnFilter) -> Rows:
     if chooses_turns(where):
         return []
     conditions, parameters = _limits(where, _HISTORY_FROM)
-    return _grouped(journal, columns, f"FROM spend_history AS spend WHERE {' AND '.join(conditions)}", parameters)
+    return _grouped(journal, columns, f"FROM {table} AS spend WHERE {' AND '.join(conditions)}", parameters)
 
 
 def by_turn(journal: Journal, turns: Sequence[int]) -> dict[int, Spend]:
@@ -180,9 +189,11 @@ def forget(journal: Journal, where: TurnFilter) -> None:
         chosen = f"turn IN (SELECT id FROM turns WHERE {condition})"
         connection.execute(f"UPDATE spend SET calls = 0 WHERE {chosen}", parameters)
         connection.execute(f"DELETE FROM spend WHERE {chosen}", parameters)
+        connection.execute(f"DELETE FROM replay_spend WHERE {chosen}", parameters)
         if not chooses_turns(where):
             conditions, limits = _limits(where, _HISTORY_FROM)
-            connection.execute(f"DELETE FROM spend_history AS spend WHERE {' AND '.join(conditions)}", limits)
+            for table in "spend_history", "replay_spend":
+                connection.execute(f"DELETE FROM {table} AS spend WHERE {' AND '.join(conditions)}", limits)
 
 
 def _grouped(journal: Journal, columns: Sequence[str], source: str, parameters: dict[str, object]) -> Rows:

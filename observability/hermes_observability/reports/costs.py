@@ -32,6 +32,9 @@ GROUPS = {
     "skill": stored.SKILL,
 }
 
+#: The row of replays' calls, where rows are not by time, model or provider.
+REPLAY = "(replay)"
+
 _K = TypeVar("_K")
 
 
@@ -45,13 +48,16 @@ class Costs:
     rest: Spend = Spend()  # noqa: RUF009 (a tuple)
     #: Calls of removed turns that are not in this report, as their sums are kept by time, model and provider alone.
     removed: Spend = Spend()  # noqa: RUF009
+    #: The part of the total that `hermes trace replay` spent.
+    replays: Spend = Spend()  # noqa: RUF009
 
     def cut(self, limit: int, *, keep_last: bool) -> Costs:
         """At most that many rows; 0 keeps all."""
         if len(self.rows) <= limit or not limit:
             return self
         kept, rest = (self.rows[-limit:], self.rows[:-limit]) if keep_last else (self.rows[:limit], self.rows[limit:])
-        return replace(self, rows=kept, left_out=len(rest), rest=added(spend for _, spend in rest))
+        left_out, rest_spend = self.left_out + len(rest), added([self.rest, *(spend for _, spend in rest)])
+        return replace(self, rows=kept, left_out=left_out, rest=rest_spend)
 
 
 def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
@@ -65,11 +71,27 @@ def costs(journal: Journal, by: str, where: TurnFilter | None = None) -> Costs:
             removed = unattributed_spend(journal, where)
         else:
             removed = removed_spend(journal, where)
-    if by in PERIODS:
-        calendar = home_calendar(home_of(journal))
-        found = [((calendar.label(by, start_s * 10**9),), spend) for (start_s,), spend in found]
-    report = _report(((key or None, spend) for (key,), spend in found), by, removed)
+    report = _report(_labelled(journal, by, found), by, removed)
     return report if once is None else replace(report, total=added(spend for _, spend in once))
+
+
+def with_replays(report: Costs, journal: Journal, by: str, where: TurnFilter) -> Costs:
+    """The report with what replays cost. Whatever judges the agent's own spending goes without."""
+    lasting = GROUPS[by] in stored.LASTING
+    if not (found := stored.replays(journal, [GROUPS[by] if lasting else "provider"], where)):
+        return report
+    replays = added(spend for _, spend in found)
+    rows = _report(
+        [*report.rows, *(_labelled(journal, by, found) if lasting else [(REPLAY, replays)])], by, Spend()
+    ).rows
+    return replace(report, rows=rows, total=added([report.total, replays]), replays=replays)
+
+
+def _labelled(journal: Journal, by: str, found: stored.Rows) -> list[tuple[str | None, Spend]]:
+    if by not in PERIODS:
+        return [(key or None, spend) for (key,), spend in found]
+    calendar = home_calendar(home_of(journal))
+    return [(calendar.label(by, start_s * 10**9), spend) for (start_s,), spend in found]
 
 
 def removed_spend(journal: Journal, where: TurnFilter) -> Spend:
@@ -143,7 +165,8 @@ def merged(reports: Mapping[str, Costs], by: str) -> Costs:
         return next(iter(reports.values()))
     rows = ((name if by == "profile" else key, spend) for name, each in reports.items() for key, spend in each.rows)
     report = _report(rows, by, added(each.removed for each in reports.values()))
-    return replace(report, total=added(each.total for each in reports.values()))
+    replays = added(each.replays for each in reports.values())
+    return replace(report, total=added(each.total for each in reports.values()), replays=replays)
 
 
 def added_by_key(rows: Iterable[tuple[_K, Spend]]) -> dict[_K, Spend]:

@@ -19,6 +19,7 @@ from hermes_observability.reports.costs import (
     most_expensive_sessions,
     parse_group,
     unpriced_models,
+    with_replays,
 )
 from hermes_observability.reports.filters import Filters
 
@@ -92,13 +93,13 @@ def _report(journal: JournalReader, args: argparse.Namespace, by: str, filters: 
     if args.json:
         rows = [{by.replace("-", "_"): key, **spend.figures()} for key, spend in report.rows]
         removed = report.removed.figures() if report.removed.calls else None
-        print(
-            json.dumps({"total": report.total.figures(), "rows": rows, "unpriced_models": models, "removed": removed})
-        )
+        apart = {"removed": removed, "replays": report.replays.figures() if report.replays.calls else None}
+        print(json.dumps({"total": report.total.figures(), "rows": rows, "unpriced_models": models, **apart}))
     elif args.csv:
         cost_text.write_csv(report, by, sys.stdout)
     elif report.rows:
         notes = [*cost_text.caveats(report.total, models), *cost_text.removed(report)]
+        notes += [f"Replays are a part of this: {cost_text.sentence(report.replays)}."] * bool(report.replays.calls)
         notes += [cost_text.OVERLAPPING] * (by == "skill")
         if any(journal.each(lambda one, _: misses_side_calls(one), {}).values()):
             notes.append(cost_text.UNSEEN)
@@ -110,7 +111,10 @@ def _report(journal: JournalReader, args: argparse.Namespace, by: str, filters: 
 
 def _read(journal: JournalReader, by: str, filters: Filters, limit: int) -> Costs:
     if by == "session" and limit and len(journal.homes) == 1:
-        for report in journal.each(lambda one, where: most_expensive_sessions(one, where, limit), filters).values():
+        found = journal.each(
+            lambda one, where: with_replays(most_expensive_sessions(one, where, limit), one, by, where), filters
+        )
+        for report in found.values():
             return report
     return journal.costs(by, **filters)
 

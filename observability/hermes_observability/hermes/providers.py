@@ -1,0 +1,102 @@
+"""One model call through Hermes's own providers, credentials and clients.
+
+It does not use `call_llm`. After a rate limit or a lost connection that sends the request on to other providers, and
+marks the agent's keys as exhausted. It also leaves out the limit on a reply's length.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hermes_observability.hermes.home import Unanswered, dig
+from hermes_observability.model.route import Route
+from hermes_observability.model.spans import Json
+
+_TIMEOUT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class ModelClient:
+    """Hermes's client for one model. It takes and gives the Chat Completions shape, whatever the provider's API."""
+
+    route: Route
+    client: Any = field(repr=False)
+
+    @property
+    def uses_responses(self) -> bool:
+        """Hermes's adapter for that API passes on no limit of tokens, and may leave out which were cached."""
+        return type(self.client).__name__ == "CodexAuxiliaryClient"
+
+    def ask(
+        self,
+        messages: Sequence[Json],
+        tools: Sequence[Json],
+        *,
+        max_tokens: int,
+        temperature: float | None,
+        effort: str | None,
+    ) -> object:
+        """The provider's reply. Raises whatever its SDK does."""
+        from agent.auxiliary_client import _build_call_kwargs, auxiliary_max_tokens_param
+
+        request = _build_call_kwargs(
+            self.route.provider,
+            self.route.model,
+            list(messages),
+            temperature=temperature,
+            tools=list(tools),
+            timeout=_TIMEOUT_SECONDS,
+            reasoning_config={"enabled": effort != "none", "effort": effort} if effort else None,
+            base_url=self.route.base_url,
+        )
+        limit = auxiliary_max_tokens_param(max_tokens, model=self.route.model)
+        return self.client.chat.completions.create(**request, **limit)
+
+
+def enter_home(home: Path) -> None:
+    """Give this process the home and the variables that `hermes` would have. Under `hermes` it has them."""
+    if "hermes_cli.main" not in sys.modules:
+        os.environ["HERMES_HOME"] = str(home)
+        from hermes_cli.env_loader import load_hermes_dotenv
+
+        load_hermes_dotenv(hermes_home=home)
+
+
+def connect(provider: str, model: str) -> ModelClient:
+    """As `hermes --provider` would choose it. Raises Unanswered if Hermes has no such provider, or no key for it."""
+    from agent.auxiliary_client import resolve_provider_client
+    from hermes_cli.runtime_provider import resolve_runtime_provider
+
+    try:
+        found = resolve_runtime_provider(requested=provider, target_model=model)
+    except Exception as error:
+        raise Unanswered(f"Hermes cannot use the provider {provider}: {error}") from error
+    if not str(found.get("base_url")).startswith(("http://", "https://")):
+        raise Unanswered(f"The provider {provider} is no model's API, and could run tools or call other models.")
+    client, name = resolve_provider_client(
+        provider if provider.startswith("custom:") else found["provider"],
+        model,
+        explicit_base_url=found["base_url"],
+        explicit_api_key=found.get("api_key"),
+        api_mode=found.get("api_mode"),
+    )
+    if client is None:
+        raise Unanswered(f"Hermes has no credentials for the provider {provider}. Run `hermes model`.")
+    url = str(getattr(client, "base_url", None) or found["base_url"])
+    return ModelClient(Route(name or model, found["provider"], url, found.get("api_mode") or ""), client)
+
+
+def provider_names(recorded: str, config: object) -> Iterator[str]:
+    """What a recorded provider may be called in config.yaml. Hermes reports each of the user's own as `custom`."""
+    if recorded.startswith("custom") or not recorded:
+        yield str(dig(config, "model", "provider") or "auto")
+        listed, keyed = dig(config, "custom_providers"), dig(config, "providers")
+        yield from (f"custom:{dig(entry, 'name')}" for entry in (listed if isinstance(listed, list) else ()))
+        yield from (f"custom:{name}" for name in (keyed if isinstance(keyed, dict) else ()))
+    else:
+        yield recorded
