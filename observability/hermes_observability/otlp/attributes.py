@@ -24,7 +24,7 @@ def _content(name: str, description: str) -> str:
     return name
 
 
-SPAN_KIND = _derived("hermes.span.kind", "`turn`, `subagent`, `model`, `tool`, `approval`, `retry_wait` or `score`.")
+SPAN_KIND = _derived("hermes.span.kind", f"One of {', '.join(f'`{kind}`' for kind in Kind)}.")
 OUTCOME = _derived("hermes.outcome", "`ok`, `error`, `timeout`, `blocked`, `cancelled` or `incomplete`.")
 OPERATION = _derived("gen_ai.operation.name", "`invoke_agent`, `chat` or `execute_tool`.")
 CONVERSATION_ID = _derived("gen_ai.conversation.id", "The same as `session.id`.")
