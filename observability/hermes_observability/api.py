@@ -62,8 +62,10 @@ if TYPE_CHECKING:
     from hermes_observability.agent.span_processor import HermesSpanProcessor
     from hermes_observability.config.custom_types import CustomDestination
     from hermes_observability.config.settings import DestinationOptions
+    from hermes_observability.health.checks import Check
     from hermes_observability.health.summary import Health
     from hermes_observability.importing.importer import Imported
+    from hermes_observability.reports.budget import BudgetReport, LimitUse
     from hermes_observability.reports.changes import Change, Changes
     from hermes_observability.reports.context.report import Context
     from hermes_observability.reports.diff import Diff
@@ -371,6 +373,13 @@ class JournalReader:
         found = (job for name, home in self.homes.items() for job in read_jobs(home, self._journals[name]))
         return sorted(found, key=job_order)
 
+    def budget(self) -> BudgetReport:
+        """This home's limits, what is spent of each, and where the month is heading."""
+        from hermes_observability.config.profile import load_profile
+        from hermes_observability.reports.budget import read_budget
+
+        return read_budget(load_profile(self.home), self._own_journal())
+
     def health(self) -> Health:
         """Whether recording and delivery work in this home, as `hermes trace status` says."""
         from hermes_observability.config.profile import load_profile
@@ -383,6 +392,26 @@ class JournalReader:
     def attention(self, since: str | datetime) -> Attention:
         """The jobs that are failing or overdue, and the latest other turns since then that failed or have a flag."""
         return needing_attention(self.jobs, partial(self.turns, since=since))
+
+    def limits(self) -> list[tuple[str, LimitUse]]:
+        """The limits for a day or month, each with the name of its profile."""
+        from hermes_observability.reports.budget import standing_limits
+
+        return [(name, use) for name, journal in self._journals.items() for use in standing_limits(journal)]
+
+    def budget_checks(self) -> list[Check]:
+        """Whether this home's limits can be held."""
+        from hermes_observability.config.profile import load_profile
+        from hermes_observability.health.spending import check_holding
+
+        return list(check_holding(load_profile(self.home), self._own_journal(), thorough=True))
+
+    def allow_more(self, amount: float, limit: str | None = None) -> None:
+        """Let so much more be spent today. Raises ValueError for a wrong limit, and OSError if it cannot be noted."""
+        from hermes_observability.config.profile import load_profile
+        from hermes_observability.reports.budget import allow_more
+
+        allow_more(load_profile(self.home), self._own_journal(), amount, limit)
 
     def each(self, read: Callable[[Journal, TurnFilter], _T], filters: Mapping[str, object]) -> dict[str, _T]:
         """Call `read` on a snapshot of each journal that exists. The results are keyed by profile."""
@@ -404,6 +433,10 @@ class JournalReader:
         journal = self._journals[self._profile_of(id)]
         with journal.read():
             yield journal, find_turn(journal, id)
+
+    def _own_journal(self) -> Journal:
+        (name,) = profile_homes(self.home, every=False)
+        return self._journals[name]
 
     def _profile_of(self, id: str) -> str:
         fitting = self.each(lambda journal, _: fitting_turns(journal, id), {})

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from random import Random
 
 import httpx
@@ -12,10 +13,11 @@ from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.journal.totals import Total
 from hermes_observability.metrics.encoding import encode
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.model.metrics import JOURNAL_SIZE
+from hermes_observability.model.metrics import BUDGET_LIMIT, BUDGET_RESET, BUDGET_SPENT, JOURNAL_SIZE, LIMIT
 from hermes_observability.model.spans import Kind, Outcome, Usage
 from hermes_observability.pricing.repricing import reprice
 from support import backfill
@@ -84,6 +86,18 @@ def report(journal, host, profile, ago, spans, outboxes=None):
     return backfill.report(journal, host, profile, NOW - ago, spans, outboxes)
 
 
+def with_limits(taken):
+    """The day of `user_daily_usd` has ended since."""
+    later = NOW + DAY
+    limits = {"daily_usd": (5, 4, later), "monthly_tokens": (1000, 250, later), "user_daily_usd": (1, 1, NOW - 600)}
+    gauges = [
+        Total(metric, {LIMIT.name: name}, 0, value)
+        for name, values in limits.items()
+        for metric, value in zip((BUDGET_LIMIT, BUDGET_SPENT, BUDGET_RESET), values, strict=True)
+    ]
+    return replace(taken, totals=[*taken.totals, *gauges])
+
+
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
     """`desk` spent $5 three days ago under another name, then $0.50 and, on a new model, $0.70. `server` is new."""
@@ -105,7 +119,7 @@ def reports(tmp_path_factory):
             report(desk, "old-name", "default", 3 * DAY, old),
             report(desk, "desk", "default", 7000, first),
             report(desk, "desk", "default", 3500, short_run("second", 3500, "beta", 0.7, Usage(100, 50))),
-            backfill.with_jobs(report(server, "server", "work", 1800, cron_runs(), outboxes), jobs),
+            with_limits(backfill.with_jobs(report(server, "server", "work", 1800, cron_runs(), outboxes), jobs)),
         ]
 
 
@@ -198,6 +212,14 @@ EXPECTED = {
     ("cost", "Tokens"): one(1100),
     ("cost", "Unpriced calls"): one(1),
     ("cost", "Cost over time"): [BY_MODEL],
+    ("cost", "Budgets"): rows(
+        [f"daily_usd {SERVER}", f"monthly_tokens {SERVER}"],
+        [0.8, 0.25],
+        [4, None],
+        [5, None],
+        [None, 250],
+        [None, 1000],
+    ),
     ("cost", "Models"): rows(
         MODELS,
         BY_MODEL.values(),

@@ -2,11 +2,13 @@ import csv
 import io
 import json
 import time
+from dataclasses import replace
 from datetime import date, datetime
 
 import pytest
 
-from hermes_observability.config.settings import Budget
+from hermes_observability.config.profile import load_profile
+from hermes_observability.config.settings import Settings
 from hermes_observability.health.spending import check_budget
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.writer import Writer
@@ -191,7 +193,9 @@ def test_periods_and_budgets_follow_hermess_time_zone(home, journal, trace, zone
     Writer(journal).record([call("a", 1.0, when="2026-05-31T14:59Z"), call("b", 2.0, when="2026-05-31T15:01Z")])
     rows = json.loads(trace("costs", "--by", by, "--json"))["rows"]
     assert [(row[by], row["cost_usd"]) for row in rows] == list(zip(labels, (1, 2), strict=True))
-    (over,) = check_budget(Budget(daily_usd=1.5), journal, date(2026, 6, 1))
+    profile = load_profile(home)
+    profile = replace(profile, settings=Settings(budget={"daily_usd": 1.5}))
+    (over,) = check_budget(profile, journal, date(2026, 6, 1))
     assert "$2.00" in over.detail
 
 

@@ -135,7 +135,10 @@ def test_a_budget_is_reported_once_when_crossed(home):
     home.configure(budget={"daily_usd": 0.3, "monthly_usd": 1})
     spend(home, "long ago", 50, ago(40 * 86_400))
     spend(home, "a", 0.1)
-    spend(home, "b", 0.2)
+    assert news(home) == ""
+    spend(home, "b", 0.14)
+    assert "WARNING daily budget: Today has cost $0.2400, which is 80% of the budget of $0.3000" in news(home)
+    spend(home, "at the limit", 0.06)
     assert news(home) == ""
     spend(home, "c", 0.2)
     assert "Today has cost $0.5000, which is over the budget of $0.3000" in news(home)
@@ -148,8 +151,8 @@ def test_each_day_has_a_budget_of_its_own(home):
     home.configure(budget={"daily_usd": 1})
     spend(home, "a", 2, int(time.mktime((2026, 3, 2, 0, 1, 0, 0, 0, -1))) * 10**9)
     with Journal(home.data) as journal:
-        budget = load_profile(home.path).settings.budget
-        marks = [[check.mark for check in check_budget(budget, journal, date(2026, 3, day))] for day in (2, 3)]
+        profile = load_profile(home.path)
+        marks = [[check.mark for check in check_budget(profile, journal, date(2026, 3, day))] for day in (2, 3)]
     assert marks == [["2026-03-02 1.0"], []]
 
 

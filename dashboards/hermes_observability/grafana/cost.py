@@ -22,6 +22,7 @@ def build() -> Dashboard:
         "Where does the money go?",
         [shared.cost(), shared.against_usual(), *_tiles(), shared.unpriced_calls()],
         [shared.cost_by_model("Cost over time", "When the money was spent, by model.")],
+        [_budgets()],
         [_models()],
         [_platforms(), _jobs(), _work()],
         [bars("Tokens over time", of_tokens, TOKENS, tokens, m.TOKEN_TYPE, empty=shared.NO_CALLS), _hosts()],
@@ -40,6 +41,27 @@ def _tiles() -> list[Panel]:
         tile("Saved by caching", saved, DOLLARS, _net_savings(), empty="Unknown"),
         tile("Tokens", tokens, TOKENS, RANGE.count(m.TOKENS), empty=shared.NO_REPORTS),
     ]
+
+
+def _budgets() -> Panel:
+    def of(metric: m.Metric, unit: str = "") -> str:
+        current = f"{RANGE.latest(metric)} and on (journal, limit) ({RANGE.latest(m.BUDGET_RESET)} > time())"
+        chosen = f" and on (journal, limit) {RANGE.last(m.BUDGET_RESET, f'limit=~{unit}')}" if unit else ""
+        return f"max by (place, limit) ({placed(f'({current}{chosen})')})"
+
+    dollars, tokens = '".*_usd"', '".*_tokens"'
+    budgets = grid(
+        "Budgets",
+        "What is spent of each limit for a day or month, as each host last reported. It is orange from 80%.",
+        [Name("Limit", "limit"), shared.PLACE],
+        Column("Used", SHARE, f"{of(m.BUDGET_SPENT)} / {of(m.BUDGET_LIMIT)}", alarm=0.8, colour="orange"),
+        Column("Spent", DOLLARS, of(m.BUDGET_SPENT, dollars)),
+        Column("Allowed", DOLLARS, of(m.BUDGET_LIMIT, dollars)),
+        Column("Tokens", TOKENS, of(m.BUDGET_SPENT, tokens)),
+        Column("Tokens allowed", TOKENS, of(m.BUDGET_LIMIT, tokens)),
+        empty="No limit was reported. `hermes trace budget` proposes some.",
+    )
+    return as_of_now(budgets.height(5))
 
 
 def _net_savings(*by: m.Label) -> str:

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         problems = [*_failed_checks(health)]
         try:
             summary = _summary(journal) if health.turns else "No turn has been recorded yet."
-            problems += _failed_work(journal)
+            problems += [*_spent_limits(journal), *_failed_work(journal)]
         except JournalError:
             summary = "The journal cannot be read."  # a failed check gives the cause
     heading = ("Needs attention", "bold red") if problems else ("Nothing needs attention.", "green")
@@ -51,6 +51,13 @@ def _summary(journal: JournalReader) -> str:
 def _failed_checks(health: Health) -> Iterator[Line]:
     for check in health.failures:
         yield from _item(check.name, check.detail, check.fix)
+
+
+def _spent_limits(journal: JournalReader) -> Iterator[Line]:
+    for _, use in journal.limits():
+        if use.state == "spent":
+            advice = f"See `{hermes_command(journal.home, 'trace', 'budget')}`."
+            yield from _item(f"budget.{use.name} is spent", f"{use.spent_text} of {use.amount_text}.", advice)
 
 
 def _failed_work(journal: JournalReader) -> Iterator[Line]:

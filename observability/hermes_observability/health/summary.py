@@ -22,6 +22,7 @@ from hermes_observability.health.destinations import (
     read_destinations,
 )
 from hermes_observability.health.packages import check_packages, types_of
+from hermes_observability.health.spending import check_holding
 from hermes_observability.hermes.home import PLUGIN_NAME, written_variables
 from hermes_observability.hermes.profiles import profile_homes
 from hermes_observability.journal.database import Journal
@@ -94,6 +95,7 @@ def read_health(profile: Profile, *, thorough: bool = False, unattended: bool = 
         health = Health(profile, [], [], set_aside, sum(sizes) if sizes else None, noted_losses(profile.directory))
         general = [*_check_setup(profile, thorough=thorough or unattended, keys=not unattended)]
         general.append(file := storage.check_journal(journal, thorough=thorough, wal=profile.wal))
+        general += check_holding(profile, journal, thorough=thorough or unattended)
         delivery: list[Check] = []
         try:
             _read_figures(journal, health)

@@ -10,13 +10,16 @@ from dataclasses import dataclass
 from hermes_observability.config.profile import load_profile
 from hermes_observability.health.destinations import DestinationHealth, outbox_health
 from hermes_observability.hermes.home import Unanswered
+from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import database_bytes, latest_resource, stored_losses
 from hermes_observability.journal.losses import JOURNAL, noted_losses
 from hermes_observability.journal.totals import Total
 from hermes_observability.model import metrics as m
+from hermes_observability.model.calendar import next_first_day
 from hermes_observability.model.flags import UNDELIVERED
+from hermes_observability.reports.budget import standing_limits
 from hermes_observability.reports.filters import home_of
 from hermes_observability.reports.jobs import read_jobs
 
@@ -47,6 +50,7 @@ def take_snapshot(journal: Journal, profile: str) -> Snapshot:
         own.append(Total(m.JOURNAL_START, {}, 0, began["start_s"]))
         own += _of_journal(journal, at_ns)
     kept, jobs = _with_jobs(journal, kept, at_ns)
+    own += _of_budget(journal)
     gaps = [Total(m.CRON_GAP, run.labels, 0, run.gap) for run in kept if run.metric is m.CRON_LAST_RUN and run.gap]
     identity = {m.HOST.name: resource["host.name"], m.PROFILE.name: profile, m.JOURNAL.name: began["id"]}
     resource["service.instance.id"] = began["id"]
@@ -77,6 +81,17 @@ def _with_jobs(journal: Journal, kept: list[Total], at_ns: int) -> tuple[list[To
         if job.last_good or undelivered:
             kept = [total for total in kept if (total.metric, total.labels) != (m.CRON_LAST_SUCCESS, labels)]
     return kept, series
+
+
+def _of_budget(journal: Journal) -> Iterator[Total]:
+    if not (uses := standing_limits(journal)):
+        return
+    home = home_of(journal)
+    calendar, label = home_calendar(home), load_profile(home).cleaner().label
+    for use in uses:
+        reset = calendar.ns(next_first_day(use.limit.period, calendar.today())) / 1e9
+        values = {m.BUDGET_LIMIT: use.amount, m.BUDGET_SPENT: use.spent, m.BUDGET_RESET: reset}
+        yield from (Total(metric, {m.LIMIT.name: label(use.name)}, 0, value) for metric, value in values.items())
 
 
 def _resource(journal: Journal) -> dict[str, str]:

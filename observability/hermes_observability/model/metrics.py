@@ -63,6 +63,7 @@ SIDE_TASK = Label("side_task", 20, "On Hermes's own calls: `title_generation`, `
 TOOL = Label("tool", 200, "The tool.")
 CHOICE = Label("choice", 20, "The answer to an approval, such as `once`, `deny` or `timeout`.")
 SECRET_KIND = Label("secret_kind", 60, "The rule that found the secret.")
+LIMIT = Label("limit", None, "Its key below `budget`, such as `daily_usd`. The end of the key is the unit.")
 DESTINATION = Label("destination", None, "The destination's name, or `journal` for what was lost before any.")
 OUTBOX = Label("outbox", None, "A number that tells apart destinations that have had the same name.")
 LOSS = Label("loss", None, "What was lost and why, as `hermes trace status` explains it.")
@@ -155,6 +156,14 @@ SUBAGENT_DURATION = _histogram("hermes.subagent.duration", "s", _AGENT_SECONDS, 
 APPROVALS = _counter("hermes.approvals", "{approval}", "Requests for approval.", TOOL, CHOICE, OUTCOME)
 APPROVAL_DURATION = _histogram("hermes.approval.duration", "s", _STEP_SECONDS, "How long they waited.", OUTCOME)
 SECRETS_MASKED = _counter("hermes.secrets.masked", "{secret}", "Secrets masked in content.", SECRET_KIND)
+
+BUDGET_LIMIT = _gauge(
+    "hermes.budget.limit", "{amount}", "A limit for a day or month, with what the owner has allowed beyond it.", LIMIT
+)
+BUDGET_SPENT = _gauge(
+    "hermes.budget.spent", "{amount}", "What counts against it. Of a limit for each user, the highest spending.", LIMIT
+)
+BUDGET_RESET = _gauge("hermes.budget.reset.timestamp", "s", "When that spending starts again from zero.", LIMIT)
 
 CRON_LAST_RUN = _gauge("hermes.cron.last_run.timestamp", "s", "When a cron job's last turn ended.", CRON_JOB)
 CRON_LAST_SUCCESS = _gauge(

@@ -43,6 +43,7 @@ def overview_page(journals: JournalReader, span: str, now_ns: int) -> dict[str, 
     return {
         "since": since,
         "attention": journals.attention(since),
+        "budgets": journals.limits(),
         "kept": (sum(count for count, _ in extents), min(first or now_ns for _, first in extents)),
         "periods": periods,
         "total": total,

@@ -20,7 +20,7 @@ from hermes_observability.config.files import Refused, replace_file
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.health import installation, storage
 from hermes_observability.health.checks import Check, Status, failed, masker, ok
-from hermes_observability.health.spending import check_budget
+from hermes_observability.health.spending import NEAR, check_budget
 from hermes_observability.health.summary import read_health
 from hermes_observability.health.watch import work
 from hermes_observability.health.watch.heartbeat import send_heartbeat
@@ -132,8 +132,8 @@ def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, 
                 apply_new_prices(profile.home, profile.env)
             calendar = home_calendar(profile.home)
             unseen = calendar.at((memory.looked_ns or time.time_ns()) - _LONGEST_CALL_NS).date()
-            sight.checks += check_budget(profile.settings.budget, journal, calendar.today(), unseen)
-            sight.checks += check_running_turns(journal, profile.settings.budget.turn_usd)
+            sight.checks += check_budget(profile, journal, calendar.today(), unseen)
+            sight.checks += check_running_turns(profile, journal)
             sight.news += _new_secrets(journal, memory)
         except JournalError as error:
             sight.complete, trouble = False, error
@@ -209,7 +209,8 @@ def _differences(sight: _Observation, memory: WatchState) -> Iterator[str]:
 def _difference(name: str, checks: Sequence[Check], alarms: dict[str, list[str]]) -> Iterator[str]:
     if failures := [check for check in checks if check.status is Status.FAILED]:
         new = [check for check in failures if check.mark not in alarms.get(name, ())]
-        yield from (f"FAILED {name}: {check.detail} {check.fix}".rstrip() for check in new)
+        for check in new:
+            yield f"{'WARNING' if check.mark.endswith(NEAR) else 'FAILED'} {name}: {check.detail} {check.fix}".rstrip()
         alarms[name] = [check.mark for check in failures]
     elif name in alarms and all(check.status is Status.OK for check in checks):
         del alarms[name]
