@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-from functools import lru_cache
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
+from hermes_observability._util.file_permissions import open_fitted
 from hermes_observability._util.guard import log
 from hermes_observability.hermes.databases import query
-from hermes_observability.hermes.home import config_source
 from hermes_observability.hermes.inspection import Unanswered, run_python
+from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import Json
 
 # In a process of its own, because Hermes binds its tools and plugins to one home when it imports them.
@@ -24,32 +28,47 @@ never = {"cron": {"cronjob", "messaging", "clarify"}}  # the scheduler takes the
 lists = {name: sorted(set(_get_platform_tools(config, name)) - never.get(name, set())) for name in sys.argv[1:]}
 print("\\n" + json.dumps({name: get_tool_definitions(toolsets, quiet_mode=True) for name, toolsets in lists.items()}))
 """
+_CHOSEN = "id IN (SELECT value FROM json_each(?))"
 _SYSTEM_PROMPTS = (
-    "SELECT system_prompt FROM sessions WHERE id = ? AND system_prompt IS NOT NULL",
-    "SELECT prompt FROM sessions JOIN system_prompts ON hash = system_prompt_hash WHERE id = ?",  # in newer Hermes
+    f"SELECT id, prompt FROM sessions JOIN system_prompts ON hash = system_prompt_hash WHERE {_CHOSEN}",  # newer Hermes
+    f"SELECT id, system_prompt FROM sessions WHERE {_CHOSEN} AND system_prompt IS NOT NULL",
 )
+_KEPT_SECONDS = 86_400  # a tool also comes and goes with the programs that are installed
 
 
-def system_prompt(home: Path, session: str) -> str:
-    """As Hermes last stored it for a session. It is not masked, so it may be measured but never shown or kept."""
-    return next((str(rows[0][0]) for select in _SYSTEM_PROMPTS if (rows := query(home, select, [session]))), "")
+def system_prompts(home: Path, sessions: Collection[str]) -> dict[str, str]:
+    """By session, as Hermes last stored them. They are not masked, so they may be measured but never shown or kept."""
+    chosen = [json.dumps(list(sessions))]
+    rows = (row for select in _SYSTEM_PROMPTS for row in query(home, select, chosen) or ())
+    return dict.fromkeys(sessions, "") | {session: str(prompt) for session, prompt in rows}
 
 
-def offered_tools(home: Path, platforms: tuple[str, ...]) -> dict[str, list[Json]]:
+def offered_tools(home: Path, platforms: Collection[str], kept_in: Path) -> dict[str, list[Json]]:
     """By platform, without the tools of MCP servers, which are not started. Empty if Hermes cannot tell.
 
-    The first call for a config.yaml takes about as long as Hermes needs to start.
+    Asking takes as long as Hermes needs to start, so the answer is kept in a file until the setup changes.
     """
+    setup = _setup_digest(home)
+    known: dict[str, list[Json]] = {}
+    with suppress(OSError, ValueError, KeyError):
+        if time.time() - kept_in.stat().st_mtime < _KEPT_SECONDS:
+            known = json.loads(kept_in.read_bytes())[setup]
+    if known.keys() >= set(platforms):
+        return known
+    # As in a chat or a gateway: only there does Hermes offer `cronjob`, its largest definition.
+    env = {**os.environ, "HERMES_DISABLE_LAZY_INSTALLS": "1", "HERMES_INTERACTIVE": "1"}
     try:
-        return _ask(home, platforms, config_source(home))
+        known = json.loads(run_python(home, env, "-c", _ASK, *{*known, *platforms}).stdout.splitlines()[-1])
     except (Unanswered, ValueError, IndexError) as error:
         log.debug("Hermes did not list its tools: %r", error)
         return {}
+    with suppress(OSError), open(kept_in, "w", encoding="utf-8", opener=open_fitted) as file:
+        json.dump({setup: known}, file)
+    return known
 
 
-@lru_cache(maxsize=8)
-def _ask(home: Path, platforms: tuple[str, ...], _config: bytes) -> dict[str, list[Json]]:
-    # As in a chat or a gateway: only there does Hermes offer `cronjob`, its largest definition.
-    env = {**os.environ, "HERMES_DISABLE_LAZY_INSTALLS": "1", "HERMES_INTERACTIVE": "1"}
-    done = run_python(home, env, "-c", _ASK, *platforms)
-    return dict(json.loads(done.stdout.splitlines()[-1]))
+def _setup_digest(home: Path) -> str:
+    """It changes with the settings, the keys, the plugins and Hermes itself."""
+    hermes = find_spec("toolsets")
+    paths = [home / "config.yaml", home / ".env", home / "plugins", Path(hermes and hermes.origin or home)]
+    return span_id(*((str(path), path.stat().st_mtime_ns) for path in paths if os.path.exists(path)))

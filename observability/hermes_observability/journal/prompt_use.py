@@ -13,7 +13,7 @@ from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.queries import SELECT_TURNS, SpanReader, TurnFilter, TurnRow
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
-from hermes_observability.model.spans import Json, Span, Usage
+from hermes_observability.model.spans import Content, Json, Span, Usage
 
 _ANSWERED = f"""spans.kind = 'model' AND json_valid(attributes)
   AND json_extract(attributes, '$."{attr.SIDE_TASK}"') IS NULL
@@ -172,12 +172,31 @@ def imported_turns(journal: Journal, rows: Sequence[int]) -> set[int]:
         return {turn for (turn,) in connection.execute(query, (dumps(rows),))}
 
 
+def earlier_turns(journal: Journal, turn: TurnRow, limit: int) -> list[int]:
+    """The rows of the turns before it in its session, the nearest first."""
+    query = "SELECT id FROM turns WHERE session_id = ? AND start_ns < ? ORDER BY start_ns DESC LIMIT ?"
+    with journal.read() as connection:
+        return [row for (row,) in connection.execute(query, (turn.session_id, turn.start_ns, limit))]
+
+
 class RequestReader:
     """Reads the requests of turns. Equal lists of tools are one object, whichever session they are in."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal, self._content = journal, ContentReader()
         self._tools: dict[str, Json] = {}
+
+    def said(self, session: str, turn: int) -> Iterator[tuple[str, Content]]:
+        """What a turn added to its conversation: the prompt, the replies, and the results with their tools' names."""
+        query = f"""SELECT iif(kind = 'tool', json_extract(attributes, '$."{attr.TOOL_NAME}"'), ''),
+            json_remove(content, iif(kind = 'turn', '$.output', '$.input'), '$.messages', '$.tools')
+          FROM spans WHERE turn = ?1 AND json_valid(content) AND json_valid(attributes)
+            AND (kind = 'turn' OR kind IN ('model', 'tool') AND parent_id = (SELECT root_id FROM turns WHERE id = ?1))
+            AND json_extract(attributes, '$."{attr.SIDE_TASK}"') IS NULL"""
+        with self._journal.read() as connection:
+            for tool, references in connection.execute(query, (turn,)).fetchall():
+                with suppress(*DAMAGED):
+                    yield tool or "", self._content.read(connection, session, references)
 
     def calls(self, turn: TurnRow) -> Iterator[Span]:
         """The turn's answered calls in order, without side calls. Each has `messages` and `tools` if they are kept."""

@@ -54,7 +54,8 @@ _SECTIONS = {
     INSTRUCTIONS._replace(detail="skills"): r"(?:After completing a complex task|^## Skill Safety Rule$).*?(?=\n\n)",
     INSTRUCTIONS._replace(detail="computer_use"): r"^# Computer Use\b.*?(?=^Host: |^# |^## Skills\b)",
 }
-_SECTION = re.compile("|".join(f"({pattern})" for pattern in _SECTIONS.values()), re.M | re.S)
+# The letters with which they begin come first, since trying each pattern at each position is ten times slower.
+_SECTION = re.compile(f"(?=[#═YWA])(?:{'|'.join(f'({pattern})' for pattern in _SECTIONS.values())})", re.M | re.S)
 _PIECES = list(_SECTIONS)
 
 

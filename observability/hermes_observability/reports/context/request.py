@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability.hermes.toolsets import Toolsets
@@ -53,6 +53,12 @@ def prices_of(call: Span) -> TokenPrices:
     return token_prices(call.usage or Usage(), call.cost_usd, call.attributes)
 
 
+class Measured(Message):
+    """One message that stands for many, whose pieces are known already."""
+
+    pieces: list[Sized]
+
+
 class Measurer:
     """Estimates the pieces of requests, and remembers those that many requests repeat."""
 
@@ -67,6 +73,8 @@ class Measurer:
         return self._tools[id(definitions)][1]
 
     def message(self, message: Message, asked: Mapping[str, str]) -> list[Sized]:
+        if "pieces" in message:
+            return cast(Measured, message)["pieces"]
         text = message["content"] or ""
         if message["role"] != "system":
             return pieces.message_pieces(message, pieces.measure(text), asked)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from hermes_observability.config.profile import Profile, load_profile
@@ -76,17 +76,19 @@ def survey(journal: Journal, where: TurnFilter, size: int, progress: Progress | 
     profile = load_profile(home_of(journal))
     toolsets, sizes = Toolsets(profile.config), prompt_use.turn_sizes(journal, where)
     weights, measurer = sample.weights(sizes, size), Measurer(toolsets)
-    recorded, rebuilt = RequestReader(journal), RebuiltRequests(journal, measurer)
+    recorded = RequestReader(journal)
     tallies, calls = defaultdict[Scope, Tally](Tally), list[CallParts]()
-    lists = tuple(sorted({list_name(scope.platform) or "cli" for scope in sizes}))
+    lists = {list_name(scope.platform) or "cli" for scope in sizes}
+    todays_tools = cache(partial(offered_tools, home_of(journal), lists, journal.directory / "tools.json"))
 
     def stand_in(scope: Scope) -> Sequence[Json]:
         if offer := tallies[scope].offer:
             return offer.definitions
-        return offered_tools(home_of(journal), lists).get(list_name(scope.platform) or "cli", ())
+        return todays_tools().get(list_name(scope.platform) or "cli", ())
 
     imported, calibrator = prompt_use.imported_turns(journal, list(weights)), Calibrator(journal, measurer)
     turns = sorted(prompt_use.turns_of(journal, list(weights)), key=lambda turn: turn.id in imported)
+    rebuilt = RebuiltRequests(journal, measurer, [turn.session_id for turn in turns if turn.id in imported])
     if len(turns) == 1:  # the calls before it tell the sizes of the messages that it inherits
         before = TurnFilter(session=turns[0].session_id, until_ns=turns[0].start_ns)
         for call in (
