@@ -35,7 +35,8 @@ def test_prints_the_turn_sends_it_and_tells_the_truth_about_each_destination(hom
     )
     for text in (*steps, f"{SERVED:,}", langfuse.link(langfuse.spans[0].trace_id)):
         assert text in ran.out
-    assert re.search(r"Turn off \d+ toolsets never used on cli\n +Saves [\d,]{5,} tokens a call", ran.out)
+    assert "1. Keep the system prompt the same within a session" in ran.out
+    assert re.search(r"2. Turn off \d+ toolsets never used on cli\n +Saves [\d,]{3,} tokens a call", ran.out)
     count = len(langfuse.spans) + len(langfuse.scores)
     assert f"langfuse: sent {count} spans, nothing waiting" in ran.out
     assert f"busy: {count} spans still waiting" in ran.out

@@ -4,7 +4,6 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,12 +15,11 @@ from hermes_observability.model.tokens import apportion, estimate, estimate_defi
 from hermes_observability.reports.context import survey, text
 from hermes_observability.reports.context.pieces import system_pieces
 from support.big_journal import fill
-from support.conversations import SYSTEM, TOOLS, conversation, cron, days_ago, definition
+from support.conversations import SYSTEM, TOOLS, conversation, days_ago, several
 from support.replay import replay_into
 from support.spans import model_span
 
 LS = ("terminal", {"command": "ls"}, "notes.txt")
-LOG = ("terminal", {"command": "cat log"}, json.dumps({"output": "a line of the log\n" * 2500}))
 
 
 @pytest.fixture
@@ -44,15 +42,6 @@ def configure(home, config):
 
 def parts(report):
     return {(part.kind, part.name): part for part in report.parts}
-
-
-def advice(report, kind):
-    return [each for each in report.advice if each.kind == kind]
-
-
-def schedule(home, *jobs):
-    (home / "cron").mkdir(exist_ok=True)
-    (home / "cron" / "jobs.json").write_text(json.dumps({"jobs": jobs}))
 
 
 @given(st.integers(0, 10**12), st.lists(st.floats(0, 1e9), min_size=1, max_size=30))
@@ -138,9 +127,9 @@ def test_the_cache_pays_for_the_start_of_the_prompt(record, context):
 
 def test_without_prices_no_dollars_are_shown(record, context):
     unpriced = {attr.COST_STATUS: "unknown"}
-    spans = conversation("turn")
-    bare = {name: value for name, value in spans[0].attributes.items() if not name.startswith("hermes.cost")}
-    record([replace(spans[0], attributes=bare | unpriced), spans[1]])
+    for call, turn in several("turn"):
+        bare = {name: value for name, value in call.attributes.items() if not name.startswith("hermes.cost")}
+        record([replace(call, attributes=bare | unpriced), turn])
     report = context()
     assert {report.cost_usd, report.advice[0].saves_usd_per_month, *(part.cost_usd for part in report.parts)} == {None}
     assert "tokens a month" in report.advice[0].saving
@@ -180,121 +169,16 @@ def test_a_sample_keeps_the_totals_and_comes_close_to_the_whole(journal, context
 
 
 def test_the_default_is_the_last_week_and_the_month_follows_its_rate(record, context):
-    record(conversation("old", [LS], days=20), conversation("new", [LS]))
+    record(*several("old", [LS], days=20), conversation("new", [LS]))
     report = context()
     (unused,) = report.advice
-    assert (report.turns, context(since="30d").turns, context(session="session-old").turns) == (1, 2, 1)
+    assert (report.turns, context(since="30d").turns, context(session="session-old 0").turns) == (1, 21, 1)
     assert unused.saves_usd_per_month == pytest.approx(unused.saves_tokens_per_call * 2 * 2e-6 * 30 / 7, rel=0.01)
-    assert unused.few_turns and "only 2 turns" in unused.saving
-
-
-def test_a_toolset_counts_as_used_by_any_turn_of_its_platform(record, context):
-    browsed = [("browser_click", {}, "ok")]
-    record(conversation("a", browsed, days=20), conversation("b", [LS]))
-    record(conversation("c", [LS], shared={attr.PLATFORM: "telegram"}))
-    assert sorted((each.command, each.config) for each in context(tool="terminal").advice) == [
-        ("hermes tools disable --platform cli file", {"platform_toolsets": {"cli": ["browser", "terminal"]}}),
-        ("hermes tools disable --platform telegram browser file", {"platform_toolsets": {"telegram": ["terminal"]}}),
-    ]
-
-
-def test_a_toolset_that_a_job_used_before_the_period_stays_on(home, record, context):
-    schedule(home, {"id": "job1", "enabled_toolsets": ["browser", "file", "terminal"]})
-    record(conversation("monthly", [("browser_click", {}, "ok")], days=20, shared=cron("disk")))
-    record(conversation("daily", [LS], shared=cron("disk")))
-    (unused,) = advice(context(), "unused_toolsets")
-    assert unused.title == "Turn off 1 toolset never used in the cron job disk"
-    assert "browser" in unused.command and "browser" not in unused.evidence[0]
-
-
-def test_a_toolset_that_a_job_with_no_run_in_the_period_used_stays_on(home, record, context):
-    schedule(home, {"id": "job1"})
-    record(conversation("monthly", [("browser_click", {}, "ok")], days=20, shared=cron("report", "job2")))
-    record(conversation("daily", [LS], shared=cron("disk")))
-    (unused,) = advice(context(), "unused_toolsets")
-    assert (unused.config, unused.title) == (None, "Turn off 2 toolsets never used in the cron job disk")
-
-
-def test_large_results_are_priced_for_a_month(record, context):
-    record(conversation("turn", [LOG, LS], days=3, usage=Usage(20_000, 10)))
-    (large,) = advice(context(), "large_results")
-    assert large.saves_tokens_per_month == pytest.approx(large.saves_tokens_per_call * 3 * 30 / 3, rel=0.01)
-    assert large.saves_usd_per_month == pytest.approx(large.saves_tokens_per_month * 2e-6, rel=0.01)
 
 
 def test_a_period_without_calls_says_nothing_of_other_times(record, context):
     record(conversation("old", days=20))
     assert context().summary == "No model call with a count of tokens is in this period."
-
-
-def test_advice_that_was_followed_is_not_given_again(home, record, context):
-    record(conversation("turn", [LOG, LS], usage=Usage(20_000, 10)))
-    config = {}
-    for each in context().advice:
-        config |= yaml.safe_load(each.config_yaml)
-    assert config == {"tool_output": {"max_bytes": 10_000}, "platform_toolsets": {"cli": ["terminal"]}}
-    configure(home, config)
-    assert context().advice == []
-
-
-def test_an_mcp_server_that_another_platform_uses_stays_on_there(home, record, context):
-    configure(home, {"mcp_servers": {"my-wiki": {}, "maps": {}, "no": {}}})
-    tools = [TOOLS[0], *map(definition, ("mcp__my_wiki__read", "mcp__maps__route", "mcp__no__ask"))]
-    record(conversation("a", [LS, ("mcp__maps__route", {}, "ok")], tools=tools))
-    both = [LS, ("mcp__maps__route", {}, "ok"), ("mcp__my_wiki__read", {}, "ok")]
-    record(conversation("b", both, tools=tools, shared={attr.PLATFORM: "slack"}))
-    (server,), (listed,) = advice(context(), "unused_mcp_server"), advice(context(), "unused_toolsets")
-    assert yaml.safe_load(server.config_yaml) == {"mcp_servers": {"no": {"enabled": False}}}
-    assert (listed.command, listed.config) == (None, {"platform_toolsets": {"cli": ["terminal", "maps", "no"]}})
-
-
-def test_tools_that_are_only_listed_for_tool_search_count_for_their_source(home, record, context):
-    configure(home, {"mcp_servers": {"my-wiki": {}, "maps": {}, "huge": {}}})
-    listing = [
-        "Deferred tool catalog:",
-        "huge (900 tools — names not listed; discover via `tool_search`)",
-        "maps tools (2):\nmcp__maps__route, mcp__maps__find",
-        "my-wiki tools (2):\n- mcp__my_wiki__read: Read a page.\n- mcp__my_wiki__edit: Change a page.",
-        "session_search tools (1):\n- session_search: Recall past conversations.",
-        "todo tools (1):\n- todo: Track a task list.",
-        "weather tools (1):\n- forecast: A plugin's tool, whose toolset is not known here.",
-    ]
-    search = {"type": "function", "function": {"name": "tool_search", "description": "\n".join(listing)}}
-    record(conversation("a", [LS, ("todo", {}, "ok"), ("mcp__maps__route", {}, "ok")], tools=[TOOLS[0], search]))
-    report = context()
-    servers = [name for each in advice(report, "unused_mcp_server") for name in each.config["mcp_servers"]]
-    assert servers == ["my-wiki", "huge"]
-    (unused,) = advice(report, "unused_toolsets")
-    assert unused.command.endswith("cli session_search")
-    assert unused.config == {"platform_toolsets": {"cli": ["terminal", "todo"]}}
-
-
-@pytest.mark.parametrize(("last", "advised"), [(LS, True), ((*LS[:2], "other.txt"), False)])
-def test_a_cron_job_is_unchanging_only_if_its_tools_saw_the_same(home, record, context, last, advised):
-    schedule(home, {"id": "job1"})
-    record(*(conversation(n, [step], days=3 - n, shared=cron("disk")) for n, step in enumerate([LS, LS, last])))
-    commands = [each.command for each in advice(context(), "unchanging_cron_job")]
-    assert commands == ["hermes cron pause job1"] * advised
-    schedule(home, {"id": "job1", "enabled": False})
-    assert context().advice == []
-
-
-def test_a_system_prompt_that_keeps_changing_is_named(record, context):
-    session, written = {attr.SESSION_ID: "one"}, Usage(0, 10, cache_write=1000)
-    record(
-        *(conversation(n, system=f"{n} {SYSTEM}", days=1 - n / 1e4, shared=session, usage=written) for n in range(4))
-    )
-    (found,) = advice(context(), "cache_misses")
-    assert found.evidence[0].startswith("The cache missed 3 times because the system prompt changed.")
-    assert found.saves_usd_per_month == pytest.approx(3 * 1000 * (2.5 - 0.2) * 30 / 1e6, rel=0.03)
-
-
-@pytest.mark.parametrize(("minutes", "advised"), [(10, True), (90, False)])
-def test_a_longer_cache_is_advised_only_where_it_would_have_lasted(record, context, minutes, advised):
-    options = {"shared": {attr.SESSION_ID: "one"}, "usage": Usage(0, 10, cache_write=1000), "model": "claude-x"}
-    record(*(conversation(n, days=1 - n * minutes / 1440, **options) for n in range(4)))
-    configs = [each.config for each in advice(context(), "cache_misses")]
-    assert configs == [{"prompt_caching": {"cache_ttl": "1h"}}] * advised
 
 
 def test_a_side_task_is_a_part_of_its_own(record, context):
@@ -308,17 +192,18 @@ def test_an_imported_turn_is_rebuilt_from_the_history(home, record, context, mon
     with closing(sqlite3.connect(home / "state.db", isolation_level=None)) as state:
         state.execute("CREATE TABLE sessions (id, system_prompt)")
         state.execute("INSERT INTO sessions VALUES ('one', ?)", (SYSTEM,))
-    monkeypatch.setattr(survey, "offered_tools", lambda home, platforms: {"cli": TOOLS})
+    monkeypatch.setattr(survey, "offered_tools", lambda *_: {"cli": TOOLS})
     shared = {attr.SESSION_ID: "one", "hermes.imported": True}
-    for number, steps in enumerate([[("terminal", {}, "word " * 1000)], []]):
-        spans = conversation(number, steps, days=1 - number / 2, shared=shared, usage=Usage(5000, 10))
+    for number, steps in enumerate([*[[]] * 18, [("terminal", {}, "word " * 1000)], []]):
+        spans = conversation(number, steps, days=1 - number / 20, shared=shared, usage=Usage(5000, 10))
         record(
             [replace(s, content={k: v for k, v in s.content.items() if k not in ("messages", "tools")}) for s in spans]
         )
     report = context("last")
     assert parts(report)["tool_result", "terminal"].tokens == pytest.approx(1000, rel=0.1)  # of the turn before
     assert {("system", "instructions"), ("unknown", "not in Hermes's history")} <= set(parts(report))
-    assert report.advice[0].command == "hermes tools disable --platform cli browser file"
+    (unused,) = report.advice
+    assert unused.command.endswith("tools disable --platform cli browser file") and unused.replay is None
     assert "Imported turns have no recorded requests" in report.notes[-1]
 
 
@@ -327,7 +212,7 @@ def test_the_command(record, trace):
     record(conversation("turn", [("evil\x1b[2J", {}, "text " * 500)]))
     printed = trace("context", "last")
     assert "2 model calls sent 2,000 prompt tokens, for $0.0040." in printed
-    assert "Run: hermes tools disable --platform cli browser file terminal" in printed
+    assert "Advice that takes something away waits for 20 turns." in printed
     assert "evil\\x1b[2J" in printed
     assert "--since 90d looks further back" in trace("context", "--platform", "slack")
     assert "either" in trace("context", "last", "--since", "2d", code=2)

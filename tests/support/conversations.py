@@ -75,5 +75,10 @@ def conversation(
     return [*spans, make_span(kind=Kind.TURN, attributes=own, **ending, **where)]
 
 
+def several(name, steps=(), *, count=20, **options):
+    """Turns that are all alike. By default there are just enough for advice that takes something away."""
+    return [conversation(f"{name} {number}", steps, **options) for number in range(count)]
+
+
 def cron(name, id="job1"):
     return {attr.PLATFORM: "cron", attr.TURN_KIND: "cron", attr.CRON_JOB_NAME: name, attr.CRON_JOB_ID: id}

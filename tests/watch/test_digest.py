@@ -5,7 +5,7 @@ import pytest
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.writer import Writer
-from support.conversations import conversation
+from support.conversations import conversation, several
 from support.sandbox import Sandbox
 
 LS = ("terminal", {"command": "ls"}, "a.txt")
@@ -18,7 +18,7 @@ def two_days():
 
 
 def test_it_sets_a_day_against_the_one_before_with_new_errors_and_the_top_advice(home):
-    home.record(two_days())
+    home.record([*two_days(), *(span for turn in several("earlier", days=4) for span in turn)])
     heading, spend, error, _, advice, saving = home.run("watch", "--digest").out.splitlines()
     assert heading == "hermes-observability, daily digest of profile default:"
     assert spend == (
@@ -27,7 +27,7 @@ def test_it_sets_a_day_against_the_one_before_with_new_errors_and_the_top_advice
     )
     assert error == "- New error: SILENT MEDIA srv x.png (tool_error), once."
     assert advice == "- Advice: Turn off 1 toolset never used on cli."
-    assert "This rests on only 2 turns." in saving
+    assert saving.endswith("`hermes -p default trace context` says how.")
 
 
 def test_a_week_as_json(home):

@@ -15,7 +15,10 @@ from hermes_observability.reports.errors import WITHOUT_MESSAGES, error_groups, 
 
 _LISTED = 10
 _PART = ("kind", "name", "tokens")
-_ADVICE = ("title", "evidence", "saves_tokens_per_call", "saves_usd_per_month", "few_turns", "command", "config")
+_ADVICE = (
+    *("title", "evidence", "loses", "saves_tokens_per_call", "saves_usd_per_month", "few_turns"),
+    *("command", "config", "needs_both", "replay"),
+)
 _ERROR = ("source", "name", "type", "example_message", "count", "wasted_seconds", "example_turn")
 
 
@@ -25,10 +28,11 @@ def context(report: Context) -> Json:
         "prompt_tokens": report.prompt_tokens,
         "parts": [_some(part, _PART) | part.cost.json("cost") for part in report.parts[:_LISTED]],
         "tokens_of_other_parts": sum(part.tokens for part in report.parts[_LISTED:]),
-        "advice": [_some(advice, _ADVICE) for advice in report.advice[:3]],
+        "advice": [_some(advice, _ADVICE) for advice in report.best_advice],
+        "total_saving": asdict(report.total_saving),
         "notes": [
             *report.notes,
-            *["Tell the user the advice. Apply it only if they ask you to."] * bool(report.advice),
+            *["Tell the user the advice and what it loses. Apply it only if they ask you to."] * bool(report.advice),
         ],
     }
 

@@ -43,6 +43,7 @@ GROUPS = {
         "costs": "add up tokens and cost",
         "context": "show where prompt tokens went, and what to change",
         "replay": "try another model, fewer tools or another prompt on recorded turns",
+        "tune": "set a cron job's toolsets or model",
     },
     "Send and monitor": {
         "status": "show what each destination has had, and what still waits",

@@ -34,6 +34,9 @@ class CronJob:
     claimed: bool = False  # it runs once, and Hermes has begun that run
     chats: Collection[str] = ()  # where it was made and where it reports, each as `chat_name` gives it
     damage: str = ""  # why Hermes cannot run it, as a sentence
+    prompt: str = ""  # content, and not masked: never to be shown or kept
+    skills: Sequence[str] = ()
+    model: str = ""  # its own, if it has one
 
     @property
     def undelivered(self) -> bool:
@@ -82,6 +85,7 @@ def _job(job: Mapping[str, object], number: int) -> CronJob:
         str(job.get("deliver") or "local"),
         f"{dig(job, 'origin', 'platform')}:{dig(job, 'origin', 'chat_id')}",
     )
+    skills = job.get("skills") or job.get("skill") or []
     return CronJob(
         id=id,
         name=name or id,
@@ -100,6 +104,9 @@ def _job(job: Mapping[str, object], number: int) -> CronJob:
         claimed=bool(job.get("run_claim")),
         chats={origin, *(":".join(target.strip().split(":")[:2]) for target in deliver.split(","))},
         damage=_damage(job),
+        prompt=prompt,
+        skills=tuple(map(str, skills)) if isinstance(skills, list) else (str(skills),),
+        model=str(job.get("model") or ""),
     )
 
 

@@ -130,7 +130,7 @@ CODE: tuple[Names | Phrases, ...] = (
     Names("toolsets", "TOOLSETS", _TOOL_ADVICE),
     Names("tools.registry", "registry", _TOOL_ADVICE),
     Names("hermes_cli.platforms", "PLATFORMS", _TOOL_ADVICE),
-    Names("cron.jobs", "update_job", "the command that `context` gives for a job's toolsets fails"),
+    Names("cron.jobs", "update_job", "`tune` cannot change a cron job"),
     Names("hermes_cli.tools_config", "_get_platform_tools", _PAST_TOOLS),
     Names("model_tools", "get_tool_definitions", _PAST_TOOLS),
     Phrases(

@@ -71,4 +71,4 @@ def _setup_digest(home: Path) -> str:
     """It changes with the settings, the keys, the plugins and Hermes itself."""
     hermes = find_spec("toolsets")
     paths = [home / "config.yaml", home / ".env", home / "plugins", Path(hermes and hermes.origin or home)]
-    return span_id(*((str(path), path.stat().st_mtime_ns) for path in paths if os.path.exists(path)))
+    return span_id(*((str(path), path.stat().st_mtime_ns) for path in paths if path.exists()))

@@ -17,6 +17,8 @@ OTHER = "other"
 NO_MCP = "no_mcp"
 # Hermes adds these by itself, whatever a platform's list says.
 _AUTOMATIC = frozenset({OTHER, "kanban", "project", "context_engine", "feishu_doc", "feishu_drive"})
+#: What people choose Hermes for, and what its skills and its questions rest on.
+ESSENTIAL = frozenset({"memory", "skills", "session_search", "clarify", "terminal"})
 _LISTS = {"tui": "cli", "acp": "", "subagent": ""}
 
 
@@ -30,6 +32,10 @@ def _from_hermes(module: str, name: str) -> Mapping[str, Any]:
         return dict(getattr(import_module(module), name))
     except (ImportError, AttributeError):
         return {}
+
+
+def _registry() -> Any:
+    return getattr(sys.modules.get("tools.registry"), "registry", None)
 
 
 class Toolsets:
@@ -53,8 +59,21 @@ class Toolsets:
     def toolset_of(self, tool: str) -> str:
         if tool in self._built_in:
             return self._built_in[tool]
-        registry = getattr(sys.modules.get("tools.registry"), "registry", None)
+        registry = _registry()
         return str(registry and registry.get_toolset_for_tool(tool) or OTHER)
+
+    def exists(self, name: str) -> bool:
+        """Whether a list may hold that name. A plugin's toolset is known only in Hermes's process."""
+        registry = _registry()
+        plugins = registry.get_registered_toolset_names() if registry else ()
+        return name in (NO_MCP, *self._definitions, *self._prefixes, *plugins)
+
+    def tools_of(self, toolset: str) -> set[str]:
+        """Of a built-in toolset or bundle, with those that it includes."""
+        if toolset in ("all", "*"):
+            return set(self._built_in)
+        definition = self._definitions.get(toolset, {})
+        return set(definition.get("tools", ())).union(*map(self.tools_of, definition.get("includes", ())))
 
     def can_disable(self, toolset: str) -> bool:
         return toolset not in _AUTOMATIC

@@ -7,6 +7,7 @@ from hermes_observability.model.spans import Span, Usage
 from hermes_observability.reports.findings import Field, model_name
 
 CACHE_LIFE_SECONDS = 300  # the shortest among the large providers
+_LEAST_CACHED = 1024  # tokens; they cache no shorter prompt
 
 
 class Cause(StrEnum):
@@ -29,6 +30,24 @@ def lost_tokens(before: Usage, after: Usage) -> int:
     """Tokens that the cache held and did not serve. Caches work in blocks, so a small dip is none."""
     expected, served = min(cached_tokens(before), after.prompt), after.cache_read
     return expected - served if served < expected / 2 else 0
+
+
+def reusable_tokens(before: Span, after: Span) -> int:
+    """Tokens that were sent a moment ago, and that a working cache would have served, but this one did not.
+
+    Most providers do not report what they write to it, so a cache that never hits seems never to have held anything.
+    """
+    served = (after.usage or Usage()).cache_read
+    expected = min((call.usage or Usage()).prompt for call in (before, after))
+    fresh = seconds_between(before, after) < CACHE_LIFE_SECONDS
+    return expected - served if fresh and expected >= _LEAST_CACHED and served < expected / 2 else 0
+
+
+def spoils_cache(cause: Cause, after: Span) -> bool:
+    """Whether that change explains `reusable_tokens`. After a change to a message, the start would still be served."""
+    return cause in (Cause.TOOLS, Cause.SYSTEM_PROMPT) or (
+        cause is Cause.HISTORY and bool(after.usage and after.usage.cache_read)
+    )
 
 
 def seconds_between(before: Span, after: Span) -> float:

@@ -41,8 +41,8 @@ def seconds_in(spans: Iterable[Span]) -> float:
     return sum(span.seconds or 0 for span in spans)
 
 
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+def listed(items: Sequence[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def times(count: int) -> str:

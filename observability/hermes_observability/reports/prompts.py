@@ -4,26 +4,36 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability._util.units import duration, money
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Span, Usage
 from hermes_observability.reports.cache import CACHE_LIFE_SECONDS as CACHE_LIFE_SECONDS
-from hermes_observability.reports.cache import Cause, cached_tokens, lost_tokens, miss_cause, seconds_between
+from hermes_observability.reports.cache import (
+    Cause,
+    cached_tokens,
+    lost_tokens,
+    miss_cause,
+    reusable_tokens,
+    seconds_between,
+    spoils_cache,
+)
 from hermes_observability.reports.findings import Evidence, Finding, finding, listed, model_name, times, tool_name
 
 CONTEXT_SHARE = 0.8
 GROWTH_TOKENS = 20_000
+_PAIRS_COMPARED = 3
 
-_ROLES = {"system": "the system prompt", "user": "a user message", "assistant": "a reply", "tool": "a tool result"}
+ROLES = {"system": "the system prompt", "user": "a user message", "assistant": "a reply", "tool": "a tool result"}
 
 
 def cache_misses(turn: Evidence) -> Iterator[Finding]:
     pairs = _successive(turn, across_turns=True)
     misses = [(before, after) for before, after in pairs if lost_tokens(_usage(turn, before), _usage(turn, after))]
     if not misses:
+        yield from _never_cached(turn)
         return
     before, after = misses[0]
     usage = _usage(turn, after)
@@ -35,6 +45,15 @@ def cache_misses(turn: Evidence) -> Iterator[Finding]:
     if len(misses) > 1:
         text += f" It stopped {times(len(misses))} in all."
     yield finding("cache_miss", text, [call for _, call in misses])
+
+
+def _never_cached(turn: Evidence) -> Iterator[Finding]:
+    """Comparing requests is slow, and a prompt that keeps changing does so from the start."""
+    for before, after in islice(_successive(turn, across_turns=True), _PAIRS_COMPARED):
+        if (tokens := reusable_tokens(before, after)) and spoils_cache(miss_cause(before, after, turn.field), after):
+            text = f"No prompt cache could serve {turn.call_name(after)} the {tokens:,} tokens that it sent again."
+            yield finding("cache_miss", f"{text} {_why_missed(turn, before, after)}", [after])
+            return
 
 
 def growth(turn: Evidence) -> Iterator[Finding]:
@@ -137,4 +156,4 @@ def _message_change(turn: Evidence, position: int, old: Message, new: Message) -
     start = max(0, common_prefix(was, now) - 20)
     lead = "…" if start else ""
     change = turn.quote(lead + was[start:], " from “{}”", 60) + turn.quote(lead + now[start:], " to “{}”", 60)
-    return f"Message {position}, {_ROLES.get(old['role'], 'a message')}, changed{change}."
+    return f"Message {position}, {ROLES.get(old['role'], 'a message')}, changed{change}."

@@ -19,6 +19,7 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, columns, emit, emit_json, remark
 from hermes_observability.cli.trace_page import trace_page
 from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.demo.history import TURNS, add_history
 from hermes_observability.demo.turn import DemoRun, run_demo
 from hermes_observability.health.destinations import breaks_delivery
 from hermes_observability.hermes.commands import in_home
@@ -53,8 +54,9 @@ def run(args: argparse.Namespace) -> int:
         for line in str(failure).split("\n"):
             remark(line)
         return 1
+    add_history(demo.home, trace.turn.id)  # after the sending, which it is no part of
     with JournalReader(demo.home) as journal:
-        context = journal.context(trace.turn.id)
+        context = journal.context()
     ok = not problems and all(delivery.ok and not delivery.dropped for delivery in deliveries)
     if args.json:
         own = {"ok": ok, "home": str(demo.home), "view_command": view_command(demo.home), "problems": problems}
@@ -114,8 +116,8 @@ def _script() -> list[str] | None:
 
 
 def _context(context: Context) -> Iterator[Line]:
-    yield from ([], [("hermes trace context", "bold")])
-    # Its commands are left out: pasted, they would change the user's own home.
+    yield from ([], [("hermes trace context", "bold"), f", for this turn and {TURNS} made-up ones before it"])
+    # Its commands are left out, since they are for a home that is thrown away.
     advice = [replace(each, command=None, config=None) for each in context.advice]
     yield from context_page(replace(context, advice=advice, notes=()), columns(), 4)
     yield ["For advice on your own agent, with the commands: `hermes trace import`, then `hermes trace context`."]

@@ -66,7 +66,7 @@ def _known_files(profile: Profile) -> Iterator[Use]:
     yield Use(str(home / "config.yaml"), "only by `setup`")
     yield Use(str(home / ".env"), "only by `setup`")
     yield Use(str(script_path(home).with_suffix(".*")), "only by `watch --install`: its script, and the script's note")
-    yield Use(str(home / "cron" / "jobs.json"), "only by `watch --install`, through Hermes")
+    yield Use(str(home / "cron" / "jobs.json"), "only by `watch --install` and `tune`, through Hermes")
 
 
 def hosts(profile: Profile) -> Iterator[Use]:

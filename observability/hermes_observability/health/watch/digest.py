@@ -17,7 +17,7 @@ from hermes_observability.health.watch.text import plain
 from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.home import profile_name
 from hermes_observability.reports.compare import stands_out
-from hermes_observability.reports.context.report import Advice
+from hermes_observability.reports.context.advice import Advice
 from hermes_observability.reports.cost_text import sentence
 from hermes_observability.reports.costs import Spend
 from hermes_observability.reports.errors import ErrorGroup

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from hermes_observability._util.units import counted, money
-from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.home import dig
+from hermes_observability.journal.prompt_use import Scope
 from hermes_observability.reports.cache import Cause
-from hermes_observability.reports.context.report import Advice
+from hermes_observability.reports.context.advice import Advice, Saving, joined
 from hermes_observability.reports.context.survey import Survey
 from hermes_observability.reports.context.tally import Misses
 
@@ -18,62 +19,86 @@ _REPEATS = 2
 _CHANGES = {
     Cause.SYSTEM_PROMPT: (
         "Keep the system prompt the same within a session",
-        "the system prompt changed. Look for a plugin, hook or context file that puts changing text into it.",
+        "Look for a plugin, hook or context file that puts this there.",
     ),
     Cause.TOOLS: (
         "Keep the tools the same within a session",
-        "the tools changed. Look for an MCP server that reconnects or changes its list.",
+        "Look for an MCP server that reconnects or changes its list.",
     ),
     Cause.MODEL: (
         "Keep to one model within a session",
-        "the model changed, by a fallback or by /model. Each model has a cache of its own.",
+        "A fallback or /model does that, and each model has a cache of its own.",
     ),
     Cause.HISTORY: (
         "Keep earlier messages as they were sent",
-        "an earlier message changed. Look for a plugin or memory provider that adds to a message for one turn only.",
+        "Look for a plugin or memory provider that adds to a message for one turn only.",
     ),
 }
 
 
 def advise(found: Survey) -> Iterator[Advice]:
-    tallies = list(found.tallies.values())
-    for cause, (title, why) in _CHANGES.items():
-        misses = _added([tally.misses[cause] for tally in tallies if cause in tally.misses])
-        if misses and round(misses.count) >= _REPEATS:
-            command = hermes_command(found.home, "trace", "explain", misses.example)
-            yield replace(_advice(found, title, misses, why, 0), command=command)
-    expired = _added([tally.soon_expired for tally in tallies if tally.soon_expired])
-    extra_usd = max(0.0, sum(tally.hour_cache_extra_usd for tally in tallies))
+    if items := [*_changing(found), *_never_hitting(found), *_expiring(found)]:
+        yield joined(items, "Let the prompt cache hit more often")
+
+
+def _changing(found: Survey) -> Iterator[Advice]:
+    for cause, (title, hint) in _CHANGES.items():
+        misses = {scope: tally.misses[cause] for scope, tally in found.tallies.items() if cause in tally.misses}
+        if _count(misses) >= _REPEATS:
+            changes = [change for each in misses.values() for change in each.changes]
+            ((part, _),) = Counter(change.part for change in changes).most_common(1)
+            how = [change.how for change in changes if change.part == part][-1]
+            advice = _advice(found, title, misses, f"because {part} changed, for example {how}.", hint)
+            yield replace(advice, command=found.command("trace", "explain", str(advice.example)))
+
+
+def _never_hitting(found: Survey) -> Iterator[Advice]:
+    misses = {
+        scope: tally.uncached
+        for scope, tally in found.tallies.items()
+        if tally.uncached and not found.agents[scope].usage.cache_read
+    }
+    if _count(misses) >= _REPEATS:
+        why = "although the prompt began as it had a moment before, and it never hit."
+        hint = "Ask whether your provider or proxy caches this model's prompts, and reports it."
+        advice = _advice(found, "Find out why the prompt cache never hits", misses, why, hint)
+        yield replace(advice, command=found.command("trace", "show", str(advice.example)))
+
+
+def _expiring(found: Survey) -> Iterator[Advice]:
+    misses = {scope: tally.soon_expired for scope, tally in found.tallies.items() if tally.soon_expired}
+    extra_usd = max(0.0, sum(tally.hour_cache_extra_usd for tally in found.tallies.values()))
+    usd = sum(each.usd for each in misses.values())
     short = dig(found.profile.config, "prompt_caching", "cache_ttl") != "1h"
-    if short and expired and round(expired.count) >= _REPEATS and expired.usd > extra_usd:
-        why = f"it expired in a pause of 5 to 60 minutes. The other writes would have cost {money(extra_usd)} more."
+    if short and _count(misses) >= _REPEATS and usd > extra_usd:
+        why = "because it expired in a pause of 5 to 60 minutes."
+        extra = f"With an hour, the other writes would have cost {money(extra_usd)} more."
+        advice = _advice(found, "Keep the prompt cache for an hour", misses, why, extra)
         yield replace(
-            _advice(found, "Keep the prompt cache for an hour", expired, why, extra_usd),
-            command=hermes_command(found.home, "config", "set", "prompt_caching.cache_ttl", "1h"),
+            advice,
+            savings=[saving._replace(usd=saving.usd * (1 - extra_usd / usd)) for saving in advice.savings],
+            command=found.command("config", "set", "prompt_caching.cache_ttl", "1h"),
             config={"prompt_caching": {"cache_ttl": "1h"}},
         )
 
 
-def _added(all_misses: Sequence[Misses]) -> Misses | None:
-    if not all_misses:
-        return None
-    count, tokens, usd = map(sum, zip(*((each.count, each.tokens, each.usd) for each in all_misses), strict=True))
-    example = max(all_misses, key=lambda each: each.tokens).example
-    return Misses(example, count, tokens, usd, {turn for each in all_misses for turn in each.turns})
+def _count(misses: Mapping[Scope, Misses]) -> int:
+    return round(sum(each.count for each in misses.values()))
 
 
-def _advice(found: Survey, title: str, misses: Misses, why: str, extra_usd: float) -> Advice:
-    paid = f", for {money(misses.usd)} more" if misses.usd else ""
+def _advice(found: Survey, title: str, misses: Mapping[Scope, Misses], why: str, hint: str) -> Advice:
+    tokens, usd = sum(each.tokens for each in misses.values()), sum(each.usd for each in misses.values())
+    paid = f", for {money(usd)} more" if usd else ""
     return Advice(
         kind="cache_misses",
         title=title,
         evidence=[
-            f"The cache missed {counted(round(misses.count), 'time')} because {why}",
-            f"{counted(round(misses.tokens), 'token')} that it had held were paid in full{paid}.",
+            f"The cache missed {counted(_count(misses), 'time')} {why}",
+            f"{counted(round(tokens), 'token')} that it could have served were paid in full{paid}.",
+            hint,
         ],
         saves_tokens_per_call=0,
-        saves_tokens_per_month=0,
-        saves_usd_per_month=round((misses.usd - extra_usd) * found.monthly, 6) or None,
-        turns=len(misses.turns),
-        example=misses.example,
+        savings=[Saving(scope, each.usd * found.monthly) for scope, each in misses.items()],
+        turns=sum(len(each.turns) for each in misses.values()),
+        example=max(misses.values(), key=lambda each: each.tokens).example,
     )

@@ -19,13 +19,18 @@ from hermes_observability.reports.filters import home_of
 
 _EARLIER_TURNS = 200
 _PROMPTS_AT_ONCE = 256
+_STRIDE = 4
 
 
 class RebuiltRequests:
     """A request is the session's system prompt, today's tools, and the earlier turns that its tokens have room for."""
 
-    def __init__(self, journal: Journal, measurer: Measurer, sessions: Sequence[str]) -> None:
-        """`sessions` are those of the turns that will be asked for, in that order."""
+    def __init__(self, journal: Journal, measurer: Measurer, sessions: Sequence[str], one_in: float) -> None:
+        """`sessions` are those of the turns that will be asked for, in that order: one in so many of the period's.
+
+        Where those are a thin sample, the turns before them are sampled too, or nearly all would be read after all.
+        """
+        self._stride = _STRIDE if one_in > _STRIDE else 1
         self._journal, self._measurer = journal, measurer
         self._reader, self._requests = SpanReader(journal), RequestReader(journal)
         self._sessions = list(dict.fromkeys(sessions))
@@ -57,8 +62,10 @@ class RebuiltRequests:
         room = call.count(attr.INPUT_TOKENS) / (call.count(attr.CALL_COUNT) or 1)
         room -= _tokens(self._measure([*system, *said])) + sum(self._measurer.tools(tools).values())
         earlier = defaultdict[Piece, float](float)
-        for row in earlier_turns(self._journal, turn, _EARLIER_TURNS):
-            pieces = self._turn(turn.session_id, row)
+        rows = earlier_turns(self._journal, turn, _EARLIER_TURNS)[::-1]
+        for index in reversed(range(len(rows))):
+            # The first turn is often unlike the others, so it stands only for itself.
+            pieces = self._turn(turn.session_id, rows[index and index - (index - 1) % self._stride])
             if room < (size := _tokens(pieces)) / 2:
                 break
             room -= size

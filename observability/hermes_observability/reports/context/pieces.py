@@ -78,6 +78,12 @@ def system_pieces(prompt: str) -> list[Sized]:
     return [*pieces, (INSTRUCTIONS, estimate(prompt[position:]) + _MESSAGE_TOKENS)]
 
 
+def section_at(prompt: str, position: int) -> str:
+    """The name of the system prompt's section at that position."""
+    match = next((match for match in _SECTION.finditer(prompt) if match.start() <= position <= match.end()), None)
+    return (_PIECES[(match.lastindex or 1) - 1] if match else INSTRUCTIONS).name
+
+
 def tool_pieces(definitions: Sequence[Json], toolsets: Toolsets) -> dict[Piece, float]:
     """Where Hermes only lists tools in the description of `tool_search`, those lines count for their own source."""
 

@@ -15,8 +15,9 @@ from hermes_observability.journal.queries import TurnFilter, TurnRow
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.tokens import apportion
 from hermes_observability.reports.context import cache_advice, cron_advice, result_advice, side_advice, toolset_advice
+from hermes_observability.reports.context.advice import ranked
 from hermes_observability.reports.context.pieces import NOT_CAPTURED, Piece
-from hermes_observability.reports.context.report import Context, Part, by_saving
+from hermes_observability.reports.context.report import Context, Part
 from hermes_observability.reports.context.request import token_prices
 from hermes_observability.reports.context.sample import SAMPLE
 from hermes_observability.reports.context.survey import Progress, Survey, survey
@@ -65,7 +66,7 @@ def _report(found: Survey) -> Context:
         lacks_requests=any(NOT_CAPTURED in tally.tokens for tally in found.tallies.values()),
         unpriced_calls=sum(spend.unpriced_calls for spend in found.spends),
         parts=parts,
-        advice=by_saving([replace(each, profile=profile_name(found.home), may_save_more=partial) for each in advice]),
+        advice=ranked([replace(each, profile=profile_name(found.home), may_save_more=partial) for each in advice]),
     )
     return replace(report, notes=list(_notes(found, report)) if prompt_tokens else [])
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
 from hermes_observability._util.units import counted
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Json
+from hermes_observability.reports.context.advice import BEST, ENOUGH_TURNS, Advice, Total, ranked, total
 
 #: The kinds of part, with their headings.
 KINDS = {
@@ -25,8 +24,6 @@ KINDS = {
 }
 #: What every call sends, whatever was asked.
 FIXED_KINDS = ("system", "toolset", "mcp_server")
-#: Advice that rests on fewer turns than this says so.
-ENOUGH_TURNS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,46 +54,6 @@ class CallParts:
 
 
 @dataclass(frozen=True, slots=True)
-class Advice:
-    """A change that would save tokens or money. Where it has both `command` and `config`, either makes it."""
-
-    kind: str
-    title: str
-    evidence: Sequence[str]
-    saves_tokens_per_call: int  # 0 where the same tokens only cost less
-    saves_tokens_per_month: int
-    saves_usd_per_month: float | None  # at the present rate of calls; None where they have no price
-    turns: int  # that it rests on
-    command: str | None = None
-    config: Mapping[str, Json] | None = None  # to merge into Hermes's config.yaml
-    example: str | None = None  # a turn that shows it
-    profile: str = "default"
-    may_save_more: bool = False  # its dollars leave out calls without a price
-
-    @property
-    def few_turns(self) -> bool:
-        return self.turns < ENOUGH_TURNS
-
-    @property
-    def saving(self) -> str:
-        """As a sentence."""
-        saved = [f"{counted(self.saves_tokens_per_call, 'token')} a call"] if self.saves_tokens_per_call else []
-        if self.saves_usd_per_month is not None:
-            saved.append(f"about {Amount(self.saves_usd_per_month, self.may_save_more)} a month at the present rate")
-        elif self.saves_tokens_per_month:
-            saved.append(f"about {counted(self.saves_tokens_per_month, 'token')} a month at the present rate")
-        doubt = f" This rests on only {counted(self.turns, 'turn')}." if self.few_turns else ""
-        return f"{'Saves ' + ', '.join(saved) if saved else 'The saving is unknown without prices'}.{doubt}"
-
-    @property
-    def config_yaml(self) -> str | None:
-        return "\n".join(_yaml(self.config, "")) if self.config else None
-
-    def json(self) -> dict[str, object]:
-        return asdict(self) | {"few_turns": self.few_turns}
-
-
-@dataclass(frozen=True, slots=True)
 class Context:
     """Where the prompt tokens of a turn or a period went. The parts add up to what the providers reported."""
 
@@ -110,7 +67,7 @@ class Context:
     prompt_tokens: int = 0
     unpriced_calls: int = 0  # not in `cost_usd`
     parts: Sequence[Part] = ()  # the largest first
-    advice: Sequence[Advice] = ()  # the largest saving first
+    advice: Sequence[Advice] = ()  # what costs the user nothing first, then the largest saving
     notes: Sequence[str] = ()  # what is estimated, and what cannot be known
     by_call: Sequence[CallParts] = ()  # only for a turn
     lacks_requests: bool = False  # some were not kept, so advice may be missing
@@ -125,10 +82,21 @@ class Context:
         return self.cost.usd
 
     @property
+    def best_advice(self) -> Sequence[Advice]:
+        return self.advice[:BEST]
+
+    @property
+    def total_saving(self) -> Total:
+        """Of `best_advice`."""
+        return total(self.best_advice)
+
+    @property
     def without_advice(self) -> str:
         """What to say where there is none."""
         if self.lacks_requests:
             return "Whether anything could be saved is not known, because requests were not kept."
+        if self.turns < ENOUGH_TURNS:
+            return f"Nothing to change was found. Advice that takes something away waits for {ENOUGH_TURNS} turns."
         return "Nothing to change was found."
 
     @property
@@ -169,11 +137,8 @@ class Context:
             "fixed_tokens": self.fixed_tokens,
             "estimated": True,
             "advice": [each.json() for each in self.advice],
+            "total_saving": asdict(self.total_saving),
         }
-
-
-def by_saving(advice: Sequence[Advice]) -> list[Advice]:
-    return sorted(advice, key=lambda each: (-(each.saves_usd_per_month or 0), -each.saves_tokens_per_month))
 
 
 def merged(reports: Sequence[Context]) -> Context:
@@ -193,18 +158,6 @@ def merged(reports: Sequence[Context]) -> Context:
         **sums,
         lacks_requests=any(report.lacks_requests for report in reports),
         parts=sorted(parts.values(), key=lambda part: -part.tokens),
-        advice=by_saving([each for report in reports for each in report.advice]),
+        advice=ranked([each for report in reports for each in report.advice]),
         notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
     )
-
-
-def _yaml(mapping: Mapping[str, Json], indent: str) -> Iterator[str]:
-    """Block style, with values as JSON, which is YAML too."""
-    for key, value in mapping.items():
-        plain = re.fullmatch(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][\w-]*", key, re.I | re.A)
-        name = key if plain else json.dumps(key)
-        if isinstance(value, Mapping):
-            yield f"{indent}{name}:"
-            yield from _yaml(value, f"{indent}  ")
-        else:
-            yield f"{indent}{name}: {json.dumps(value)}"

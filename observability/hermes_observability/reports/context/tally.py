@@ -8,11 +8,20 @@ from dataclasses import dataclass, field
 
 from hermes_observability.journal.queries import TurnRow
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.pricing import Rates
 from hermes_observability.model.spans import Json, Span, Usage
 from hermes_observability.model.tokens import apportion
-from hermes_observability.reports.cache import Cause, lost_tokens, miss_cause, seconds_between
+from hermes_observability.reports.cache import (
+    Cause,
+    lost_tokens,
+    miss_cause,
+    reusable_tokens,
+    seconds_between,
+    spoils_cache,
+)
 from hermes_observability.reports.context.calibration import Calibrator
 from hermes_observability.reports.context.pieces import FIXED_NOT_CAPTURED, NOT_CAPTURED, NOT_IN_HISTORY, Piece
+from hermes_observability.reports.context.prompt_changes import Change, prompt_change
 from hermes_observability.reports.context.report import CallParts
 from hermes_observability.reports.context.request import Amounts, prices_of, split
 from hermes_observability.reports.findings import model_name
@@ -34,6 +43,7 @@ class Misses:
     tokens: float = 0
     usd: float = 0  # paid for them above the price of reading the cache
     turns: set[str] = field(default_factory=set)
+    changes: list[Change] = field(default_factory=list)  # one for each that was read, if a change was the cause
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,9 @@ class Offer:
     job_id: str | None
     definitions: Sequence[Json]
     tokens: Amounts
+    model: str
+    provider: str
+    recorded: bool  # if not, it was rebuilt for an imported turn
 
 
 @dataclass
@@ -63,6 +76,8 @@ class Tally:
     #: Of Claude's cache: the expiries that an hour would have prevented, and what the other writes would cost more.
     soon_expired: Misses | None = None
     hour_cache_extra_usd: float = 0
+    #: Calls that began like the one a moment before, and of which no cache served or took in anything.
+    uncached: Misses | None = None
     imported_turns: int = 0
 
     def scale(self, factor: float, usd_factor: float) -> None:
@@ -71,7 +86,7 @@ class Tally:
             self.tokens[piece] *= factor
             self.usd[piece] *= usd_factor
         self.hour_cache_extra_usd *= usd_factor
-        for misses in filter(None, [*self.misses.values(), self.soon_expired]):
+        for misses in filter(None, [*self.misses.values(), self.soon_expired, self.uncached]):
             misses.count, misses.tokens = misses.count * factor, misses.tokens * factor
             misses.usd *= usd_factor
 
@@ -80,15 +95,21 @@ class TurnCounter:
     """Adds one turn to a tally. Recorded turns must come oldest first, and imported ones after them."""
 
     def __init__(
-        self, tally: Tally, turn: TurnRow, weight: float, calibrator: Calibrator, by_call: list[CallParts] | None = None
+        self,
+        tally: Tally,
+        turn: TurnRow,
+        weight: float,
+        calibrator: Calibrator,
+        rates: Callable[[Span], Rates],
+        by_call: list[CallParts] | None = None,
     ) -> None:
         """`by_call`, if given, gets an item for each call."""
-        self._by_call = by_call
+        self._rates, self._by_call = rates, by_call
         self._tally, self._turn, self._weight, self._calibrator = tally, turn, weight, calibrator
         self._tokens, self._usd = _amounts(), _amounts()
 
-    def add(self, calls: Iterable[Span], previous: Callable[[], Span | None], *, imported: bool) -> None:
-        """`previous` gives the call before the turn's first."""
+    def add(self, calls: Iterable[Span], previous: Callable[[Span], Span | None], *, imported: bool) -> None:
+        """`previous` gives the call before the turn's first, which it is given."""
         tally, last = self._tally, dict[str | None, Span]()
         for call in calls:
             usage = call.usage or Usage()
@@ -98,7 +119,7 @@ class TurnCounter:
             if self._by_call is not None:
                 self._by_call.append(CallParts(call.span_id, usage.prompt, apportion(usage.prompt, _by_kind(tokens))))
             may_have_missed = not imported and usage.cache_read < usage.prompt / 2
-            if may_have_missed and (before := last.get(call.parent_id) or (self._is_main(call) and previous())):
+            if may_have_missed and (before := last.get(call.parent_id) or (self._is_main(call) and previous(call))):
                 self._add_miss(before, call, usage)
             if _has_short_cache(call):
                 tally.hour_cache_extra_usd += usage.cache_write * self._hour_extra(call)
@@ -136,28 +157,44 @@ class TurnCounter:
         is_newest = tally.offer is None or tally.offer.turn.start_ns < self._turn.start_ns
         if is_newest and self._is_main(call) and self._turn.kind != "background_review":
             each = {piece: count / calls for piece, count in tokens.items()}
-            tally.offer = Offer(self._turn, call.text(attr.CRON_JOB_ID), definitions, each)
+            route = call.text(attr.REQUEST_MODEL) or "", call.text(attr.PROVIDER) or ""
+            tally.offer = Offer(self._turn, call.text(attr.CRON_JOB_ID), definitions, each, *route, not imported)
         return tokens
 
     def _add_miss(self, before: Span, call: Span, usage: Usage) -> None:
         compressed = 0 < call.count(attr.MESSAGE_COUNT) < before.count(attr.MESSAGE_COUNT)
-        if compressed or not (lost := lost_tokens(before.usage or Usage(), usage)):
+        lost, reusable = lost_tokens(before.usage or Usage(), usage), reusable_tokens(before, call)
+        if compressed or not (lost or reusable):
             return
         tally, prices = self._tally, prices_of(call)
         cause = miss_cause(before, call, lambda span, name: span.content.get(name))
         paid = prices.cache_write if usage.cache_write else prices.uncached
         read = (prices_of(before) if model_name(before) == model_name(call) else prices).cache_read
-        counted = [tally.misses.setdefault(cause, Misses(self._turn.root_id))]
+        if not lost and not usage.cache_read and (rates := self._rates(call)).input:
+            # No cached token was paid for, so only the price list tells whether one costs less.
+            if rates.cache_read is None or rates.cache_read >= rates.input:
+                return
+            read = prices.uncached * rates.cache_read / rates.input
+            if cause is Cause.PROVIDER:
+                tally.uncached = self._count(tally.uncached, reusable, paid - read)
+        if spoils_cache(cause, call):
+            lost = max(lost, reusable)
+        if not lost:
+            return
+        tally.misses[cause] = self._count(tally.misses.get(cause), lost, paid - read)
+        tally.misses[cause].changes += filter(None, [prompt_change(cause, before, call)])
         if cause is Cause.EXPIRY and _has_short_cache(call) and seconds_between(before, call) < HOUR_CACHE_SECONDS:
-            tally.soon_expired = tally.soon_expired or Misses(self._turn.root_id)
-            counted.append(tally.soon_expired)
+            tally.soon_expired = self._count(tally.soon_expired, lost, paid - read)
             tally.hour_cache_extra_usd -= lost * self._hour_extra(call)
-        for misses in counted:
-            misses.count += self._weight
-            misses.tokens += lost * self._weight
-            misses.usd += lost * max(0.0, paid - read) * self._weight
-            misses.turns.add(self._turn.root_id)
-            misses.example = self._turn.root_id
+
+    def _count(self, misses: Misses | None, tokens: int, usd_a_token: float) -> Misses:
+        misses = misses or Misses(self._turn.root_id)
+        misses.count += self._weight
+        misses.tokens += tokens * self._weight
+        misses.usd += tokens * max(0.0, usd_a_token) * self._weight
+        misses.turns.add(self._turn.root_id)
+        misses.example = self._turn.root_id
+        return misses
 
     def _hour_extra(self, call: Span) -> float:
         return prices_of(call).cache_write * _HOUR_CACHE_EXTRA * self._weight

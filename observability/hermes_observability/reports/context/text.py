@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from hermes_observability._util.terminal import one_line
 from hermes_observability._util.units import number
 from hermes_observability.model.amount import Amount
-from hermes_observability.reports.context.report import KINDS, Advice, Context, Part
+from hermes_observability.reports.context.advice import Advice
+from hermes_observability.reports.context.report import KINDS, Context, Part
 
 _NAME = 40
 _BAR = 16
@@ -34,11 +35,12 @@ def table(report: Context, limit: int) -> Iterator[tuple[str, bool]]:
 
 def remedy(advice: Advice) -> Iterator[str]:
     """How to follow a piece of advice."""
-    if advice.command:
-        yield f"Run: {advice.command}"
-    elif advice.config_yaml:
-        yield "Merge into config.yaml:"
-        yield from (f"  {line}" for line in advice.config_yaml.split("\n"))
+    for step in (step for step in advice.steps if not step.optional):
+        if "\n" in step.text:
+            yield f"{step.label}:"
+            yield from (f"  {line}" for line in step.text.split("\n"))
+        else:
+            yield f"{step.label}: {step.text}"
 
 
 def _tokens(parts: Sequence[Part]) -> int:
