@@ -203,7 +203,7 @@ def _kept(found: Survey, audience: _Audience, unused: Collection[Source]) -> lis
 
 
 def _lists_advice(found: Survey, unused: Sequence[tuple[_Audience, Collection[Source]]]) -> Advice:
-    """One item for all platforms and jobs, and one command for jobs that keep the same. To a job, an empty list is the platform's."""
+    """One item, in which jobs with the same list share a command. To a job, an empty list is the platform's."""
     lists = {each.job.id: ",".join(_kept(found, each, sources)) or NO_MCP for each, sources in unused if each.job}
     items = []
     for audience, sources in unused:
