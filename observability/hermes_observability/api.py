@@ -6,14 +6,14 @@
         for turn in journal.turns(outcome="failed", since="7d"):
             spans = journal.trace(turn.id).spans
 
-Nothing here holds up a running agent, and only `import_history` and `pull_scores` add to the journal. Like every
-report, opening one first gives their cost to unpriced calls whose price has become known.
+Nothing here holds up a running agent, and only `import_history`, `pull_scores` and `run_replay` add to the journal.
+Like every report, opening one first gives their cost to unpriced calls whose price has become known.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -65,6 +65,7 @@ if TYPE_CHECKING:
     from hermes_observability.health.checks import Check
     from hermes_observability.health.summary import Health
     from hermes_observability.importing.importer import Imported
+    from hermes_observability.replaying.plan import ReplayPlan, ReplayRefused
     from hermes_observability.reports.budget import BudgetReport, LimitUse
     from hermes_observability.reports.changes import Change, Changes
     from hermes_observability.reports.context.report import Context
@@ -91,6 +92,9 @@ __all__ = [
     "JournalError",
     "JournalReader",
     "NoSuchTurn",
+    "Replay",
+    "ReplayPlan",
+    "ReplayRefused",
     "Result",
     "Session",
     "Span",
@@ -102,7 +106,9 @@ __all__ = [
     "Verdict",
     "import_history",
     "open_journal",
+    "plan_replay",
     "pull_scores",
+    "run_replay",
 ]
 
 _T = TypeVar("_T")
@@ -113,6 +119,9 @@ _LAZY = {
     "CustomDestination": "config.custom_types",
     "DestinationOptions": "config.settings",
     "HermesSpanProcessor": "agent.span_processor",
+    "Replay": "reports.replays",
+    "ReplayPlan": "replaying.plan",
+    "ReplayRefused": "replaying.plan",
 }
 
 if not TYPE_CHECKING:
@@ -163,6 +172,44 @@ def pull_scores(
         journal.turn()  # raises NoSuchTurn while nothing has been recorded
         profile, since_ns = load_profile(journal.home), parse_filters({"since": since}, journal.home).since_ns
     return [pulled_scores.pull_scores(profile, s, since_ns) for s in profile.destinations if s.type == "langfuse"]
+
+
+def plan_replay(
+    turn: str | None = None,
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    without: str | Sequence[str] = (),
+    system: str | os.PathLike[str] | None = None,
+    baseline: bool = False,
+    max_usd: float | None = None,
+    filters: Filters | None = None,
+    limit: int | None = None,
+    home: str | os.PathLike[str] | None = None,
+) -> ReplayPlan:
+    """What `hermes trace replay` would send with those options. It sends nothing, and raises ReplayRefused.
+
+    Hermes reads its providers' keys from the environment, so this loads the home's `.env` into the process.
+    """
+    from hermes_observability.config.profile import load_profile
+    from hermes_observability.model.replay import Trial
+    from hermes_observability.replaying import plan
+
+    left_out = (without,) if isinstance(without, str) else tuple(without)
+    trial = Trial(model, provider, left_out, None if system is None else os.fspath(system))
+    with open_journal(home) as journal:
+        journal.turn(turn or "last")  # raises NoSuchTurn while nothing has been recorded
+        profile = load_profile(journal.home)
+    return plan.plan_replay(
+        profile, trial, turn=turn, filters=filters or {}, limit=limit, baseline=baseline, max_usd=max_usd
+    )
+
+
+def run_replay(plan: ReplayPlan, *, progress: Progress = no_progress) -> Replay:
+    """Send the plan's requests, which costs money, and keep the replies in the journal."""
+    from hermes_observability.replaying.sending import ReplaySender
+
+    return ReplaySender(plan).run(progress)
 
 
 class JournalReader:

@@ -27,6 +27,8 @@ def replay_page(replay: Replay, width: int) -> Iterator[Line]:
         yield from ([line] for line in aligned([(*row, "") for row in [("", "Original", "Replay"), *table]]))
         yield []
     yield from ([(line, "dim")] for note in replay.notes() for line in textwrap.wrap(note, width))
+    first = next((each for each in replay.turns if each.first_difference), replay.turns[0])
+    yield [(f"Whole replies: `hermes trace view {first.turn.id}`, then Replay.", "dim")]
 
 
 def _turn(replayed: ReplayedTurn, width: int) -> Iterator[Line]:

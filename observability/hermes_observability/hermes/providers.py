@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hermes_observability.hermes.home import Unanswered, dig
+from hermes_observability.hermes.home import Unanswered, current_home, dig
 from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Json
 
@@ -32,7 +33,12 @@ class ModelClient:
         """Hermes's adapter for that API passes on no limit of tokens, and may leave out which were cached."""
         return type(self.client).__name__ == "CodexAuxiliaryClient"
 
-    def ask(
+    @property
+    def uses_messages(self) -> bool:
+        """Hermes's adapter for Anthropic's API may leave the cached tokens out of the usage altogether."""
+        return type(self.client).__name__ == "AnthropicAuxiliaryClient"
+
+    def prepare(
         self,
         messages: Sequence[Json],
         tools: Sequence[Json],
@@ -40,8 +46,8 @@ class ModelClient:
         max_tokens: int,
         temperature: float | None,
         effort: str | None,
-    ) -> object:
-        """The provider's reply. Raises whatever its SDK does."""
+    ) -> Callable[[], object]:
+        """A function that sends the request. It gives the provider's reply, or raises whatever its SDK does."""
         from agent.auxiliary_client import _build_call_kwargs, auxiliary_max_tokens_param
 
         request = _build_call_kwargs(
@@ -55,16 +61,21 @@ class ModelClient:
             base_url=self.route.base_url,
         )
         limit = auxiliary_max_tokens_param(max_tokens, model=self.route.model)
-        return self.client.chat.completions.create(**request, **limit)
+        return partial(self.client.chat.completions.create, **request, **limit)
 
 
 def enter_home(home: Path) -> None:
-    """Give this process the home and the variables that `hermes` would have. Under `hermes` it has them."""
+    """Give this process the home and the variables that `hermes` would have. Under `hermes` it has them.
+
+    Raises Unanswered inside a Hermes that runs in another home, whose keys would be used.
+    """
     if "hermes_cli.main" not in sys.modules:
         os.environ["HERMES_HOME"] = str(home)
         from hermes_cli.env_loader import load_hermes_dotenv
 
         load_hermes_dotenv(hermes_home=home)
+    elif current_home().resolve() != home.resolve():
+        raise Unanswered(f"This process has the providers of {current_home()}, not those of {home}.")
 
 
 def connect(provider: str, model: str) -> ModelClient:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import ids
-from hermes_observability.model.replay import Attempt, Match, Trial, Workload
+from hermes_observability.model.replay import Match, ReplayCall, Trial, Workload
 from hermes_observability.model.spans import Kind, Outcome, Span
 from hermes_observability.model.spend import spend_of
 
@@ -25,10 +25,10 @@ class StoredReplay(NamedTuple):
     start_ns: int
     trial: Trial
     workload: Workload
-    attempts: Sequence[Attempt]
+    attempts: Sequence[ReplayCall]
 
 
-def begin_replay(journal: Journal, id: str, trial: Trial, workload: Workload, attempts: Iterable[Attempt]) -> None:
+def begin_replay(journal: Journal, id: str, trial: Trial, workload: Workload, attempts: Iterable[ReplayCall]) -> None:
     """Note every call as not sent, which stays true of those that the replay never gets to."""
     shared = (id, time.time_ns(), dumps(asdict(trial)), dumps(asdict(workload)))
     with journal.write() as connection:
@@ -39,7 +39,7 @@ def begin_replay(journal: Journal, id: str, trial: Trial, workload: Workload, at
         )
 
 
-def save_attempt(journal: Journal, id: str, attempt: Attempt, call: Span) -> None:
+def save_attempt(journal: Journal, id: str, attempt: ReplayCall, call: Span) -> None:
     """A call that has a cost status may be billed, and is added to the sums."""
     result = (attempt.match, call.start_ns, call.end_ns, dumps(call.attributes), dumps(call.content))
     with journal.write() as connection:
@@ -83,7 +83,7 @@ def stored_replay(journal: Journal, prefix: str) -> StoredReplay | None:
     return StoredReplay(id, start_ns, Trial(**json.loads(trial)), Workload(**json.loads(workload)), attempts)
 
 
-def _attempt(replay: str, row: Sequence[Any]) -> Attempt:
+def _attempt(replay: str, row: Sequence[Any]) -> ReplayCall:
     turn, original, baseline, notes, result, start_ns, end_ns, attributes, content, cached_usd = row
     call = None
     if attributes:
@@ -91,4 +91,4 @@ def _attempt(replay: str, row: Sequence[Any]) -> Attempt:
         id, outcome = ids.span_id(*key), Outcome.ERROR if result == Match.FAILED else Outcome.OK
         recorded = json.loads(attributes), json.loads(content or "{}")
         call = Span(ids.trace_id(*key), id, None, id, Kind.MODEL, "replay", start_ns, end_ns, outcome, *recorded)
-    return Attempt(turn, original, bool(baseline), json.loads(notes), Match(result), call, cached_usd)
+    return ReplayCall(turn, original, bool(baseline), json.loads(notes), Match(result), call, cached_usd)

@@ -43,7 +43,7 @@ class Trial:
     model: str | None = None  # None keeps each call's own
     provider: str | None = None  # likewise
     without: Sequence[str] = ()  # toolsets, MCP servers or tools
-    system: str | None = None  # the name of the file that has the system prompt
+    system: str | None = None  # the file that has the system prompt
 
     def __str__(self) -> str:
         parts = [
@@ -64,7 +64,7 @@ class Workload:
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class ReplayCall:
     """One recorded model call, asked again."""
 
     turn: str

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import time
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
+from pathlib import Path
 
 from hermes_observability._util.address import address
 from hermes_observability._util.units import counted, money
@@ -21,15 +24,17 @@ from hermes_observability.journal.queries import SpanReader, TurnFilter, TurnRow
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.pricing import Rates, estimate
-from hermes_observability.model.replay import Attempt, Trial, Workload
+from hermes_observability.model.replay import ReplayCall, Trial, Workload
 from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Kind, Outcome, Span, Usage
 from hermes_observability.pricing.names import is_own_server
 from hermes_observability.pricing.pricer import Pricer, route_of
-from hermes_observability.replaying.requests import Request, RequestMaker
+from hermes_observability.replaying.requests import ReplayRequest, RequestMaker
 from hermes_observability.reports.filters import parse_filters, resolve
 
 DEFAULT_MAX_USD = 0.5
+DEFAULT_TURNS = 3
+_LONGEST_PROMPT_BYTES = 4_000_000
 _DAY_NS = 86_400 * 10**9
 _MONTH_DAYS = 30
 _MOST_PASSED_OVER = 200
@@ -43,9 +48,9 @@ class ReplayRefused(Exception):
 class PlannedCall:
     """A request, and the model that is to get it."""
 
-    attempt: Attempt
+    attempt: ReplayCall
     original: Span
-    request: Request
+    request: ReplayRequest
     client: ModelClient
     rates: Rates
 
@@ -65,16 +70,23 @@ class PlannedCall:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReplayPlan:
     """A replay that has not begun, for the user to agree to."""
 
+    profile: Profile = field(repr=False)
     trial: Trial
-    calls: Sequence[PlannedCall]
+    calls: Sequence[PlannedCall] = field(repr=False)
     workload: Workload
     max_usd: float
     passed_over: Mapping[str, str]  # later turns that cannot be replayed, with the reason
 
+    @property
+    def expected(self) -> Amount:
+        """About what it costs."""
+        return Amount.sum(call.expected for call in self.calls)
+
     def sentences(self) -> Iterator[str]:
+        """What would go to which provider, and about what that costs."""
         turns = counted(len({call.attempt.turn for call in self.calls}), "turn")
         yield f"This sends the prompts, history and tool results of {turns}. It runs no tool."
         for route in dict.fromkeys(call.client.route for call in self.calls):
@@ -84,7 +96,7 @@ class Plan:
             size = f"{counted(len(calls), 'request')} with about {sum(call.request.tokens for call in calls):,} tokens"
             price = "in your subscription" if calls[0].rates.included else price
             yield f"  To {route.model} at {_place(route)}: {size}, {price}."
-        if expected := Amount.sum(call.expected for call in self.calls).known_usd:
+        if expected := self.expected.known_usd:
             early = ", which comes before the end" if expected > self.max_usd else ""
             yield f"It stops at {money(self.max_usd)} (--max-usd){early}."
         if any(call.client.uses_responses and call.expected.usd for call in self.calls):
@@ -99,16 +111,26 @@ def plan_replay(
     *,
     turn: str | None,
     filters: Mapping[str, object],
-    limit: int,
-    system: str | None = None,
-    baseline: bool = False,
-    max_usd: float | None = None,
-) -> Plan:
-    """For one turn, or for the latest `limit` that pass the filters. Raises ReplayRefused."""
+    limit: int | None,
+    baseline: bool,
+    max_usd: float | None,
+) -> ReplayPlan:
+    """For one turn, for the latest `limit` that pass the filters, or else for the last. Raises ReplayRefused."""
+    if turn and (filters or limit is not None):
+        raise ReplayRefused("Give either a turn's id, or filters and a limit.")
+    if trial == Trial() and not baseline:
+        raise ReplayRefused("Say what to try: --model, --without or --system. --baseline alone asks the same model.")
+    if (limit or 0) < 0 or not 0 <= (max_usd or 0) < math.inf:
+        raise ReplayRefused("A limit of turns or of dollars is a number from 0 up.")
+    system = None
+    if trial.system:
+        system, trial = _prompt_in(Path(trial.system).expanduser()), replace(trial, system=Path(trial.system).name)
+    if not filters and limit is None:
+        turn = turn or "last"
     with Journal(profile.directory, read_only=True) as journal, journal.read():
         where = resolve(journal, parse_filters(filters, profile.home))
         rows = [find_turn(journal, turn)] if turn else _latest(journal, where)
-        originals, passed_over = _recorded_calls(journal, rows, limit)
+        originals, passed_over = _recorded_calls(journal, rows, DEFAULT_TURNS if limit is None else limit)
         workload = _workload(journal, originals, None if turn else where)
     toolsets = Toolsets(profile.config)
     changed, unchanged = RequestMaker(toolsets, trial.without, system), RequestMaker(toolsets)
@@ -116,7 +138,10 @@ def plan_replay(
     if unknown := [name for name in trial.without if name not in changed.names]:
         offered = ", ".join(sorted(changed.groups)) or "no tools"
         raise ReplayRefused(f"These requests have no toolset, MCP server or tool {unknown[0]}. They have {offered}.")
-    enter_home(profile.home)
+    try:
+        enter_home(profile.home)
+    except Unanswered as error:
+        raise ReplayRefused(str(error)) from error
     pricer = Pricer(profile)
 
     @cache
@@ -124,8 +149,8 @@ def plan_replay(
         client = _client(profile, recorded, model or recorded.model, provider)
         return client, pricer.rates(client.route, usage=Usage(1, 1))
 
-    def planned(call: Span, request: Request, tried: Trial, *, is_baseline: bool) -> PlannedCall:
-        attempt = Attempt(call.root_id, call.span_id, is_baseline, request.notes)
+    def planned(call: Span, request: ReplayRequest, tried: Trial, *, is_baseline: bool) -> PlannedCall:
+        attempt = ReplayCall(call.root_id, call.span_id, is_baseline, request.notes)
         return PlannedCall(attempt, call, request, *reach(route_of(call), tried.model, tried.provider))
 
     calls = [
@@ -139,7 +164,23 @@ def plan_replay(
                 f"No price is known for {call.client.route.model} at {_place(call.client.route)}, so no limit could "
                 "hold. Check its name, or give it a price in the setting `prices`."
             )
-    return Plan(trial, calls, workload, DEFAULT_MAX_USD if max_usd is None else max_usd, passed_over)
+    return ReplayPlan(profile, trial, calls, workload, DEFAULT_MAX_USD if max_usd is None else max_usd, passed_over)
+
+
+def _prompt_in(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LONGEST_PROMPT_BYTES + 1)
+        if len(data) > _LONGEST_PROMPT_BYTES:
+            raise ReplayRefused(f"{path} is larger than 4 MB, which no model takes as a prompt.")
+        text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise ReplayRefused(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise ReplayRefused(f"{path} is not UTF-8. Save it as that.") from None
+    if not text.strip():
+        raise ReplayRefused(f"{path} is empty.")
+    return text.replace("\r\n", "\n").strip()
 
 
 def _latest(journal: Journal, where: TurnFilter) -> Iterator[TurnRow]:
@@ -206,7 +247,7 @@ def _workload(journal: Journal, originals: Sequence[Span], where: TurnFilter | N
     """From the last 30 days of the turns that pass the filter, or else of the one turn's job or platform."""
     row, now_ns = find_turn(journal, originals[0].root_id), time.time_ns()
     if where is not None:
-        name = "the turns that pass the filters"
+        name = "all turns" if where == TurnFilter() else "the turns that pass the filters"
     elif row.cron_job:
         name, where = f"the job {row.cron_job}", TurnFilter(cron_job=row.cron_job)
     else:

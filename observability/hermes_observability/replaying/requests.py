@@ -25,7 +25,7 @@ _SENT = ("role", "content", "tool_calls", "tool_call_id")
 
 
 @dataclass(frozen=True)
-class Request:
+class ReplayRequest:
     """What goes to the model."""
 
     messages: Sequence[Json]
@@ -43,7 +43,7 @@ class RequestMaker:
         #: Every name that would have taken a tool out of the requests so far, and the toolsets and servers among them.
         self.names, self.groups = set[str](), set[str]()
 
-    def of(self, call: Span) -> Request:
+    def of(self, call: Span) -> ReplayRequest:
         recorded, offered = call.content["messages"], call.content.get("tools", ())
         messages, tools = list(recorded), list(self._kept(offered))
         if self._system is not None and attr.SUBAGENT_ID not in call.attributes:
@@ -56,7 +56,7 @@ class RequestMaker:
         tokens = self._tokens(messages, tools)
         if call.usage:
             tokens *= call.usage.prompt / (self._tokens(recorded, offered) or 1)
-        return Request(list(map(_as_sent, messages)), tools, round(tokens), list(dict.fromkeys(notes)))
+        return ReplayRequest(list(map(_as_sent, messages)), tools, round(tokens), list(dict.fromkeys(notes)))
 
     def _kept(self, tools: Sequence[Json]) -> Iterator[Json]:
         for tool in tools:

@@ -15,7 +15,7 @@ from hermes_observability.journal.replays import replays_of as replays_of
 from hermes_observability.journal.replays import stored_replay
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
-from hermes_observability.model.replay import Attempt, Match, Trial, Workload
+from hermes_observability.model.replay import Match, ReplayCall, Trial, Workload
 from hermes_observability.model.spans import Message, Span
 from hermes_observability.model.spend import Spend, spend_of
 from hermes_observability.reports.turns import Turn, read_turns
@@ -32,8 +32,8 @@ class ReplayedStep:
 
     number: int
     original: Span
-    attempt: Attempt
-    baseline: Attempt | None  # the original model, asked again
+    attempt: ReplayCall
+    baseline: ReplayCall | None  # the original model, asked again
 
     @property
     def match(self) -> Match:
@@ -76,7 +76,7 @@ class Agreement:
     counts: Counter[Match]
 
     @classmethod
-    def of(cls, attempts: Iterable[Attempt]) -> Agreement:
+    def of(cls, attempts: Iterable[ReplayCall]) -> Agreement:
         return cls(Counter(attempt.match for attempt in attempts))
 
     @property
@@ -153,13 +153,14 @@ class Replay:
     trial: Trial
     workload: Workload
     turns: Sequence[ReplayedTurn]
+    stopped: str | None = None  # why some calls were not sent; the journal does not keep it
 
     @property
     def steps(self) -> list[ReplayedStep]:
         return [step for turn in self.turns for step in turn.steps]
 
     @property
-    def attempts(self) -> list[Attempt]:
+    def attempts(self) -> list[ReplayCall]:
         return [attempt for step in self.steps for attempt in (step.attempt, step.baseline) if attempt]
 
     @property
@@ -214,6 +215,8 @@ class Replay:
         renamed = [call for call in calls if call.text(attr.RESPONSE_MODEL) != call.text(attr.REQUEST_MODEL)]
         if others := sorted({name for call in renamed if (name := call.text(attr.RESPONSE_MODEL))}):
             yield f"The provider says that the replies came from {', '.join(others)}."
+        if any(attr.USAGE_INCOMPLETE in call.attributes for call in calls):
+            yield "Hermes left cached tokens out of the replay's count. The table's cost is for the whole prompts."
         if self.agreement.compared:
             yield ALONE
             yield (
@@ -233,6 +236,7 @@ class Replay:
             "baseline": self.baseline and self.baseline.json(),
             "original": sides and sides[0].json(),
             "replayed": sides and sides[1].json(),
+            "stopped": self.stopped,
             "notes": list(self.notes()),
             "turns": [turn.json() for turn in self.turns],
         }
@@ -257,5 +261,5 @@ def read_replay(journal: Journal, typed: str) -> Replay | None:
     return Replay(stored.id, stored.start_ns, stored.trial, stored.workload, turns)
 
 
-def _paid(attempts: Iterable[Attempt]) -> Amount:
+def _paid(attempts: Iterable[ReplayCall]) -> Amount:
     return spend_of(attempt.call for attempt in attempts if attempt.call).cost

@@ -16,6 +16,7 @@ from hermes_observability.viewer.errors import errors_page
 from hermes_observability.viewer.jobs import jobs_page
 from hermes_observability.viewer.overview import RANGES, overview_page
 from hermes_observability.viewer.rendering import render
+from hermes_observability.viewer.replay import replay_page
 from hermes_observability.viewer.turns import OUTCOMES, SCORES, SORTS, menu_choices, turns_page
 
 _CHANGES = 200
@@ -56,6 +57,8 @@ def report_at(journals: JournalReader, address: str) -> str:
         case ["changes", turn]:
             changes = journals.changes(turn, limit=_CHANGES)
             return page("changes", changes=changes, headings=HEADINGS, turn=journals.turn(turn))
+        case ["replay", turn]:
+            return page("replay", **replay_page(journals, turn, query.get("id")))
         case ["diff"] if "a" in query:
             diff = journals.diff(query["a"], query.get("b"))
             runs = groupby(enumerate(diff.steps, 1), key=lambda numbered: bool(numbered[1].differs))

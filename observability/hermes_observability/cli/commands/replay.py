@@ -6,23 +6,19 @@ import argparse
 import math
 import signal
 import sys
-from pathlib import Path
 
+from hermes_observability.api import Replay, ReplayPlan, ReplayRefused, plan_replay
 from hermes_observability.cli import arguments, dataset_export
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.replay_page import replay_page
 from hermes_observability.cli.screen import columns, emit, emit_json, remark
-from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.model.replay import Trial
-from hermes_observability.replaying.plan import DEFAULT_MAX_USD, Plan, ReplayRefused, plan_replay
-from hermes_observability.replaying.sending import Replayed, Sender
+from hermes_observability.replaying.plan import DEFAULT_MAX_USD, DEFAULT_TURNS
+from hermes_observability.replaying.sending import ReplaySender
 from hermes_observability.reports.filters import FILTERS
 
-_TURNS = 3
 _INTERRUPTED = "You stopped it."
-_LONGEST_PROMPT_BYTES = 4_000_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--provider", dest="replay_provider", type=typed, metavar="NAME", help=text)
     text = "leave out this toolset, MCP server or tool; give several with commas"
     add("--without", action="append", default=[], type=typed, metavar="TOOLSET", help=text)
-    add("--system", type=Path, metavar="FILE", help="use this file as the system prompt")
+    add("--system", type=typed, metavar="FILE", help="use this file as the system prompt")
     add("--baseline", action="store_true", help="also ask the original model again, to see how often it agrees")
     add("--max-usd", type=_dollars, metavar="USD", help=f"spend no more than this ({DEFAULT_MAX_USD:.2f})")
     add("-y", "--yes", action="store_true", help="do not ask")
@@ -44,82 +40,58 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--dataset", metavar="NAME", help="also send it to Langfuse, as a run of this dataset")
     add("--to", metavar="NAME", help="with --dataset: the Langfuse destination, if there are several")
-    arguments.add_limit(parser, _TURNS, "turns")
+    arguments.add_limit(parser, DEFAULT_TURNS, "turns")
     parser.set_defaults(limit=None)  # with no filter either, it takes the last turn alone
     arguments.add_json(parser)
     arguments.add_filters(parser, *(name for name, each in FILTERS.items() if each.help and name != "model"))
 
 
 def run(args: argparse.Namespace) -> int:
-    names = [name.strip() for typed in args.without for name in typed.split(",") if name.strip()]
-    trial = Trial(args.replay_model, args.replay_provider, tuple(names), args.system and args.system.name)
-    if args.show and (trial != Trial() or args.baseline or args.turn or arguments.filters(args)):
+    tried = args.replay_model or args.replay_provider or args.without or args.system or args.baseline
+    if args.show and (tried or args.turn or arguments.filters(args)):
         raise UsageError("--show takes a replay's id, and nothing to try or to choose turns by.")
     if args.to is not None and args.dataset is None:
         raise UsageError("--to goes with --dataset.")
-    profile = load_profile(args.home)
     langfuse = None if args.dataset is None else dataset_export.dataset_destination(args)
-    with arguments.reader(args) as journal:
-        journal.turn(args.turn or "last")  # says so if nothing has been recorded
-        if args.show:
-            ended = Replayed(args.show, None)
-        else:
-            plan = _plan(args, profile, trial)
-            if not _agreed(plan, langfuse, asks=not args.yes):
-                remark("Nothing was sent.")
-                return 1
-            ended = _send(profile, plan)
-        replay = journal.replay(ended.id)
+    if args.show:
+        with arguments.reader(args) as journal:
+            replay = journal.replay(args.show)
+    elif _agreed(plan := _plan(args), langfuse, asks=not args.yes):
+        replay = _send(plan)
+    else:
+        remark("Nothing was sent.")
+        return 1
     if args.json:
-        emit_json(replay.json() | {"stopped": ended.stopped})
+        emit_json(replay.json())
     else:
         emit(replay_page(replay, columns()))
-    if ended.stopped:
-        remark(f"Stopped early. {ended.stopped} The replies so far are kept.")
-    if ended.stopped == _INTERRUPTED:
+    if replay.stopped:
+        remark(f"Stopped early. {replay.stopped} The replies so far are kept.")
+    if replay.stopped == _INTERRUPTED:
         return 130
     delivered = not langfuse or dataset_export.export_replay(args, langfuse, replay)
     return 0 if replay.complete and delivered else 1
 
 
-def _plan(args: argparse.Namespace, profile: Profile, trial: Trial) -> Plan:
-    filters = arguments.filters(args)
-    if args.turn and filters:
-        raise UsageError("Give either a turn's id or filters.")
-    if trial == Trial() and not args.baseline:
-        raise UsageError("Say what to try: --model, --without or --system. --baseline alone asks the same model again.")
-    if args.limit is None:
-        args.limit = _TURNS if filters else 1
+def _plan(args: argparse.Namespace) -> ReplayPlan:
     try:
         return plan_replay(
-            profile,
-            trial,
-            turn=args.turn or (None if filters or args.limit != 1 else "last"),
-            filters=filters,
-            limit=args.limit,
-            system=args.system and _prompt_in(args.system),
+            args.turn,
+            model=args.replay_model,
+            provider=args.replay_provider,
+            without=[name.strip() for typed in args.without for name in typed.split(",") if name.strip()],
+            system=args.system,
             baseline=args.baseline,
             max_usd=args.max_usd,
+            filters=arguments.filters(args),
+            limit=args.limit,
+            home=args.home,
         )
     except ReplayRefused as error:
         raise UsageError(str(error)) from None
 
 
-def _prompt_in(path: Path) -> str:
-    try:
-        if path.expanduser().stat().st_size > _LONGEST_PROMPT_BYTES:
-            raise UsageError(f"{path} is larger than 4 MB, which no model takes as a prompt.")
-        text = path.expanduser().read_text(encoding="utf-8-sig").strip()
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise UsageError(f"{path} is not UTF-8. Save it as that.") from None
-    if not text:
-        raise UsageError(f"{path} is empty.")
-    return text
-
-
-def _agreed(plan: Plan, langfuse: DestinationSpec | None, *, asks: bool) -> bool:
+def _agreed(plan: ReplayPlan, langfuse: DestinationSpec | None, *, asks: bool) -> bool:
     for sentence in plan.sentences():
         remark(sentence)
     if langfuse:
@@ -132,8 +104,8 @@ def _agreed(plan: Plan, langfuse: DestinationSpec | None, *, asks: bool) -> bool
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _send(profile: Profile, plan: Plan) -> Replayed:
-    sender, usual = Sender(profile, plan), signal.getsignal(signal.SIGINT)
+def _send(plan: ReplayPlan) -> Replay:
+    sender, usual = ReplaySender(plan), signal.getsignal(signal.SIGINT)
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -142,8 +114,7 @@ def _send(profile: Profile, plan: Plan) -> Replayed:
 
     signal.signal(signal.SIGINT, interrupt)
     try:
-        with progress_bar("Replaying", len(plan.calls)) as advance:
-            return sender.run(advance)
+        return sender.run(progress_bar)
     finally:
         signal.signal(signal.SIGINT, usual)
 
