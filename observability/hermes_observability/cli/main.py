@@ -41,6 +41,7 @@ GROUPS = {
         "errors": "group failures by kind, the most frequent first",
         "diff": "show where two turns part",
         "costs": "add up tokens and cost",
+        "budget": "show spending against your limits, propose some, or allow more",
         "context": "show where prompt tokens went, and what to change",
         "replay": "try another model, fewer tools or another prompt on recorded turns",
         "tune": "set a cron job's toolsets or model",

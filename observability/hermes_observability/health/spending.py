@@ -20,7 +20,7 @@ from hermes_observability.hermes.inspection import hermes_version
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.folder import budget_failure
+from hermes_observability.journal.folder import budget_failure, worker_failure
 from hermes_observability.journal.processes import alive, recent_processes
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model.calendar import first_day
@@ -111,6 +111,9 @@ def _obstacles(profile: Profile, journal: Journal) -> Iterator[tuple[str, str, s
         )
     if codex_route(profile.config, ""):
         yield "codex", "Codex makes the model calls, where no plugin sees them.", "Use another `api_mode`."
+    if worker_failure(profile.directory) is not None:
+        cause = "The worker is not running, so some side calls and published prices are missing from the count."
+        yield "worker", cause, "Mend the worker first."
     path = Tally(profile.directory, home_calendar(profile.home).today()).path
     nearest = next(each for each in (path, *path.parents) if os.access(each, os.F_OK))
     if (cause := budget_failure(profile.directory)) is not None:

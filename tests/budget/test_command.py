@@ -1,0 +1,117 @@
+"""`hermes trace budget`, and what the other surfaces say of limits."""
+
+import time
+
+import pytest
+import yaml
+
+from hermes_observability.journal.database import Journal
+from hermes_observability.metrics.snapshot import take_snapshot
+from hermes_observability.model import attributes as attr
+from hermes_observability.model.metrics import BUDGET_SPENT
+from hermes_observability.model.spans import Kind, Usage
+from support.commands import ago
+from support.spans import make_span, model_span
+
+pytestmark = pytest.mark.usefixtures("midday")
+
+
+def turn(key, usd, calls=1, start_ns=None):
+    cost = {attr.COST: usd / calls, attr.COST_STATUS: "estimated"} if usd else {attr.COST_STATUS: "unknown"}
+    where = {"turn": key, "start_ns": start_ns or time.time_ns()}
+    made = [model_span(f"call {n}", Usage(990, 10), attributes=cost, **where) for n in range(calls)]
+    return [*made, make_span(kind=Kind.TURN, **where)]
+
+
+def limits(home):
+    return {use["name"]: (use["spent"], use["state"]) for use in home.run("budget", "--json").json["limits"]}
+
+
+def words(ran):
+    return " ".join(f"{ran.out} {ran.err}".split())
+
+
+def test_each_limit_is_shown_with_what_is_spent(home):
+    home.configure(budget={"turn_usd": 2, "daily_usd": "$5", "monthly_usd": 100, "daily_tokens": "2k"})
+    home.record([*turn("old", 70, start_ns=ago(40 * 86_400)), *turn("a", 3), *turn("b", 1)])
+    assert limits(home) == {
+        "turn_usd": (3, "ok"),
+        "daily_usd": (4, "near"),
+        "daily_tokens": (2000, "spent"),
+        "monthly_usd": (4, "ok"),
+    }
+    ran = home.run("budget")
+    assert ran.code == 1 and "daily_usd Today $4.00 $5.00 ████████░░ 80%" in words(ran) and "only warn" in ran.out
+    assert "budget.daily_tokens is spent: 2,000 tokens of 2,000 tokens." in words(home.run())
+    with Journal(home.data, read_only=True) as journal:
+        gauges = [total for total in take_snapshot(journal, "default").totals if total.metric is BUDGET_SPENT]
+    assert {each.labels["limit"]: each.value for each in gauges} == {
+        "daily_usd": 4,
+        "daily_tokens": 2000,
+        "monthly_usd": 4,
+    }
+
+
+def test_the_proposed_limits_can_be_pasted_and_would_have_stopped_the_runaway(home):
+    usual = [span for n in range(40) for span in turn(f"usual {n}", 0.1, start_ns=ago(n * 43_200 + 60))]
+    home.record([*usual, *turn("runaway", 4.8, calls=12, start_ns=ago(30))])
+    said = home.run("budget").out
+    assert "turn_usd: 0.3 # would have stopped 1 turn" in " ".join(said.split())
+    home.configure(**yaml.safe_load(said[said.index("budget:") :]))
+    assert set(limits(home)) == {"turn_usd", "daily_usd", "monthly_usd"}
+
+
+def test_tokens_are_proposed_where_there_are_no_prices(home):
+    home.record(turn("a", None))
+    assert home.run("budget", "--json").json["proposals"][0] == {
+        "name": "turn_tokens",
+        "limit": 3000,
+        "stopped_turns": 0,
+    }
+
+
+def test_what_is_allowed_comes_on_top_of_what_was_overspent(home):
+    home.configure(budget={"stop": True, "daily_usd": 1, "monthly_usd": 2})
+    home.record(turn("a", 1.5))
+    allowed = {use["name"]: use["allowed"] for use in home.run("budget", "--allow", "$1", "--json").json["limits"]}
+    assert allowed == {"daily_usd": 1.5, "monthly_usd": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["--allow", "0"], "above zero"),
+        (["--allow", "1,5"], "above zero"),
+        (["--allow", "1", "--for", "weekly_usd"], "one of: daily_usd"),
+        (["--for", "daily_usd"], "goes with --allow"),
+    ],
+)
+def test_a_wrong_allowance_is_refused(home, args, cause):
+    home.configure(budget={"stop": True, "daily_usd": 1})
+    ran = home.run("budget", *args)
+    assert ran.code == 2 and cause in ran.err and not (home.data / "budget").exists()
+
+
+def test_the_agents_shell_cannot_allow_more(home, monkeypatch):
+    home.configure(budget={"stop": True, "daily_usd": 1})
+    monkeypatch.setenv("HERMES_SESSION_ID", "a-session")
+    ran = home.run("budget", "--allow", "5")
+    assert ran.code == 1 and "own terminal" in ran.err and not (home.data / "budget").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"requests": "hook", "budget": {"stop": True, "daily_usd": 1}}, "With `requests: hook`"),
+        ({"budget": {"stop": True}}, "no limit is set"),
+        ({"budget": {"stop": True, "daily_usd": "five", "turn_usd": 1}}, "budget.daily_usd is wrong"),
+        ({"budget": {"stop": True, "jobs": {"gone": {"turn_usd": 1}}}}, "No cron job has the name"),
+        ({"budget": {"stop": True, "daily_usd": 1}}, "leaves out 1 model call"),
+    ],
+)
+def test_a_budget_that_cannot_hold_fails_the_checks(home, settings, cause):
+    home.configure(**settings)
+    home.record(turn("unpriced", None))
+    for command in ("status", "budget", *["doctor"] * ("requests" in settings)):  # doctor is slow
+        ran = home.run(command)
+        assert ran.code == 1 and cause in words(ran), command
