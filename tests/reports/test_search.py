@@ -11,6 +11,7 @@ from hermes_observability.journal import search_index
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.journal.retention import prune, purge
+from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.journal.search_index import backlog, candidates, update_index
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
@@ -72,7 +73,9 @@ def journal(request, tmp_path):
         ("ISTANBUL strasse RÉSERV", ["trip"]),
         ("re\u0301servation ıstanbul", ["trip"]),
         ("istanbul quokka", []),
-        ("stanbul", []),
+        ("stanbul", ["trip"]),
+        ("bul", []),
+        ('"stanbul"', []),
         ("北京", ["cjk"]),
         ("酒店 预订", ["cjk"]),
         ("京北", []),
@@ -191,14 +194,108 @@ def test_a_turn_that_is_purged_while_it_is_being_indexed_stays_out(tmp_path, mon
         assert b"zqxjkvw" not in stored_bytes(journal)
 
 
-@settings(max_examples=60)
-@given(st.text("ab é字/\n", min_size=1, max_size=120), st.data())
-def test_any_run_of_a_texts_words_is_found_wherever_the_steps_of_indexing_fall(tmp_path_factory, text, data):
-    words = text.split() or ["a"]
-    first = data.draw(st.integers(0, len(words) - 1))
-    query = '"' + " ".join(words[first : first + 3]) + '"'
-    with Journal(tmp_path_factory.mktemp("journal")) as journal, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search_index, "_CHARS_A_STEP", data.draw(st.integers(1, 9)))
-        Writer(journal).record(turn("new", " ".join(words)))
+def finds(directory, query, prompt="", *steps):
+    """Whether a turn is found. The index must not change the answer."""
+    with Journal(directory) as journal:
+        Writer(journal).record(turn("new", prompt, *steps))
+        before = found(journal, query)
         index(journal)
-        assert found(journal, query) == (["new"] if parse_query(query) else [])
+        assert found(journal, query) == before
+    return bool(before)
+
+
+@pytest.mark.parametrize(
+    ("query", "text", "expected"),
+    [
+        ("فاتورة", "أين الفاتورة؟", True),
+        ("بيت", "والبيت", True),
+        ("كتاب", "كِتَـاب", True),
+        ("חשבונית", "איפה החשבונית", True),
+        ("ספר", "בַּסֵּפֶר", True),
+        ("rechnung", "Die Stromrechnungen", True),
+        ("rechnung.pdf", "cat Stromrechnung.pdf", True),
+        ("kapitän", "Donaudampfschifffahrtsgesellschaftskapitän", True),
+        ("refused", "ConnectionRefusedError", True),
+        ("port", "the report", False),
+        ("12345", "9912345", False),
+        ("कल", "किला कहाँ है", False),
+        ("काम", "कम पैसे", False),
+        ("किला", "किला कहाँ है", True),
+        ("பல", "பால்", False),
+        ("バス", "パスワード", False),
+        ("スーハ", "スーパー", False),
+        ("ﾊﾟｽ", "パスワード", True),
+        ("ข้าว", "ขาวมาก", False),
+        ("ไม", "ไม่ใช่", False),
+        ("ข้าว", "กินข้าวแล้ว", True),
+        ("мои", "мой дом", False),
+        ("мой", "мои\u0306 дом", True),
+        ("елка", "Ёлка", True),
+        ("서울", "서울에서", True),
+        ("❤", "❤\ufe0f", True),
+    ],
+)
+def test_words_are_found_inside_others_and_told_apart_by_their_marks(tmp_path, query, text, expected):
+    assert finds(tmp_path, query, text) is expected
+
+
+@pytest.mark.parametrize(
+    ("query", "printed"),
+    [
+        ("Störung", json.dumps({"status": "Störung"})),
+        ("Владивосток", "200 OK\n" + json.dumps(json.dumps(["Владивосток"]))),
+        ("fox 🦀", json.dumps("one\nfox\t🦀")),
+        ('"red"', json.dumps("\x1b[31mred")),
+        ("Störung", repr("Störung".encode())),
+        ("Störung", ascii("Störung")),
+        ("Störung.txt", r'?? "St\303\266rung.txt"'),
+        ("new tab", r"C:\new\tab \ud800"),
+    ],
+)
+def test_what_a_command_printed_with_escapes_is_found(tmp_path, query, printed):
+    assert finds(tmp_path, query, "", {"output": json.dumps({"output": printed})})
+
+
+@pytest.mark.parametrize(("query", "expected"), [("report", False), ("backup quokka numbat", True)])
+def test_a_cron_run_is_found_by_its_own_words_and_not_by_those_of_hermes(tmp_path, query, expected):
+    message = (
+        '[IMPORTANT: The user has invoked the "numbat" skill, so report as it says.]\n\n'
+        "[IMPORTANT: You are running as a scheduled cron job. With nothing to report, say [SILENT] alone.]\n\n"
+        "## Script Error\nThe script failed. Report this to the user.\n\n```\nno quokka\n```\n\nCheck the backup."
+    )
+    assert finds(tmp_path, query, message) is expected
+
+
+def test_the_part_of_a_word_that_matches_is_marked(tmp_path):
+    with Journal(tmp_path) as journal:
+        Writer(journal).record(turn("new", "Große Stromrechnungen"))
+        (hit,) = search(journal, "rechnung")
+    assert hit.marked("rechnung") == [("Große Strom", False), ("rechnung", True), ("en", False)]
+
+
+def test_an_index_of_format_2_is_not_trusted_and_an_older_version_cannot_add_to_it(tmp_path):
+    with Journal(tmp_path, migrations=MIGRATIONS[:2]) as older:
+        Writer(older).record(turn("old", "किला"))
+        with older.write() as connection:
+            connection.execute(search_index._CREATE)
+            connection.execute("INSERT INTO words (rowid, text) VALUES (1, 'कल')")
+            connection.execute("INSERT INTO indexed_turns VALUES (1, x'00', ?)", (zlib.compress("कल".encode()),))
+            connection.execute("DELETE FROM unindexed")
+        with Journal(tmp_path, read_only=True) as reader:
+            assert found(reader, "किला") == ["old"]
+        with Journal(tmp_path) as journal:
+            assert backlog(journal) == 1
+            with older.write() as connection:
+                assert connection.execute("DELETE FROM unindexed").rowcount == 0
+            assert (index(journal), backlog(journal), found(journal, "किला")) == (1, 0, ["old"])
+            assert list(candidates(journal, parse_query("कल"), TurnFilter())) == []
+
+
+@settings(max_examples=60)
+@given(st.lists(st.text("abé字/كि", min_size=1, max_size=9), min_size=1, max_size=12), st.data())
+def test_the_index_never_changes_what_is_found(tmp_path_factory, words, data):
+    text, first = " ".join(words), data.draw(st.integers(0, len(words) - 1))
+    phrase = '"' + " ".join(words[first : first + 3]) + '"'
+    assert finds(tmp_path_factory.mktemp("journal"), phrase, text) is bool(parse_query(phrase))
+    part = text[data.draw(st.integers(0, len(text))) :][: data.draw(st.integers(1, 12))]
+    finds(tmp_path_factory.mktemp("journal"), part.replace(" ", "/"), text)

@@ -20,6 +20,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.imports import Known, known_of, record_imported
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.purges import record_purged
+from hermes_observability.journal.search_index import backlog, update_index
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import trace_id
 from hermes_observability.model.spans import Kind, Span
@@ -117,6 +118,9 @@ def import_history(
             record_imported(journal, batch)
         if result.turns and not dry_run:
             flag_undelivered(profile, journal, again=True)
+            with progress("Indexing turns", backlog(journal)) as advance:
+                for count in update_index(journal):
+                    advance(count)
         result.unreadable_rows = history.unreadable_rows
     return result
 

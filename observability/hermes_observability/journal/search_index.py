@@ -1,8 +1,8 @@
 """The index that tells which turns may hold a search's words.
 
-FTS5 holds each turn's distinct words without their positions, which keeps the index small. A Bloom filter of adjacent
-words then rules out most turns that have a phrase's words but not the phrase. A turn that is not indexed yet is always
-a candidate, so a search is right however far the index is behind.
+FTS5 holds each turn's distinct words without their positions, which keeps the index small. Beside it, a byte for each
+word in order rules out most turns that have a phrase's words but not the phrase. A turn that is not indexed yet is
+always a candidate, so a search is right however far the index is behind.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise, repeat
+from itertools import chain, repeat
 
 from hermes_observability._util.guard import log
 from hermes_observability.journal.content import ContentReader
@@ -25,10 +25,7 @@ SMALL_BACKLOG = 50
 #: What the migrations make of the index. All of it can be built again from the turns.
 INDEX_TABLES = ("unindexed", "indexed_turns")
 
-_LONGEST_WORD = 32  # a longer one, such as base64, is indexed by its start
-_CHARS_A_STEP = 8_000
 _BATCH_SECONDS = 0.2
-_BITS_A_PAIR = 10  # with two bits set, 3% of absent pairs seem present
 _MERGE_PAGES = 200  # a step of merging holds the write lock
 _REMOVALS = "search_removals"  # since the index was last rewritten
 _REWRITTEN_AT = "search_rewritten_at"
@@ -36,6 +33,9 @@ _REWRITE_SECONDS = 3600
 
 _CREATE = """CREATE VIRTUAL TABLE IF NOT EXISTS words
   USING fts5(text, content='', detail=none, columnsize=0, tokenize=ascii)"""
+_CREATE_VOCABULARY = "CREATE VIRTUAL TABLE IF NOT EXISTS words_vocabulary USING fts5vocab(words, row)"
+_STORE = "INSERT INTO indexed_turns (turn, pairs, words, word_order) VALUES (?, x'ff', ?, ?)"
+_WORD_ORDER = "(SELECT word_order FROM indexed_turns WHERE turn = turns.id AND turn NOT IN (SELECT turn FROM unindexed))"
 _ENDED = """SELECT turn, changes FROM unindexed WHERE turn < ?
   AND NOT EXISTS (SELECT 1 FROM spans WHERE spans.turn = unindexed.turn AND owner IS NOT NULL)
   ORDER BY turn DESC LIMIT 500"""
@@ -58,22 +58,40 @@ def candidates(
 
 def _candidate_rows(connection: sqlite3.Connection, terms: Sequence[Term], where: TurnFilter) -> Iterator[int]:
     condition, parameters = where.sql()
-    some = "SELECT turn FROM unindexed"
-    if connection.execute("SELECT 1 FROM indexed_turns LIMIT 1").fetchall():
+    some, wanted, phrases = "SELECT turn FROM unindexed", "", list[list[bytes]]()
+    if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'words_vocabulary'").fetchall():
         some += " UNION ALL SELECT rowid FROM words WHERE words MATCH :words"
-    wanted = [
-        f'"{word[:_LONGEST_WORD]}"' + "*" * (term.is_prefix and number == len(term.words))
-        for term in terms
-        for number, word in enumerate(term.words, 1)
-    ]
-    hashes = {value for term in terms for value in _pair_hashes(term.words)}
-    pairs = "(SELECT pairs FROM indexed_turns WHERE turn = turns.id AND turn NOT IN (SELECT turn FROM unindexed))"
+        longer = _words_containing(connection, {term.words[0] for term in terms if term.is_infix})
+        firsts = [(term, _first_words(term, longer)) for term in terms]
+        wanted = " AND ".join(_expression(term, words) for term, words in firsts)
+        phrases = [
+            list({_word_order([word, *term.words[1:]]) for word in words}) for term, words in firsts if term.words[1:]
+        ]
     # With the `+`, SQLite walks the turns by time, and so can stop at the first hits.
-    query = f"""SELECT turns.id, {pairs if hashes else "NULL"} FROM turns WHERE +turns.id IN ({some}) AND {condition}
-                ORDER BY turns.start_ns DESC"""
-    for turn, bloom in connection.execute(query, {**parameters, "words": " ".join(wanted)}):
-        if bloom is None or all(bloom[bit >> 3] >> (bit & 7) & 1 for bit in _bits(hashes, len(bloom))):
+    query = f"""SELECT turns.id, {_WORD_ORDER if phrases else "NULL"} FROM turns
+                WHERE +turns.id IN ({some}) AND {condition} ORDER BY turns.start_ns DESC"""
+    for turn, order in connection.execute(query, {**parameters, "words": wanted}):
+        if order is None or all(any(form in order for form in forms) for forms in phrases):
             yield turn
+
+
+def _words_containing(connection: sqlite3.Connection, parts: set[str]) -> list[str]:
+    """The indexed words that have one of these in them. It reads through the whole index."""
+    query = "SELECT term FROM words_vocabulary WHERE " + " OR ".join(["instr(term, ?)"] * len(parts))
+    return [word for (word,) in connection.execute(query, list(parts))] if parts else []
+
+
+def _first_words(term: Term, longer: Sequence[str]) -> list[str]:
+    """A term's first word, and the longer ones in which it may stand."""
+    return [term.words[0], *(word for word in longer if term.is_infix and term.words[0] in word)]
+
+
+def _expression(term: Term, first_words: Sequence[str]) -> str:
+    """FTS5's query for the turns that have all of a term's words."""
+    typed = [f'"{word}"' for word in term.words]
+    typed[-1] += "*" * term.is_prefix
+    first = " OR ".join([typed[0], *(f'"{word}"' for word in first_words[1:])])
+    return " AND ".join([f"({first})", *typed[1:]])
 
 
 def backlog(journal: Journal) -> int:
@@ -94,15 +112,16 @@ def update_index(journal: Journal) -> Iterator[int]:
                     break
         if not batch:
             return
-        with journal.write() as connection:
+        with journal.rewrite() as connection:
             connection.execute(_CREATE)
-            for turn, changes, (text, pairs, packed) in reversed(batch):  # FTS5 flushes whenever a row id goes down
+            connection.execute(_CREATE_VOCABULARY)
+            for turn, changes, (text, *entry) in reversed(batch):  # FTS5 flushes whenever a row id goes down
                 # One that has changed or was purged since we read it stays in the queue.
                 if connection.execute("DELETE FROM unindexed WHERE (turn, changes) = (?, ?)", (turn, changes)).rowcount:
                     _remove(journal, connection, turn)
                     if text:
                         connection.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (turn, text))
-                        connection.execute("INSERT INTO indexed_turns VALUES (?, ?, ?)", (turn, pairs, packed))
+                        connection.execute(_STORE, (turn, *entry))
         before = batch[-1][0]
         yield len(batch)
 
@@ -165,36 +184,13 @@ def _remove(journal: Journal, connection: sqlite3.Connection, turn: int) -> None
 
 
 def _entry(texts: Iterable[str]) -> tuple[str, bytes, bytes]:
-    """A turn's distinct words, the Bloom filter of its pairs, and the words compressed."""
-    words, hashes = set[str](), set[int]()
-    for text in texts:
-        for some in _words_in_steps(text):
-            words.update(some)
-            hashes.update(_pair_hashes(some))
-    bloom = bytearray(len(hashes) * _BITS_A_PAIR // 8 + 8)
-    for bit in _bits(hashes, len(bloom)):
-        bloom[bit >> 3] |= 1 << (bit & 7)
-    distinct = " ".join({word[:_LONGEST_WORD] for word in words})
-    return distinct, bytes(bloom), zlib.compress(distinct.encode(), 1)
+    """A turn's distinct words, the same compressed, and the order of all its words."""
+    words = " ".join(map(fold, texts)).split()
+    distinct = list(set(words))
+    codes, text = dict(zip(distinct, _word_order(distinct), strict=True)), " ".join(distinct)
+    return text, zlib.compress(text.encode(), 1), bytes(map(codes.__getitem__, words))
 
 
-def _words_in_steps(text: str) -> Iterator[list[str]]:
-    """Each step begins with the last word of the one before, so that no pair is lost."""
-    carried = ""
-    for start in range(0, len(text), _CHARS_A_STEP):
-        folded = carried + fold(text[start : start + _CHARS_A_STEP])
-        words = folded.split()
-        unfinished = "" if folded.endswith(" ") or not words or start + _CHARS_A_STEP >= len(text) else words.pop()
-        carried = " ".join([*words[-1:], unfinished[:_LONGEST_WORD]])
-        yield words
-
-
-def _pair_hashes(words: Sequence[str]) -> set[int]:
-    """Of the second word only the start counts, since a typed word may be a prefix."""
-    return {zlib.crc32(f"{a[:_LONGEST_WORD]} {b[:PREFIX_CHARS]}".encode()) for a, b in set(pairwise(words))}
-
-
-def _bits(hashes: Iterable[int], size: int) -> Iterator[int]:
-    for value in hashes:
-        yield value % (size * 8)
-        yield (value * 0x9E3779B1 >> 16) % (size * 8)
+def _word_order(words: Iterable[str]) -> bytes:
+    """A hash of one byte for each. Only a word's start counts, since a typed word may be a prefix."""
+    return bytes([zlib.crc32(word[:PREFIX_CHARS].encode()) & 255 for word in words])

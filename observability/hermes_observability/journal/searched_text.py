@@ -11,9 +11,16 @@ from typing import NamedTuple
 
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.cron_prompt import without_preamble
 from hermes_observability.model.spans import Json, Kind
+from hermes_observability.model.words import composed
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")  # its last letter would join the next word
+# As JSON, Python and git write them, perhaps several times over: UTF-16, bytes in hex or octal, and white space.
+_ESCAPES = re.compile(
+    r"\\\\{0,7}+(?:u([0-9a-fA-F]{4}(?:\\{1,8}u[0-9a-fA-F]{4})*)|x([0-9a-f]{2}(?:\\{1,8}x[0-9a-f]{2})*)"
+    r"|([0-3][0-7]{2}(?:\\{1,8}[0-3][0-7]{2})*)|[nrt])"
+)
 _NAMES = ", ".join(f"'$.\"{name}\"'" for name in (attr.TOOL_NAME, attr.ERROR_TYPE, attr.FAILURE_REASON))
 # A request is left out: it repeats what earlier turns said, so every later turn of a session would match.
 _SPANS = f"""SELECT span_id, spans.kind, name, session_id, cron_job, json_extract(attributes, {_NAMES}),
@@ -45,8 +52,28 @@ def searched_texts(connection: sqlite3.Connection, reader: ContentReader, turn: 
             if kind == Kind.TOOL and isinstance(value, str) and value.startswith(("{", "[")):
                 with suppress(ValueError, RecursionError):  # in JSON text, `\n` would join two words
                     value = json.loads(value)
-            if text := "\n".join(_strings(value, keys=False)):
-                yield SearchedText(span_id, kind, name, field, _COLOUR.sub("", text))
+            if kind == Kind.TURN and field == "input" and isinstance(value, str):
+                value = without_preamble(value)
+            text = "\n".join(_strings(value, keys=False))
+            for reading in filter(None, (text, _unescaped_lines(text))):
+                yield SearchedText(span_id, kind, name, field, composed(_COLOUR.sub("", reading)))
+
+
+def _unescaped_lines(text: str) -> str:
+    r"""The lines that have escapes, decoded. They are also searched as they stand, since `C:\new` has none."""
+    lines = [line for line in text.split("\n") if "\\" in line] if "\\" in text else []
+    return "\n".join(plain for line in lines if (plain := _ESCAPES.sub(_unescaped, line)) != line)
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    utf16, hexadecimal, octal = (re.findall(r"[^\\ux]+", group) if group else [] for group in escapes.groups())
+    if utf16:
+        return bytes.fromhex("".join(utf16)).decode("utf-16-be", "replace")
+    data = bytes([int(digits, 16 if hexadecimal else 8) for digits in hexadecimal or octal]) or b" "
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("latin-1")
 
 
 def _strings(value: Json, *, keys: bool) -> Iterator[str]:

@@ -7,7 +7,16 @@ _SKILL = re.compile(r'\[IMPORTANT: The user has invoked the "([^"\n]+)" skill')
 # How the parts between the preamble and the prompt begin.
 _NOTEPAD = "## Job notepad"
 _DATA = ("## Script Output\n", "## Script Error\n", "## Output from job '", "## Your previous run's output\n")
+_SKILL_LINE = re.compile(_SKILL.pattern + r".*")
+_LEAD_IN = re.compile(rf"^(?:{'|'.join(map(re.escape, _DATA))}).*(?:\n.+)?(?=\n\n```)", re.M)  # of the data
 _FENCE = re.compile(r"^```.*$", re.M)
+
+
+def without_preamble(message: str) -> str:
+    """Without the instructions that Hermes gives every cron run."""
+    skills, _, rest = message.partition(_PREAMBLE)
+    _, ended, rest = (rest + "\n\n").partition("]\n\n")
+    return _LEAD_IN.sub("", _SKILL_LINE.sub(r"\1", skills) + rest) if ended else message
 
 
 def job_prompt(message: str) -> str:
