@@ -99,7 +99,7 @@ def test_only_the_spans_on_damaged_pages_are_lost_and_they_are_counted(journal, 
 
 def test_all_the_other_tables_may_be_damaged_and_the_backlog_stays(journal):
     with Journal(journal.directory, read_only=True) as reader, reader.read() as connection:
-        tables = table_columns(connection).keys() - {"spans", "words", "outboxes", "waiting"}
+        tables = table_columns(connection).keys() - {"spans", "words", "words_vocabulary", "outboxes", "waiting"}
     zero(journal.path, *tables, "outboxes", leaves=[-1])
     repair(journal)
     assert balanced(journal)[0].waiting == len(SPANS) - SENT == len(stored(journal)) - SENT
