@@ -35,7 +35,9 @@ _CREATE = """CREATE VIRTUAL TABLE IF NOT EXISTS words
   USING fts5(text, content='', detail=none, columnsize=0, tokenize=ascii)"""
 _CREATE_VOCABULARY = "CREATE VIRTUAL TABLE IF NOT EXISTS words_vocabulary USING fts5vocab(words, row)"
 _STORE = "INSERT INTO indexed_turns (turn, pairs, words, word_order) VALUES (?, x'ff', ?, ?)"
-_WORD_ORDER = "(SELECT word_order FROM indexed_turns WHERE turn = turns.id AND turn NOT IN (SELECT turn FROM unindexed))"
+_WORD_ORDER = (
+    "(SELECT word_order FROM indexed_turns WHERE turn = turns.id AND turn NOT IN (SELECT turn FROM unindexed))"
+)
 _ENDED = """SELECT turn, changes FROM unindexed WHERE turn < ?
   AND NOT EXISTS (SELECT 1 FROM spans WHERE spans.turn = unindexed.turn AND owner IS NOT NULL)
   ORDER BY turn DESC LIMIT 500"""
