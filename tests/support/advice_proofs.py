@@ -5,12 +5,14 @@ Each proof yields (what, predicted, measured). The tests and the benchmark `cont
 
 import os
 import subprocess
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import yaml
 
 from hermes_observability.api import import_history, open_journal
 from hermes_observability.demo.script import MODEL_NAME, call, say
+from hermes_observability.reports.context import cron_advice, result_advice, toolset_advice
 from support.drivers import repl
 from support.metered_model import MeteredModel, word_pieces
 from support.sandbox import PLUGINS, Sandbox
@@ -25,16 +27,25 @@ MONTH = 30  # a journal that is younger than a day counts as one day's work
 
 
 def advice(box, kind, words="", **filters):
-    with open_journal(box.home) as journal:
+    """As if there had been enough turns, which would take minutes to run."""
+    with open_journal(box.home) as journal, ExitStack() as patches:
+        for adviser in (toolset_advice, result_advice, cron_advice):
+            patches.enter_context(patch.object(adviser, "ENOUGH_TURNS", 1))
         found = journal.context(**filters).advice
     (only,) = [each for each in found if each.kind == kind and words in each.title]
     return only
 
 
 def follow(box, advice, *, by):
-    """By running its command, or by merging its `config` as it is printed."""
+    """By pasting its commands while another profile is active, or by merging its `config` as it is printed."""
     if by == "command":
-        subprocess.run(advice.command, shell=True, env=box.env, cwd=box.project, check=True, capture_output=True)
+        other = box.home / "profiles" / "other" / "config.yaml"
+        other.parent.mkdir(parents=True, exist_ok=True)
+        other.write_text("{}")
+        (box.home / "active_profile").write_text("other")
+        subprocess.run(["sh", "-ec", advice.command], env=box.env, cwd=box.project, check=True, capture_output=True)
+        (box.home / "active_profile").unlink()
+        assert other.read_text() == "{}"
         box.config = yaml.safe_load((box.home / "config.yaml").read_text())
     else:
         assert yaml.safe_load(advice.config_yaml) == advice.config
@@ -69,7 +80,7 @@ def prompt_proofs(tokenize=word_pieces, by="config"):
         call("read_file", path="notes.txt"),
         say("Orders are slow after a deploy."),
     ]
-    script = {TASK: steps * 5}
+    script = {TASK: steps * 4}
     with (
         MeteredModel(script, tokenize=tokenize) as model,
         Sandbox(model, listener=None, settings={"prices": PRICES}) as box,
@@ -82,19 +93,14 @@ def prompt_proofs(tokenize=word_pieces, by="config"):
         box.configure({"mcp_single_query_discovery_timeout": 120})
         box.configure({"tools": {"tool_search": {"enabled": "off"}}})
         before = Work(box)
-        for kind, words in (
-            # First, since a one-shot run of Hermes 0.22 offers skill_manage only while there is an MCP server.
-            ("unused_toolsets", ""),
-            ("unused_mcp_server", ""),
-            ("large_results", "terminal"),
-            ("large_results", "read_file"),
-        ):
+        # Toolsets come first, since a one-shot run of Hermes 0.22 offers skill_manage only with an MCP server.
+        for kind in ("unused_toolsets", "unused_mcp_server", "large_results"):
             with open_journal(box.home) as journal:
-                followed = advice(box, kind, words, session=journal.turn().session_id)
+                followed = advice(box, kind, session=journal.turn().session_id)
             follow(box, followed, by=by)
-            after, what = Work(box), f"{kind} {words}".strip()
-            yield f"{what}, tokens a call", followed.saves_tokens_per_call, before.tokens - after.tokens
-            yield f"{what}, dollars", followed.saves_usd_per_month / MONTH, before.usd - after.usd
+            after = Work(box)
+            yield f"{kind}, tokens a call", followed.saves_tokens_per_call, before.tokens - after.tokens
+            yield f"{kind}, dollars", followed.saves_usd_per_month / MONTH, before.usd - after.usd
             before = after
 
 
@@ -170,7 +176,7 @@ from cron import jobs, scheduler
 from hermes_cli.plugins import discover_plugins
 discover_plugins()
 for name in sys.argv[2:]:
-    jobs.create_job(f"Do {name}.", "every 1h", name=name)
+    jobs.create_job(f"Do {name}, and tell me.", "every 1h", name=name)
 for _ in range(int(sys.argv[1])):
     for job in jobs.list_jobs():
         jobs.update_job(job["id"], {"next_run_at": datetime.now(UTC).isoformat()})
@@ -181,8 +187,8 @@ for _ in range(int(sys.argv[1])):
 def cron_proofs(tokenize=word_pieces, by="command"):
     """One job gives the same report each time. The other reads the clock, and needs the terminal alone."""
     script = {
-        "same-report": [call("read_file", path="a.txt"), say("Nothing new.")] * 4,
-        "read-clock": [call("terminal", command="date +%N"), say("It is later.")] * 4,
+        "same-report": [call("read_file", path="a.txt"), say("Nothing new.")] * 5,
+        "read-clock": [call("terminal", command="date +%N"), say("It is later.")] * 5,
     }
     with (
         MeteredModel(script, tokenize=tokenize) as model,
@@ -195,18 +201,19 @@ def cron_proofs(tokenize=word_pieces, by="command"):
             assert done.returncode == 0, done.stderr
             return {job: [each for each in model.exchanges[first:] if each.route == job] for job in script}
 
-        def tokens(calls):
+        def tokens(by_job):
+            calls = [exchange for exchanges in by_job.values() for exchange in exchanges]
             return sum(exchange.reply.usage.prompt for exchange in calls) / len(calls)
 
         before = ticks(3, *script)
-        paused, trimmed = advice(box, "unchanging_cron_job"), advice(box, "unused_toolsets", "read-clock")
-        follow(box, paused, by="command")
+        cheaper, trimmed = advice(box, "unchanging_cron_job"), advice(box, "unused_toolsets")
+        follow(box, cheaper, by="command")
+        between = ticks(1)
+        saved = sum(map(dollars, before["same-report"])) - 3 * sum(map(dollars, between["same-report"]))
+        yield "unchanging_cron_job, dollars", cheaper.saves_usd_per_month / MONTH, saved
         follow(box, trimmed, by="command")
-        after = ticks(1)
-        saved = sum(map(dollars, before["same-report"])) - 3 * sum(map(dollars, after["same-report"]))
-        yield "unchanging_cron_job, dollars", paused.saves_usd_per_month / MONTH, saved
-        saved = tokens(before["read-clock"]) - tokens(after["read-clock"])
-        yield "unused_toolsets of a job, tokens a call", trimmed.saves_tokens_per_call, saved
+        saved = tokens(between) - tokens(ticks(1))
+        yield "unused_toolsets of jobs, tokens a call", trimmed.saves_tokens_per_call, saved
 
 
 PROOFS = (prompt_proofs, import_proofs, side_task_proofs, cache_proofs, cron_proofs)
