@@ -26,13 +26,13 @@ NOTES = "".join(f"Note {n}: the cache of the order service is warmed when a depl
 MONTH = 30  # a journal that is younger than a day counts as one day's work
 
 
-def advice(box, kind, words="", **filters):
+def advice(box, kind, **filters):
     """As if there had been enough turns, which would take minutes to run."""
     with open_journal(box.home) as journal, ExitStack() as patches:
         for adviser in (toolset_advice, result_advice, cron_advice):
             patches.enter_context(patch.object(adviser, "ENOUGH_TURNS", 1))
         found = journal.context(**filters).advice
-    (only,) = [each for each in found if each.kind == kind and words in each.title]
+    (only,) = [each for each in found if each.kind == kind]
     return only
 
 
@@ -132,14 +132,15 @@ def side_task_proofs(tokenize=word_pieces, by="config"):
         MeteredModel(script, tokenize=tokenize) as model,
         Sandbox(model, settings={"prices": PRICES}, config={"approvals": {"mode": "smart"}}) as box,
     ):
+        box.configure({"auxiliary": {"title_generation": {"enabled": False}}})  # a title may come after the exit
 
         def reviewed(turn):
             first = len(model.exchanges)
             repl(TASK, ("on_session_end", turn))(box)  # in `chat -q`, newer Hermes refuses without a review
-            return sum(dollars(exchange) for exchange in model.exchanges[first:] if exchange.route == "aux:approval")
+            return sum(dollars(exchange) for exchange in model.exchanges[first:] if exchange.route != TASK)
 
         before = reviewed(1)
-        followed = advice(box, "expensive_side_task", "approval")
+        followed = advice(box, "expensive_side_task")
         follow(box, followed, by=by)
         yield "expensive_side_task, dollars", followed.saves_usd_per_month / MONTH, before - reviewed(2)
 
