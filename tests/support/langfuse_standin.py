@@ -40,6 +40,7 @@ class LangfuseStandIn(HttpBackend):
         self.drops = False
         self.page_size = 1000
         self.datasets, self.items = {}, {}  # by name, and by id
+        self.run_items = []
         self.scores = {}  # by id: the latest event, with the fields of earlier ones that it leaves out
         self._queue = None  # the batches that wait, while it is stalled
 
@@ -96,6 +97,7 @@ class LangfuseStandIn(HttpBackend):
             ("GET", "/api/public/projects"): self._projects,
             ("POST", "/api/public/v2/datasets"): self._add_dataset,
             ("POST", "/api/public/dataset-items"): self._add_item,
+            ("POST", "/api/public/dataset-run-items"): self._add_run_item,
         }.get((request.method, request.path))
         if request.method == "GET" and re.fullmatch("/api/public/(v2/datasets|dataset-items)/[^/]+", request.path):
             route = self._dataset_or_item
@@ -192,6 +194,13 @@ class LangfuseStandIn(HttpBackend):
             return json_response(409, {"message": "The id is in another dataset"})
         self.items[item["id"]] = item
         return json_response(200, item)
+
+    def _add_run_item(self, request):
+        link = json.loads(request.body)
+        if link["datasetItemId"] not in self.items:
+            return _NOT_FOUND
+        self.run_items.append(link)
+        return json_response(200, {**link, "id": str(len(self.run_items)), "datasetRunId": f"run-{link['runName']}"})
 
     def _dataset_or_item(self, request):
         route, _, key = request.path.rpartition("/")

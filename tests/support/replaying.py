@@ -1,6 +1,7 @@
 """A scripted provider for `hermes trace replay`, and a home that uses it."""
 
 import json
+import re
 from dataclasses import replace
 
 from hermes_observability.demo.home import OFFLINE, merge
@@ -28,8 +29,9 @@ class StepModel(ScriptedModel):
 
     def answer(self, api_mode, request, headers):
         exchange = super().answer(api_mode, request, headers)
-        items = request.get("messages") or request["input"]
-        step = sum(item.get("role") == "assistant" or item.get("type") == "function_call" for item in items)
+        step = len(
+            re.findall(r'"(?:tool|tool_result|function_call_output)"', json.dumps(request))
+        )  # the results so far
         self.on_request(exchange)
         return replace(exchange, reply=replace(self.replies[exchange.model][step], usage=self.usage(request)))
 

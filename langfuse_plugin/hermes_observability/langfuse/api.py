@@ -38,7 +38,7 @@ class Observation:
 def check_keys(spec: DestinationSpec) -> Project | Result:
     """The project that the secret key opens, or why it opens none. Langfuse ignores the public key."""
     try:
-        client = HttpClient(_target(spec).usable_connection())
+        client = HttpClient(target_of(spec).usable_connection())
     except Unavailable as error:
         return error.result
     with closing(client):
@@ -121,7 +121,7 @@ class _OwnTransport(httpx.BaseTransport):
         self._client.close()
 
 
-def _target(spec: DestinationSpec) -> Target:
+def target_of(spec: DestinationSpec) -> Target:
     if not isinstance(spec.options, Target):
         raise TypeError(f"{spec.name} is not a Langfuse destination")
     return spec.options
@@ -135,7 +135,7 @@ def _without_doubt(result: Result) -> Result:
 def with_http(spec: DestinationSpec, ask: Callable[[httpx.Client], T], *, patient: bool = False) -> T | Result:
     """What `ask` gives, or why it failed. A `patient` client waits out the rate limit. May raise NotFound."""
     try:
-        transport = _OwnTransport(_target(spec), _PATIENT_ATTEMPTS if patient else 1)
+        transport = _OwnTransport(target_of(spec), _PATIENT_ATTEMPTS if patient else 1)
     except Unavailable as error:
         return error.result
     with closing(httpx.Client(base_url=_ANYWHERE, transport=transport, trust_env=False)) as client:

@@ -46,28 +46,29 @@ def add_run(spec: DestinationSpec, dataset: str, run: str, calls: Sequence[tuple
         if isinstance(listed := destination.listed([call for _, call, _ in calls]), Result):
             return listed
         for item, call, match in calls:
-            if call.span_id in (listed or ()):
-                continue
-            id = item_id(dataset, item)
-            mapping.experiment = {
-                "id": _linked(spec, run, id, call) or ids.span_id(dataset, run),
-                "name": run,
-                "dataset.id": dataset_id or "",
-                "item.id": id,
-                "item.expected_output": dumps(item.expected_output),
-                "item.root_observation_id": call.span_id,
-            }
-            result = destination.send([call, _score(call, match)] if match.compared else [call])
-            if result.verdict is not Verdict.DELIVERED:
+            spans = [_score(call, match)] if match.compared else []  # sending one again does no harm
+            if call.span_id not in (listed or ()):
+                id = item_id(dataset, item)
+                if isinstance(run_id := _linked(spec, run, id, call), Result) and run_id.verdict is Verdict.RETRY:
+                    return run_id
+                mapping.experiment = {
+                    "id": run_id if isinstance(run_id, str) else ids.span_id(dataset, run),
+                    "name": run,
+                    "dataset.id": dataset_id or "",
+                    "item.id": id,
+                    "item.expected_output": dumps(item.expected_output),
+                    "item.root_observation_id": call.span_id,
+                }
+                spans.insert(0, call)
+            if spans and (result := destination.send(spans)).verdict is not Verdict.DELIVERED:
                 return result
     return None
 
 
-def _linked(spec: DestinationSpec, run: str, item: str, call: Span) -> str | None:
+def _linked(spec: DestinationSpec, run: str, item: str, call: Span) -> str | Result:
     """The run's id. Older servers need this link; newer ones go by the span's attributes, and may refuse it."""
     link = {"runName": run, "datasetItemId": item, "traceId": call.trace_id, "observationId": call.span_id}
-    id = with_http(spec, lambda http: str(http.post(_RUN_ITEMS, json=link).json()["datasetRunId"]), patient=True)
-    return None if isinstance(id, Result) else id
+    return with_http(spec, lambda http: str(http.post(_RUN_ITEMS, json=link).json()["datasetRunId"]), patient=True)
 
 
 def _score(call: Span, match: Match) -> Span:

@@ -32,11 +32,11 @@ class LangfuseDestination(Destination):
 
     can_confirm = reads_back = link_names_project = wants_turn_labels = True
 
-    def __init__(self, target: Target, state: Path | None = None) -> None:
+    def __init__(self, target: Target, state: Path | None = None, mapping: LangfuseMapping | None = None) -> None:
         self._saved_link = state / "trace-link" if state else None
         self._client = HttpClient(target.usable_connection())
         self._url = target.connection.url
-        self._mapping = LangfuseMapping(target.environment, target.release)
+        self._mapping = mapping or LangfuseMapping(target.environment, target.release)
         self._log_level = logging.INFO if target.debug else logging.DEBUG
         self.pace = _CLOUD_PACE if (urlsplit(self._url).hostname or "").endswith(".langfuse.com") else 0.0
 

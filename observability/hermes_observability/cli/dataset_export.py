@@ -20,12 +20,12 @@ from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import load_profile
 from hermes_observability.model.destination import DestinationSpec
+from hermes_observability.model.replay import Match
 from hermes_observability.model.spans import Outcome, Span
 from hermes_observability.privacy.views import apply_view
 
 if TYPE_CHECKING:
     from hermes_observability.langfuse.datasets import Item
-    from hermes_observability.model.replay import Match
     from hermes_observability.reports.replays import Replay
 
 FORMAT = "langfuse-dataset"

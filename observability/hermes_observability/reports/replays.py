@@ -45,11 +45,11 @@ class ReplayedStep:
 
     @property
     def reply(self) -> Message | None:
-        return self.attempt.call and self.attempt.call.content.get("reply")
+        return self.attempt.call.content.get("reply") if self.attempt.call else None
 
     @property
     def error(self) -> str | None:
-        return self.attempt.call and self.attempt.call.error
+        return self.attempt.call.error if self.attempt.call else None
 
     @property
     def is_answer(self) -> bool:
