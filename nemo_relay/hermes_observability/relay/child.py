@@ -69,7 +69,8 @@ class Replayer:
             request = relay.LLMRequest({}, node["input"] | lists)
             handle = relay.llm.call(name, request, model_name=node["model"], **start)
             relay.llm.call_end(handle, node["output"], response_codec=relay.codecs.OpenAIChatCodec(), **end)
-            relay.subscribers.flush()  # or its queue would hold every request of the turn
+            if lists:
+                relay.subscribers.flush()  # or its queue would hold every request of the turn
             self._after_step()
         elif kind == "tool":
             handle = relay.tools.call(name, node["input"], tool_call_id=node["call_id"], **start)
@@ -157,11 +158,15 @@ def _follow(parent: int) -> None:
 
 def main(site: str, parent: str, seconds: str) -> None:
     writing = threading.RLock()  # Relay delivers events on a thread of its own
+    renew_at = 0.0
 
     def write(line: str = "") -> None:
-        faulthandler.dump_traceback_later(float(seconds), exit=True)  # fires even while Relay holds the GIL
+        nonlocal renew_at
         rest = memoryview(f"{line}\n".encode())
         with writing:
+            if time.monotonic() >= renew_at:  # each renewal starts a thread
+                renew_at = time.monotonic() + 1
+                faulthandler.dump_traceback_later(float(seconds), exit=True)  # fires even while Relay holds the GIL
             while rest:
                 rest = rest[os.write(answer, rest) :]
 
