@@ -22,13 +22,19 @@
 
   function serve(frame, signal) {
     const send = (message) => frame.contentWindow?.postMessage(message, "*");
-    const tell = () => send({ address: location.hash.slice(1) || "/", dark: isDark(frame) });
+    let shown = location.hash;
+    const tell = () => send({ address: (shown = location.hash).slice(1) || "/", dark: isDark(frame) });
+    // The dashboard's own links change the address without an event.
+    const clicked = () => setTimeout(() => location.hash !== shown && tell());
     const fit = () => (frame.style.height = `${Math.max(420, innerHeight - frame.getBoundingClientRect().top - 16)}px`);
     const answer = ({ source, data }) => {
       if (source !== frame.contentWindow) return;
       if (data.type === "ready") tell();
       if (data.type === "go") location.hash = data.address;
-      if (data.type === "note") history[data.push ? "pushState" : "replaceState"](history.state, "", `#${data.address}`);
+      if (data.type === "note") {
+        history[data.push ? "pushState" : "replaceState"](history.state, "", `#${data.address}`);
+        shown = location.hash;
+      }
       if (data.type === "page") {
         get(`page?address=${encodeURIComponent(data.address)}`).then(
           (page) => send({ id: data.id, page }),
@@ -38,6 +44,7 @@
     };
     addEventListener("message", answer, { signal });
     addEventListener("hashchange", tell, { signal });
+    addEventListener("click", clicked, { signal, capture: true });
     addEventListener("resize", fit, { signal });
     fit();
   }

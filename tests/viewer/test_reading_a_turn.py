@@ -116,7 +116,7 @@ def test_a_link_with_short_ids_opens_its_step_and_a_wrong_one_shows_none(page, t
 
 def test_a_message_is_markdown_with_copy_and_raw(page, turn):
     answer = page.locator(".block", has_text="Answer")
-    expect(answer.locator("h5, strong, li")).to_have_text(["Done", "Two", "a", "![b](/b.png)"])
+    expect(answer.locator("h5, strong, li")).to_have_text(["Done", "Two", "- a", "- ![b](/b.png)"])
     expect(answer).not_to_contain_text("u200f")
     expect(answer.locator("p", has_text="הרץ")).to_have_css("direction", "rtl")
     expect(answer.locator("code")).to_have_css("direction", "ltr")

@@ -90,6 +90,6 @@ def test_the_overview_compares_with_the_period_before(page, home):
     expect(page.locator(".change .figure")).to_have_text(signed_money(change["difference_usd"]))
     expect(page.locator(".causes b")).to_have_text([signed_money(cause["cost_usd"]) for cause in change["causes"]])
     page.get_by_role("link", name="cron job backup").click()
-    expect(page.locator("[data-row]")).to_have_count(28)
+    expect(page.locator("[data-row]")).to_have_count(27)
     home.visit("/?range=30d")
     expect(page.locator(".change")).to_contain_text("No model call was recorded from")

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime
 from typing import NamedTuple
 
+from hermes_observability.hermes.home import profile_name
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.failed_spans import Failure, failures
 from hermes_observability.journal.prompt_use import first_turn_ns
@@ -16,6 +17,7 @@ from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.model.error_kinds import ErrorKind
+from hermes_observability.reports.filters import home_of
 
 _RISING_FACTOR, _RISING_LEAST = 2, 3
 _LEAST_COVERED = 0.5  # of the period before, for a trend
@@ -54,6 +56,7 @@ class ErrorGroup:
     example_message: str
     examples: Sequence[Example]  # the newest first, each from another turn
     by_day: Mapping[date, int]
+    profiles: Sequence[str]  # in which it happened, the most often first
 
     @property
     def wasted_usd(self) -> float | None:
@@ -91,6 +94,7 @@ class Failures(NamedTuple):
 
     found: Sequence[Failure]
     first_ns: int | None
+    profile: str
 
 
 class _Past(NamedTuple):
@@ -104,16 +108,28 @@ class _Past(NamedTuple):
 
 def read_failures(journal: Journal, where: TurnFilter) -> Failures:
     """Those before the period too, which tell whether an error is new."""
-    return Failures(list(failures(journal, replace(where, since_ns=None))), first_turn_ns(journal))
+    found = list(failures(journal, replace(where, since_ns=None)))
+    return Failures(found, first_turn_ns(journal), profile_name(home_of(journal)))
+
+
+def turn_error(journal: Journal, root_id: str) -> str:
+    """Why a turn failed, on one line: its own error, or else its ending and the error of its last failed step."""
+    found = sorted(failures(journal, TurnFilter(id=root_id)), key=lambda failure: failure.start_ns)
+    own = [failure for failure in found if failure.span == root_id]
+    told = own if own and own[0].line else [*own, *[failure for failure in found if failure.span != root_id][-1:]]
+    parts = (part for each in told for part in (each.kind.name, each.kind.type.replace("_", " "), each.line))
+    return " · ".join(dict.fromkeys(filter(None, parts)))
 
 
 def error_groups(journals: Iterable[Failures], where: TurnFilter, calendar: Calendar) -> list[ErrorGroup]:
     """The most frequent first."""
     kinds, first_ns = defaultdict[ErrorKind, list[Failure]](list), time.time_ns()
-    for found, journal_first_ns in journals:
+    profiles: dict[str, str] = {}  # by turn
+    for found, journal_first_ns, profile in journals:
         first_ns = min(first_ns, journal_first_ns or first_ns)
         for failure in found:
             kinds[failure.kind].append(failure)
+            profiles[failure.turn] = profile
     since_ns = where.since_ns or 0
     length = max(1, min(where.until_ns or time.time_ns(), time.time_ns()) - since_ns)
     covered = min(length, max(0, since_ns - first_ns)) / length  # of the period before
@@ -126,11 +142,13 @@ def error_groups(journals: Iterable[Failures], where: TurnFilter, calendar: Cale
             past = _Past(calendar.at(min(failure.start_ns for failure in every)), trend, previous, covered < 1)
             if covered < _LEAST_COVERED:
                 past = past._replace(trend="unknown", previous_count=None)
-            groups.append(_group(kind, current, calendar, past))
+            groups.append(_group(kind, current, calendar, past, profiles))
     return sorted(groups, key=lambda group: (-group.count, -group.last_seen.timestamp()))
 
 
-def _group(kind: ErrorKind, found: list[Failure], calendar: Calendar, past: _Past) -> ErrorGroup:
+def _group(
+    kind: ErrorKind, found: list[Failure], calendar: Calendar, past: _Past, profiles: Mapping[str, str]
+) -> ErrorGroup:
     found.sort(key=lambda failure: failure.start_ns)
     last_of_turn = {failure.turn: failure for failure in found}
     newest = sorted(last_of_turn.values(), key=lambda failure: -failure.start_ns)[:_EXAMPLES]
@@ -149,4 +167,5 @@ def _group(kind: ErrorKind, found: list[Failure], calendar: Calendar, past: _Pas
         example_message=newest[0].line,
         examples=[Example(failure.turn, failure.span) for failure in newest],
         by_day=dict(by_day),
+        profiles=[name for name, _ in Counter(profiles[failure.turn] for failure in found).most_common()],
     )

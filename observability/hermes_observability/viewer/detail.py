@@ -19,6 +19,10 @@ _DROPPED = {
     "exit": "Its content was left out, because Hermes's exit could not wait for it.",
     "retention": "Its content was removed to keep the journal within `retention.megabytes`.",
 }
+_ERRORS = {
+    "unknown_tool": "The model called a tool that Hermes had not offered it, so nothing ran.",
+    "invalid_arguments": "The model's arguments were not JSON, so nothing ran.",
+}
 _PRICES = (
     ("Input", "input", attr.COST_INPUT),
     ("Cache read", "cache_read", attr.COST_CACHE_READ),
@@ -46,12 +50,23 @@ def detail(
     requests = requests or RequestReader(journal, reader, among)
     return {
         "span": span,
+        "error": span.error or _error(span),
         "facts": _facts(span),
         "request": requests.of(span) if span.kind is Kind.MODEL else None,
         "prices": [(name, getattr(usage, part), span.number(cost)) for name, part, cost in _PRICES] if usage else [],
         "price": price(spend_of([span])) if usage else "",
         "dropped": dropped and _DROPPED.get(dropped, f"Its content was left out: {dropped}."),
     }
+
+
+def _error(span: Span) -> str | None:
+    """For a step that failed without a message."""
+    if not (span.outcome and span.outcome.failed):
+        return None
+    reason = span.text(attr.FAILURE_REASON) or span.text(attr.ERROR_TYPE) or span.text(attr.END_REASON) or span.outcome
+    if code := span.count(attr.EXIT_CODE):
+        return f"The command ended with exit code {code}."
+    return _ERRORS.get(reason) or f"{reason.replace('_', ' ').capitalize()}."
 
 
 def _facts(span: Span) -> list[str]:

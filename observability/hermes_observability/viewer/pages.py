@@ -41,7 +41,7 @@ def page_at(home: Path, address: str, *, all_profiles: bool = False) -> tuple[in
         return 200, render("profiles", names=list(profile_homes(home, every=True)), own=profile_name(home))
     try:
         with _journals(home, unquote(profile), all_profiles) as journals:
-            if not journals.turns(limit=1) and address != "/jobs":  # a script job makes no turn
+            if _has_nothing_for(journals, address):
                 return 200, render("welcome", problems=setup_problems(load_profile(journals.home)))
             if not (turn := _turn_in(journals, address)):
                 return 200, report_at(journals, address)
@@ -65,6 +65,14 @@ def _journals(home: Path, profile: str, all_profiles: bool) -> JournalReader:
     if profile not in (homes := profile_homes(home, every=True)):
         raise BadAddress(f"There is no profile {profile}. The profiles are {', '.join(homes)}.")
     return JournalReader(homes[profile])
+
+
+def _has_nothing_for(journals: JournalReader, address: str) -> bool:
+    """A script job makes no turn, and sums of spending outlive their turns."""
+    page = Query.of(address)[0][0]
+    if page == "jobs" or journals.turns(limit=1):
+        return False
+    return page not in ("", "change") or not journals.costs(by="model").total.calls
 
 
 def _turn_in(journals: JournalReader, address: str) -> str | None:

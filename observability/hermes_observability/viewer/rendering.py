@@ -16,7 +16,7 @@ from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.turns import APPROXIMATE
 from hermes_observability.viewer.markdown import prose, unmarked
 from hermes_observability.viewer.text import as_text as as_text
-from hermes_observability.viewer.text import code, excerpt, fields, raw, words
+from hermes_observability.viewer.text import code, excerpt, fields, plain, raw, words
 from hermes_observability.viewer.text import marked as marked
 from hermes_observability.viewer.text import parsed as parsed
 
@@ -70,7 +70,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    ours = marked, words, excerpt, prose, unmarked, code, fields, raw, as_text, moment, compact, percent
+    ours = marked, words, excerpt, plain, prose, unmarked, code, fields, raw, as_text, moment, compact, percent
     shared = one_line, price, score_word, units.duration, units.money, units.signed_money, units.number, units.counted
     environment.filters.update({function.__name__: function for function in (*ours, *shared)})
     environment.globals.update(

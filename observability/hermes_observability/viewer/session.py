@@ -6,9 +6,10 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFilter, count_turns, find_turn, turn_costs
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Content
-from hermes_observability.reports.requests import RequestSize, request_sizes
+from hermes_observability.reports.requests import RequestSize, largest_addition, request_sizes
 from hermes_observability.reports.sessions import read_session
 from hermes_observability.viewer.charts import Chart, Column, dollars, groups
+from hermes_observability.viewer.jumps import jump_notes
 from hermes_observability.viewer.rendering import address, compact
 from hermes_observability.viewer.turns import PAGE
 
@@ -40,7 +41,7 @@ def session(journal: Journal, session_id: str, page: int | None) -> dict[str, ob
         "context": sizes[-1].tokens if sizes else None,
         "cuts": {size.turn: size for size in sizes if size.cut},
         "cost_chart": Chart(list(_costs(costs)), {"cost": "c0"}, dollars),
-        "context_chart": Chart(list(_contexts(sizes, numbers)), {"cached": "c1", "not cached": "c0"}, compact),
+        "context_chart": Chart(list(_contexts(journal, sizes, numbers)), {"cached": "c1", "not cached": "c0"}, compact),
     }
 
 
@@ -55,17 +56,22 @@ def _costs(costs: Mapping[str, Amount]) -> Iterator[Column]:
         yield Column(f"Turn {top + 1}", f"/trace/{ids[top]}", {} if cost.usd is None else {"cost": cost.usd}, note)
 
 
-def _contexts(sizes: Sequence[RequestSize], numbers: Mapping[str, int]) -> Iterator[Column]:
+def _contexts(journal: Journal, sizes: Sequence[RequestSize], numbers: Mapping[str, int]) -> Iterator[Column]:
     """Of neighbours, the first request after a cut stands for all.
 
     Otherwise they are as tall as their largest, and named for the one at which the context grew most.
     """
     growth = [size.tokens - before for size, before in zip(sizes, [0, *(size.tokens for size in sizes)], strict=False)]
-    for group in groups(len(sizes)):
-        index = next((index for index in group if sizes[index].cut), max(group, key=growth.__getitem__))
+    named = {
+        next((index for index in group if sizes[index].cut), max(group, key=growth.__getitem__)): group
+        for group in groups(len(sizes))
+    }
+    turns, grown = {size.span: size.turn for size in sizes}, {sizes[index].span: growth[index] for index in named}
+    jumps = jump_notes(grown, lambda span: largest_addition(journal, turns[span], span))
+    for index, group in named.items():
         turn, span, _, _, cut = sizes[index]
         shown = sizes[index] if cut else max((sizes[index] for index in group), key=lambda size: size.tokens)
         label = f"Turn {numbers[turn]}" if len(numbers) > 1 else f"Request {index + 1}"
         values = {"cached": shown.cached_tokens, "not cached": shown.tokens - shown.cached_tokens}
-        note = f"after the history was {cut}" if cut else ""
+        note = f"after the history was {cut}" if cut else jumps.get(span, "")
         yield Column(label, address(f"/trace/{turn}", span=span), values, note, marked=bool(cut))

@@ -11,6 +11,7 @@ from hermes_observability.journal import queries
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.periods import recent_names
 from hermes_observability.model.spans import Outcome
+from hermes_observability.reports.errors import turn_error
 from hermes_observability.reports.filters import FILTERS
 from hermes_observability.reports.search import catch_up
 from hermes_observability.reports.turns import read_turns
@@ -49,6 +50,7 @@ def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
         turns = journals.turns(sort=sort, limit=PAGE + 1, offset=first, **filters)
     return {
         "turns": turns[:PAGE],
+        "errors": {turn.id: _error_of(journals, turn) for turn in turns[:PAGE] if turn.failed},
         "hits": {hit.turn: hit for hit in hits},
         "sorted_among": _SORTED_HITS if sort != "newest" and len(hits) == _SORTED_HITS else None,
         "without_text": bool(words and not hits) and load_profile(journals.home).settings.capture == "metadata",
@@ -61,6 +63,11 @@ def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
         ],
         "compared": journals.turn(query["compare"]) if "compare" in query else None,
     }
+
+
+def _error_of(journals: JournalReader, turn: Turn) -> str:
+    with journals.locate(turn.id) as (journal, _):
+        return turn_error(journal, turn.id)
 
 
 def _turns_of(journals: JournalReader, hits: list[Hit]) -> list[Turn]:

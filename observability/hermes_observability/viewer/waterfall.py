@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from hermes_observability._util.json_text import parse
 from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import duration
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.error_kinds import error_line
 from hermes_observability.model.scores import score_text
 from hermes_observability.model.spans import Json, Kind, Span
 from hermes_observability.reports.cost_text import price
@@ -180,13 +182,23 @@ def _note(span: Span, given: Json) -> str:
         case Kind.SCORE:
             parts = [span.text(attr.SCORE_REASON) or score_text(span), gist(given)]
         case _:
-            parts = [span.text(attr.INPUT_KIND), span.text(attr.APPROVAL_CHOICE), gist(parsed(given))]
+            called = gist(parse(given) or given if span.kind is Kind.TOOL and isinstance(given, str) else given)
+            parts = [span.text(attr.INPUT_KIND), span.text(attr.APPROVAL_CHOICE), called]
+            if span.outcome and span.outcome.failed:
+                error = error_line(span.error, span.content.get("output")) or _reason(span)
+                parts = [excerpt(called, 40), error]
     return excerpt(" · ".join(filter(None, parts)), 120)
+
+
+def _reason(span: Span) -> str:
+    return (span.text(attr.ERROR_TYPE) or span.text(attr.END_REASON) or "").replace("_", " ")
 
 
 def _searched(span: Span) -> str:
     """Its input, its error and, if it went wrong, its result. JSON's escapes would hide a path or a quotation."""
     values = [span.text(attr.ERROR_TYPE), *(span.content.get(name) for name in ("input", "error", "output"))]
+    if span.kind is Kind.MODEL:  # its note is not searched, as that has token counts
+        values += [title(span), span.text(attr.FAILURE_REASON), str(span.count(attr.STATUS_CODE) or "")]
     if not any(values):
         return ""
     texts = []

@@ -1,5 +1,6 @@
 // Puts the host's pages into the document, and keeps the live ones fresh.
 const main = document.querySelector("main");
+const PERIODIC = ["/", "/changes", "/errors", "/context"]; // the period that was chosen goes along between these
 const view = { address: "", ticket: 0, text: "", places: new Map(), trace: null, timer: 0, typing: 0 };
 
 function complain(error) {
@@ -8,6 +9,11 @@ function complain(error) {
 
 function parameter(name, address) {
   return new URLSearchParams(address.split("?")[1]).get(name);
+}
+
+function addressOf(path, values) {
+  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+  return query.size ? `${path}?${query}` : path;
 }
 
 // Another profile's pages have its name before their address, as in /@work/turns. Pages leave that to us.
@@ -55,7 +61,7 @@ async function visit(address) {
   if (!page) return;
   const within = main.contains(document.activeElement);
   put(page);
-  if (within || document.activeElement === document.body) (view.trace?.waterfall.list ?? main).focus({ preventScroll: true });
+  if (within || document.activeElement === document.body) (view.trace?.isSheet() ? view.trace.panel : (view.trace?.waterfall.list ?? main)).focus({ preventScroll: true });
   place(address);
   schedule(0);
 }
@@ -64,10 +70,11 @@ function put(page) {
   view.text = page.text;
   main.replaceChildren(page.content);
   const { title, section } = main.firstElementChild.dataset;
+  const range = parameter("range", view.address);
   document.title = `${title ?? "Part of a page"} · Hermes traces`;
   for (const link of document.querySelectorAll(".top nav a")) {
     link.ariaCurrent = link.dataset.section === section ? "page" : null;
-    link.setAttribute("href", `#${scoped(link.dataset.address)}`);
+    link.setAttribute("href", `#${scoped(addressOf(link.dataset.address, { range: PERIODIC.includes(link.dataset.address) && range }))}`);
   }
   showProfile();
   view.trace = main.querySelector(".waterfall") && new TracePage(main);
@@ -146,9 +153,20 @@ function showProfile() {
   if (menu) menu.value = profilePrefix().slice(2) || menu.dataset.own;
 }
 
+// A list keeps its period and filters. A turn's page leads to its list, as the other profile has no such turn.
 function switchProfile(menu) {
-  const section = document.querySelector(".top nav [aria-current]")?.dataset.address ?? "/";
-  go((menu.value === menu.dataset.own ? "" : `/@${menu.value}`) + section);
+  const section = document.querySelector(".top nav [aria-current]")?.dataset.address;
+  const [path, query] = view.address.slice(profilePrefix().length).split("?");
+  const isList = document.querySelector(`.top nav [data-address="${CSS.escape(path)}"]`);
+  const { page, compare, ...kept } = Object.fromEntries(new URLSearchParams(query));
+  go((menu.value === menu.dataset.own ? "" : `/@${menu.value}`) + (isList ? addressOf(path, kept) : (section ?? "/")));
+}
+
+// The row after or before the one that has the focus, or the first in view.
+function neighbour(by) {
+  const rows = [...main.querySelectorAll("[data-row]")].filter((row) => row.checkVisibility());
+  const current = document.activeElement.closest("tr, .exchange, .group, .edit")?.querySelector("[data-row]");
+  return current ? rows[rows.indexOf(current) + by] : rows.find((row) => row.getBoundingClientRect().top >= 0);
 }
 
 function toggleTheme() {
@@ -184,12 +202,14 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") view.trace?.lowerPanel();
+  if (view.trace?.isSheet()) return event.key === "Tab" && view.trace.keepFocus(event);
   const leavesSearch = event.key === "ArrowDown" && event.target.matches("[type=search]");
   const typing = event.target.matches("input:not([type=checkbox]), select") && !leavesSearch;
   if (event.defaultPrevented || typing || event.ctrlKey || event.metaKey) return;
-  const rows = [...main.querySelectorAll("[data-row]")];
-  const by = leavesSearch ? 1 : { j: 1, k: -1 }[event.key];
-  const next = by ? (view.trace?.waterfall.list ?? rows[rows.indexOf(document.activeElement) + by]) : null;
+  // In a step or a long text, and on a page that lists no turns, the arrows scroll.
+  const scrolls = event.target.matches("pre, .prose") || !(event.target.matches("[data-row]") || main.querySelector(".list, .session"));
+  const by = leavesSearch ? 1 : { j: 1, k: -1, ...(!scrolls && { ArrowDown: 1, ArrowUp: -1 }) }[event.key];
+  const next = by ? (view.trace?.waterfall.list ?? neighbour(by)) : null;
   const target = event.key === "/" ? main.querySelector("[type=search]") : next;
   if (target) event.preventDefault();
   target?.focus();

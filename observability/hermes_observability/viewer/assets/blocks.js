@@ -18,7 +18,34 @@ function addBlockTools(content) {
     }
     tools.dataset.keep = "";
     block.prepend(tools);
+    const texts = block.matches(".block") ? textsOf(block) : [];
+    for (const text of texts.length > 1 ? texts.filter((text) => !text.closest(".short")) : []) {
+      const button = element("button", "copy", "Copy");
+      button.ariaLabel = `Copy ${nameOf(text)}`;
+      text.closest("dd")?.prepend(element("div", "tools", button));
+    }
   }
+}
+
+// The values that a block of JSON shows, without its numbers and empty ones unless `all` is set.
+function textsOf(block, all = false) {
+  const values = [...block.querySelectorAll(".fields pre")].filter((text) => text.closest(".block") === block);
+  return values.filter((text) => all || !text.closest(".tiny"));
+}
+
+function nameOf(text) {
+  return text.closest("dd").previousSibling.textContent;
+}
+
+// Copy gives what is shown: of JSON, the one text in it, or else each name with its value.
+function shownText(button) {
+  const exact = (text) => (text.dataset.text ? JSON.parse(text.dataset.text) : text.textContent);
+  const block = button.closest("dd, [data-raw]");
+  if (block.matches("dd")) return exact(block.querySelector("pre"));
+  const [texts, values] = [textsOf(block), textsOf(block, true)];
+  if (!values.length || button.previousSibling.ariaPressed === "true") return JSON.parse(block.dataset.raw);
+  if (texts.length === 1) return exact(texts[0]);
+  return values.map((text) => `${nameOf(text)}:${text.closest(".short") ? " " : "\n"}${exact(text)}`).join("\n");
 }
 
 function toggleRaw(button, text) {
@@ -62,6 +89,6 @@ function showMatches(panel, typed) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  const act = target.matches(".copy") ? copy : target.matches(".show-raw") && toggleRaw;
-  if (act) act(target, JSON.parse(target.closest("[data-raw]").dataset.raw));
+  if (target.matches(".copy")) copy(target, shownText(target));
+  if (target.matches(".show-raw")) toggleRaw(target, JSON.parse(target.closest("[data-raw]").dataset.raw));
 });

@@ -38,18 +38,26 @@ function serverHost() {
   const takeToken = () => {
     const link = /^#token=([\w-]+)(.*)$/.exec(location.hash);
     if (!link) return;
-    remembered.set("token", link[1]);
+    remembered.set("offered", link[1]);
     history.replaceState(null, "", `#${link[2] || "/"}`);
   };
   addEventListener("hashchange", takeToken);
   takeToken();
+  const ask = (address, token) =>
+    fetch(`page?address=${encodeURIComponent(address)}`, { headers: { Authorization: `Bearer ${token}` } }).catch(() => {
+      throw new Error("The viewer has stopped, so this page is out of date. Run hermes trace view again.");
+    });
   return {
     ...inLocation("/"),
     async page(address) {
-      const headers = { Authorization: `Bearer ${remembered.get("token")}` };
-      const response = await fetch(`page?address=${encodeURIComponent(address)}`, { headers }).catch(() => {
-        throw new Error("The viewer has stopped, so this page is out of date. Run hermes trace view again.");
-      });
+      // All tabs share the token, so a link's replaces it only once the server has accepted that one.
+      let response;
+      for (const token of new Set([remembered.get("token") ?? remembered.get("offered"), remembered.get("offered")])) {
+        response = await ask(address, token);
+        if (response.status === 401) continue;
+        remembered.set("token", token);
+        break;
+      }
       if (response.status === 500) throw new Error("This page failed. The viewer's terminal shows why.");
       return { ok: response.ok, text: await response.text() };
     },
@@ -86,7 +94,7 @@ function fileHost() {
   const pages = new Map([...document.querySelectorAll("template")].map((page) => [page.dataset.address, page]));
   const turns = [...pages.keys()].filter((address) => address.startsWith("/trace/"));
   const find = (address) => {
-    const path = address.replace(/[?&](span|turn)=.*/, "");
+    const path = address.replace(/[?&](span|turn|find|problems)=.*/, "");
     return pages.get(path) ?? pages.get(path.startsWith("/trace/") && turns.find((turn) => turn.startsWith(path)));
   };
   // The file has each message once, under the first call that sent it.

@@ -4,6 +4,7 @@ class TracePage {
     this.turn = root.querySelector(".waterfall").dataset.turn;
     this.panel = root.querySelector(".detail");
     this.waterfall = new Waterfall(root.querySelector(".waterfall"), (row, how) => this.chose(row, how));
+    this.waterfall.root.addEventListener("input", () => this.note(false));
   }
 
   has(address) {
@@ -15,8 +16,13 @@ class TracePage {
     const typed = parameter("span", address)?.trim().toLowerCase();
     const rows = typed ? this.waterfall.rows.filter((row) => row.id.startsWith(typed)) : [this.waterfall.rows[0]];
     this.match = parameter("match", address) ?? "";
-    this.panel.classList.toggle("raised", Boolean(typed || this.match));
-    if (rows.length === 1) return this.waterfall.reveal(rows[0], "address");
+    this.raisePanel(Boolean(typed || this.match));
+    const filter = [parameter("find", address) ?? "", parameter("problems", address) !== null];
+    if (rows.length === 1) {
+      this.waterfall.reveal(rows[0], "address");
+      this.waterfall.setFilter(...filter);
+      return this.note(false);
+    }
     this.waterfall.unchoose();
     this.say(rows.length ? `${rows.length} steps have an id that starts with ${typed}.` : `This turn has no step ${typed}.`);
   }
@@ -28,19 +34,26 @@ class TracePage {
     this.followed = link;
     this.waterfall.flagged = new Set(link.dataset.spans ? ids : []);
     this.waterfall.reveal(this.waterfall.rows.find((row) => row.id === id) ?? this.waterfall.rows[0], "click");
-    if (ids.length === 1) this.waterfall.list.focus({ preventScroll: true });
+    if (ids.length === 1 && !this.isSheet()) this.waterfall.list.focus({ preventScroll: true });
   }
 
   // Each step is an entry in the history, but for those passed while a key is held down.
   // The address is noted first: in the dashboard it travels as a message, and must not trail behind what is shown.
   chose(row, how) {
     if (main.ariaBusy === "true") return;
-    if (how === "click" || how === "enter") this.panel.classList.add("raised");
+    if (how === "click" || how === "enter") this.raisePanel(true);
     if (how === "enter") return this.panel.focus();
-    const address = scoped(`/trace/${this.turn}${row.id === this.turn ? "" : `?span=${row.id}`}`);
-    host.note(address, address !== view.address && (how === "click" || how === "key"));
-    view.address = address;
+    this.note(how === "click" || how === "key");
     this.open();
+  }
+
+  note(push) {
+    if (main.ariaBusy === "true") return;
+    const { chosen, search, problems } = this.waterfall;
+    const span = chosen?.id !== this.turn && chosen?.id;
+    const address = scoped(addressOf(`/trace/${this.turn}`, { span, find: search.value, problems: problems.checked && "only" }));
+    host.note(address, push && address !== view.address);
+    view.address = address;
   }
 
   renew(article) {
@@ -79,8 +92,32 @@ class TracePage {
     showMatches(this.panel, this.waterfall.search.value || this.match);
   }
 
+  // On a small screen the raised panel is a sheet that covers the page, and has the focus until it is closed.
+  isSheet() {
+    return getComputedStyle(this.panel).position === "fixed";
+  }
+
+  raisePanel(raised) {
+    this.panel.classList.toggle("raised", raised);
+    const sheet = this.isSheet();
+    Object.assign(this.panel, { role: sheet ? "dialog" : null, ariaModal: sheet ? "true" : null });
+    if (sheet) this.panel.focus({ preventScroll: true });
+  }
+
   lowerPanel() {
-    this.panel.classList.remove("raised");
+    this.raisePanel(false);
     this.waterfall.list.focus({ preventScroll: true });
+  }
+
+  // Tab goes round within the sheet. Text that scrolls is a stop too.
+  keepFocus(event) {
+    const scrolls = (box) => box.matches("pre, .prose") && box.scrollHeight > box.clientHeight;
+    const all = [...this.panel.querySelectorAll("a[href], button, summary, pre, .prose")];
+    const stops = all.filter((stop) => stop.checkVisibility() && (stop.tabIndex >= 0 || scrolls(stop)));
+    const [at, last] = [stops.indexOf(document.activeElement), stops.length - 1];
+    const onPanel = document.activeElement === this.panel || !this.panel.contains(document.activeElement);
+    if (!onPanel && at !== (event.shiftKey ? 0 : last)) return;
+    event.preventDefault();
+    stops[event.shiftKey ? last : 0]?.focus();
   }
 }

@@ -78,8 +78,15 @@ class Waterfall {
 
   fits(row, words) {
     if (this.problems.checked && QUIET_STATES.includes(row.state) && row.kind !== "retry_wait") return false;
-    row.words ??= plainLetters(`${row.name} ${row.note} ${row.state} ${row.text}`);
+    row.words ??= plainLetters(`${row.name} ${row.kind === "model" ? "" : row.note} ${row.state} ${row.text}`);
     return words.every((word) => row.words.includes(word) || (word.length > 3 && row.id.startsWith(word)));
+  }
+
+  setFilter(words, problems) {
+    if (words === this.search.value && problems === this.problems.checked) return;
+    this.search.value = words;
+    this.problems.checked = problems;
+    this.refilter();
   }
 
   // When the filter is cleared, the reader is back where they were, or at the step that they found with it.
