@@ -187,6 +187,9 @@ def test_a_steady_job_gets_a_script_or_a_cheaper_model_and_is_never_paused(home,
     for changed in ({"model": "small-model"}, {"enabled": False}):
         schedule(home, {"id": "job1", **changed})
         assert advice("unchanging_cron_job") == []
+    schedule(home, {"id": "job1", "model": "small-model"})
+    record(conversation("since", [LS], days=0.01, model="small-model", shared=cron("disk") | {attr.PROVIDER: "custom"}))
+    assert advice("unchanging_cron_job") == []
 
 
 def test_a_job_is_steady_only_if_its_tools_saw_the_same(home, record, advice):

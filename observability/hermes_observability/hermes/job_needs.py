@@ -43,7 +43,7 @@ class JobNeeds:
         if job.id not in self._texts:
             self._texts[job.id] = self._instructions(job)
         text = self._texts[job.id]
-        words = [word for word in re.split(r"[\W_]+", name) if len(word) > 2]
+        words = [word for word in re.split(r"[\W_]+", name) if len(word) > 2 and word not in ("use", "gen")]
         patterns = [*map(re.escape, [name, *words, *tools]), *filter(None, [_WORDS.get(name)])]
         return text is None or bool(re.search(rf"(?<![a-z])(?:{'|'.join(patterns)})", text, re.I))
 

@@ -52,7 +52,10 @@ def _job_advice(found: Survey, scope: Scope, job: CronJob, offer: Offer, runs: i
         command=found.command("trace", "show", offer.turn.root_id),
         example=offer.turn.root_id,
     )
-    if cheaper := cheaper_model(found, offer.provider, [spend]):
+    cheaper = cheaper_model(found, offer.provider, [spend])
+    if cheaper and cheaper.model == offer.model:  # the advice was followed within the period
+        return
+    if cheaper:
         saved = spend.cost_usd - cheaper.usd
         yield replace(
             with_script,
