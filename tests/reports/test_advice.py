@@ -2,10 +2,13 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from tools.registry import ToolRegistry
 
 from hermes_observability.api import open_journal
 from hermes_observability.journal.writer import Writer
@@ -43,6 +46,12 @@ def configure(home, config=None, **settings):
 def schedule(home, *jobs):
     (home / "cron").mkdir(exist_ok=True)
     (home / "cron" / "jobs.json").write_text(json.dumps({"jobs": jobs}))
+
+
+def registry_with(tool, toolset):
+    registry = ToolRegistry()
+    registry.register(tool, toolset, definition(tool)["function"], print)
+    return registry
 
 
 def words(commands):
@@ -126,6 +135,18 @@ def test_jobs_get_lists_of_their_own_while_another_has_not_run_and_share_one_com
     (unused,) = advice("unused_toolsets")
     assert (unused.config, unused.title) == (None, "Turn off 2 toolsets never used in 2 cron jobs")
     assert words(unused.command) == ["trace tune job1 job2 --toolsets clarify,memory,session_search,skills,terminal"]
+
+
+@pytest.mark.parametrize("known", [True, False])  # only Hermes's own process knows the toolsets of plugins
+def test_a_job_that_gets_its_own_list_keeps_the_plugin_that_it_uses(home, record, advice, monkeypatch, known):
+    if known:
+        monkeypatch.setitem(sys.modules, "tools.registry", SimpleNamespace(registry=registry_with("forecast", "sky")))
+    configure(home, {"platform_toolsets": {"cron": ["file", "terminal"]}})
+    schedule(home, {"id": "job1"}, {"id": "yearly"})
+    tools = [*TOOLS[:2], definition("forecast")]
+    record(*several("run", [("forecast", {}, "rain")], tools=tools, shared=cron("weather")))
+    commands = [words(each.command) for each in advice("unused_toolsets")]
+    assert commands == [["trace tune job1 --toolsets terminal,sky"]] * known
 
 
 def test_large_results_are_priced_for_a_month(record, advice):

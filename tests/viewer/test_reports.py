@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from hermes_observability._util.units import signed_money
 from hermes_observability.model.spans import Outcome
 from support.commands import Home
-from support.conversations import conversation, cron
+from support.conversations import conversation, cron, several
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ def home(page, serving):
 
 
 def test_context_shows_the_commands_parts_and_its_advice_can_be_copied(page, home):
-    home.record(conversation("by hand", [DISK]))
+    home.record([span for turn in several("by hand", [DISK]) for span in turn])
     report = home.run("context", "--json").json
     home.visit("/context")
     expect(page.locator(".makeup")).to_contain_text(f"{report['prompt_tokens']:,} prompt tokens")
@@ -42,8 +42,10 @@ def test_context_shows_the_commands_parts_and_its_advice_can_be_copied(page, hom
     advice = report["advice"][0]
     expect(page.locator(".advice h3").first).to_have_text(advice["title"].replace("`", ""))
     page.context.grant_permissions(["clipboard-read"])
-    page.locator(".advice .copy").first.click()
-    assert page.evaluate("navigator.clipboard.readText()") == advice["command"]
+    expect(page.locator(".advice .card").first).to_contain_text(advice["loses"])
+    for number, command in enumerate([advice["replay"], advice["command"]]):
+        page.locator(".advice .copy").nth(number).click()
+        assert page.evaluate("navigator.clipboard.readText()") == command
 
 
 def test_a_turns_prompts_are_shown_call_by_call(page, home):

@@ -7,6 +7,8 @@ from hermes_observability.model.spans import Json
 
 BRIDGE = "tool_call"
 _SEARCH = "tool_search"
+#: They are in no toolset. Hermes adds them to any list.
+BRIDGE_TOOLS = frozenset({BRIDGE, _SEARCH, "tool_describe"})
 # One toolset's or server's part of the list: a line for each tool, their names alone, or only their number.
 _GROUP = re.compile(
     r"^(\S+) (?:tools \(\d+\):\n(?:- ([\w-]+).*(?:\n- .*)*|([\w-]+).*)|\(\d+ tools\W+names not listed.*)", re.M

@@ -17,8 +17,9 @@ OTHER = "other"
 NO_MCP = "no_mcp"
 # Hermes adds these by itself, whatever a platform's list says.
 _AUTOMATIC = frozenset({OTHER, "kanban", "project", "context_engine", "feishu_doc", "feishu_drive"})
-#: What people choose Hermes for, and what its skills and its questions rest on.
-ESSENTIAL = frozenset({"memory", "skills", "session_search", "clarify", "terminal"})
+#: What people choose Hermes for, and what its skills and its questions rest on. The tools of the user's app accounts
+#: need `connections` although they are not in it, so its use does not show.
+ESSENTIAL = frozenset({"memory", "skills", "session_search", "clarify", "terminal", "connections"})
 _LISTS = {"tui": "cli", "acp": "", "subagent": ""}
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 from hermes_observability._util.units import counted
 from hermes_observability.hermes.cron_jobs import CronJob
-from hermes_observability.hermes.toolsets import ESSENTIAL, NO_MCP, list_name
+from hermes_observability.hermes.tool_bridge import BRIDGE_TOOLS
+from hermes_observability.hermes.toolsets import ESSENTIAL, NO_MCP, OTHER, list_name
 from hermes_observability.journal.prompt_use import Scope
 from hermes_observability.model.spans import Json
 from hermes_observability.reports.context.advice import ENOUGH_TURNS, Advice, joined
@@ -97,7 +98,17 @@ def _audiences(found: Survey, offering: Sequence[Scope]) -> Iterator[_Audience]:
         all_seen = plain and {each.jobs[0].id for each in plain} == {job.id for job in sharing}
         if all_seen and all(_unused(found, each) == _unused(found, together) for each in plain):
             own = [together, *(each for each in own if each not in plain)]
-        yield from own
+        yield from (each for each in own if not _inherits_unknown_tools(found, each))
+
+
+def _inherits_unknown_tools(found: Survey, audience: _Audience) -> bool:
+    """Whether a job gets a plugin's tool whose toolset is not known here, which a list of its own would leave out."""
+    if not audience.job or audience.job.toolsets:
+        return False
+    pieces = (piece for scope in audience.scopes for piece in found.tallies[scope].tokens)
+    tools = {piece.detail for piece in pieces if piece.kind == "toolset"}
+    tools |= {tool for scope in audience.history for tool in found.used[scope].tools}
+    return any(_tool_source(found, tool) == ("toolset", OTHER) for tool in tools - BRIDGE_TOOLS)
 
 
 def _job_id(found: Survey, scope: Scope) -> str:
@@ -119,12 +130,12 @@ def _offered(found: Survey, scopes: Sequence[Scope]) -> set[Source]:
 
 
 def _used(found: Survey, scopes: Sequence[Scope]) -> set[Source]:
-    tools = {tool for scope in scopes for tool in found.used[scope].tools}
-    servers = {tool: found.toolsets.server_of(tool) for tool in tools}
-    return {
-        ("mcp_server", server) if server else ("toolset", found.toolsets.toolset_of(tool))
-        for tool, server in servers.items()
-    }
+    return {_tool_source(found, tool) for scope in scopes for tool in found.used[scope].tools}
+
+
+def _tool_source(found: Survey, tool: str) -> Source:
+    server = found.toolsets.server_of(tool)
+    return ("mcp_server", server) if server else ("toolset", found.toolsets.toolset_of(tool))
 
 
 def _can_switch_off(found: Survey, source: Source) -> bool:
@@ -196,6 +207,9 @@ def _kept(found: Survey, audience: _Audience, unused: Collection[Source]) -> lis
         needed = {each for each in held if each[1] in ESSENTIAL or _called_for(found, audience.jobs, each)}
         offered = _offered(found, audience.scopes) | _used(found, audience.history) | needed
         plain += sorted(name for kind, name in offered if kind == "toolset" and toolsets.can_disable(name))
+    elif audience.job and not audience.job.toolsets:  # a platform gets plugins' toolsets unasked, and a job does not
+        offered = {name for kind, name in _offered(found, audience.scopes) if kind == "toolset"}
+        plain += sorted(name for name in offered if toolsets.from_plugin(name) and toolsets.can_disable(name))
     kept = [name for name in plain if name not in dropped]
     if any(kind == "mcp_server" for kind, _ in unused):
         kept += [server for server in _servers_on(found, names or []) if server not in dropped] or [NO_MCP]
