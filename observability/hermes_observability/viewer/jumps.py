@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from hermes_observability.viewer.rendering import compact
 from hermes_observability.viewer.text import excerpt
 
-_LEAST = 500  # tokens
+_LEAST = 200  # tokens
 _NAMED = 12  # the largest jumps of a chart; each costs the reading of a whole request
 
 

@@ -186,7 +186,7 @@ def _note(span: Span, given: Json) -> str:
             parts = [span.text(attr.INPUT_KIND), span.text(attr.APPROVAL_CHOICE), called]
             if span.outcome and span.outcome.failed:
                 error = error_line(span.error, span.content.get("output")) or _reason(span)
-                parts = [excerpt(called, 40), error]
+                parts = [excerpt(error, 70), called]
     return excerpt(" · ".join(filter(None, parts)), 120)
 
 
