@@ -6,11 +6,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from hermes_observability.cli.delivery import deliver
+from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import load_profile
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.model.spans import Kind
+from hermes_observability.shipping.delivery import deliver
 from hermes_observability.worker.delivery.drain import Limits
 from hermes_observability.worker.delivery.shipper import Timing
 from support.backends import Hang, LoseReply, Reset, Status
@@ -25,7 +26,7 @@ OPEN = {"end_ns": None, "outcome": None}
 def delivered(home, **limits):
     specs = load_profile(home.path).destinations
     with Journal(home.data) as journal:
-        (delivery,) = deliver(journal, specs, specs, Limits(**limits))
+        (delivery,) = deliver(journal, specs, specs, Limits(**limits), remark)
     return delivery
 
 

@@ -9,3 +9,7 @@ Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 def no_progress(task: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
     return nullcontext(lambda _: None)
+
+
+#: Takes a line of news for whoever waits.
+Say = Callable[[str], None]

@@ -9,21 +9,17 @@ from dataclasses import asdict
 
 from hermes_observability._util.units import counted, number
 from hermes_observability.cli.arguments import add_json, moment
-from hermes_observability.cli.backlog import move_backlog, queue_history
-from hermes_observability.cli.delivery import Delivery, deliver, logged
-from hermes_observability.cli.follow import Service
+from hermes_observability.cli.delivery import delivery_lines, logged
 from hermes_observability.cli.main import UsageError
-from hermes_observability.cli.screen import Line, emit, emit_json, remark
+from hermes_observability.cli.screen import Line, emit, emit_json, local_time, remark
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.folder import wait_for_workers
-from hermes_observability.journal.outboxes import bind
-from hermes_observability.metrics.push import push_metrics
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.worker.delivery.drain import PATIENCE, Limits, Push
-from hermes_observability.worker.delivery.verification import Verification, verify
-from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
-from hermes_observability.worker.upkeep import catch_up
+from hermes_observability.shipping.backlog import NotMoved
+from hermes_observability.shipping.delivery import Delivery
+from hermes_observability.shipping.once import ShipOptions, ship
+from hermes_observability.shipping.service import Service
+from hermes_observability.worker.delivery.drain import PATIENCE, Limits
+from hermes_observability.worker.delivery.verification import Verification
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,31 +39,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check(args)
     if args.follow:
-        Service(args.home, _pusher).run()
+        with logged(logging.WARNING):
+            Service(args.home, lambda news: remark(f"{local_time(time.time_ns())} {news}")).run()
         return 0
     limits = Limits(time.monotonic() + args.timeout, math.inf) if args.timeout else Limits()
     profile = load_profile(args.home)
-    # A worker that is finishing may still be writing a file. Half the time is kept for our own try.
-    wait_for_workers(profile.directory, min(PATIENCE, args.timeout or PATIENCE) / 2, until_sent=True)
     chosen = [_named(profile, args.to)] if args.to else [spec for spec in profile.destinations if spec.signals]
-    deliveries, queued = list[Delivery](), dict[str, dict[str, int]]()
-    verified: dict[str, Verification] = {}
-    with Journal(profile.directory, wal=profile.wal, patience=min(10, args.timeout or 10)) as journal:
-        record_failed_runs_of(args.home)
-        if journal.path.exists() or args.move:
-            catch_up(profile, journal)
-            if args.move:
-                queued["moved"] = move_backlog(journal, profile, args.move, chosen[0])
-            bind(journal, profile.taking("traces"))
-            if args.verify:
-                verified = _verify(journal, chosen, args, limits)
-            elif args.since is not None:
-                times = args.since, args.until
-                queued["history"] = queue_history(
-                    journal, chosen[0], *times, again=args.again, deadline=limits.deadline
-                )
-            deliveries = deliver(journal, profile.destinations, chosen, limits, _pusher(profile))
-    deliveries = [delivery for delivery in deliveries if not args.to or delivery.account.spec in chosen]
+    to_verify = _readable(chosen) if args.verify else ()
+    options = ShipOptions(args.move, args.since, args.until or 2**63 - 1, args.again, to_verify)
+    try:
+        with logged(logging.ERROR):  # the result says all that the warnings would
+            shipped = ship(profile, chosen, options, limits, remark)
+    except NotMoved as error:
+        raise UsageError(str(error)) from error
+    queued, verified = shipped.queued, shipped.verified
+    deliveries = [delivery for delivery in shipped.deliveries if not args.to or delivery.account.spec in chosen]
     ok = all(delivery.ok for delivery in deliveries) and all(problem.notice for problem in profile.problems)
     ok = ok and not queued.get("history", {}).get("turns_left") and all(each.ok for each in verified.values())
     if args.json:
@@ -114,15 +100,11 @@ def _named(profile: Profile, name: str) -> DestinationSpec:
     raise UsageError("\n".join([f"No destination called {name} takes traces. {there}", *problems]))
 
 
-def _verify(
-    journal: Journal, chosen: Sequence[DestinationSpec], args: argparse.Namespace, limits: Limits
-) -> dict[str, Verification]:
+def _readable(chosen: Sequence[DestinationSpec]) -> list[DestinationSpec]:
     specs = [spec for spec in chosen if spec.type == "langfuse" and "traces" in spec.signals]
     if not specs:
         raise UsageError("--verify needs a Langfuse destination: no other can be read back.")
-    remark("Reading back. A span that is not listed gets a minute to show before it is sent again.")
-    with logged(logging.ERROR):  # the result says all that the warnings would
-        return {spec.name: verify(journal, spec, args.since, args.until or 2**63 - 1, limits) for spec in specs}
+    return specs
 
 
 def _verified_json(found: Verification) -> dict[str, object]:
@@ -142,13 +124,9 @@ def _verified_line(name: str, found: Verification) -> Line:
     return [(f"{name}: ", "bold"), (said, "green" if found.ok else "red")]
 
 
-def _pusher(profile: Profile) -> Push:
-    return lambda journal, spec, force: push_metrics(journal, spec, profile.name, force=force)
-
-
 def _lines(profile: Profile, deliveries: Sequence[Delivery], chosen: Sequence[DestinationSpec]) -> Iterator[Line]:
     for delivery in deliveries:
-        yield from delivery.lines()
+        yield from delivery_lines(delivery)
     for problem in profile.problems:
         yield [(str(problem), "" if problem.notice else "red")]
     if not chosen:

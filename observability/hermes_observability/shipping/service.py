@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import signal
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-from hermes_observability.cli.delivery import logged
-from hermes_observability.cli.screen import local_time, remark
+from hermes_observability._util.progress import Say
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.retention import prune
-from hermes_observability.worker.delivery.drain import Lane, Limits, Push, wind_up
+from hermes_observability.shipping.delivery import pusher
+from hermes_observability.worker.delivery.drain import Lane, Limits, wind_up
 from hermes_observability.worker.upkeep import catch_up
 
 _READ_EVERY = 2.0  # the settings, and what dead processes left
@@ -25,8 +23,10 @@ _GRACE = 5.0  # well within the 10 s after which container runtimes kill
 
 
 class Service:
-    def __init__(self, home: Path, pusher: Callable[[Profile], Push]) -> None:
-        self._home, self._pusher = home, pusher
+    """The loop of `ship --follow`. It keeps a lane for each destination, as the settings change."""
+
+    def __init__(self, home: Path, say: Say) -> None:
+        self._home, self._say = home, say
         self._lanes: list[Lane] = []
         self._said: list[str] = []
         self._pruned: tuple[float, object] = (-math.inf, None)
@@ -35,7 +35,7 @@ class Service:
     def run(self) -> None:
         """Until SIGTERM or SIGINT."""
         handlers = {number: signal.signal(number, self._stop) for number in (signal.SIGTERM, signal.SIGINT)}
-        with logged(logging.WARNING), Journal(data_directory(self._home)) as journal:
+        with Journal(data_directory(self._home)) as journal:
             try:
                 while not self._stopping:
                     self._round(journal, load_profile(self._home))
@@ -46,7 +46,7 @@ class Service:
                 wind_up(self._lanes, _GRACE)
                 for number, handler in handlers.items():
                     signal.signal(number, handler)
-        self._say(["Stopped."])
+        self._tell(["Stopped."])
 
     def _stop(self, *_: object) -> None:
         self._stopping = True  # a plain flag: setting an Event in a signal handler can deadlock
@@ -60,7 +60,7 @@ class Service:
             self._prune(journal, profile)
         except JournalError as error:
             news.append(str(error))
-        self._say(news)
+        self._tell(news)
 
     def _assign(self, journal: Journal, profile: Profile) -> None:
         """A destination whose settings or keys changed gets a new lane, which tries at once."""
@@ -72,7 +72,7 @@ class Service:
         for spec in specs:
             if spec not in [lane.spec for lane in kept]:
                 limits = Limits(patience=math.inf)
-                self._lanes.append(Lane(journal.directory, spec, limits, self._pusher(profile), follow=True))
+                self._lanes.append(Lane(journal.directory, spec, limits, pusher(profile), follow=True))
 
     def _prune(self, journal: Journal, profile: Profile) -> None:
         retention, (at, under) = profile.settings.retention, self._pruned
@@ -80,8 +80,8 @@ class Service:
             prune(journal, retention.days, retention.megabytes, lambda: self._stopping)
             self._pruned = time.monotonic(), retention
 
-    def _say(self, news: list[str]) -> None:
+    def _tell(self, news: list[str]) -> None:
         for text in news:
             if text not in self._said:
-                remark(f"{local_time(time.time_ns())} {text}")
+                self._say(text)
         self._said = news
