@@ -1,4 +1,4 @@
-"""Read your traces from Python. This module and `hermes_observability.testing` are public; all others are internal.
+"""Read your traces from Python. The names in `__all__` and `hermes_observability.testing` are public.
 
     from hermes_observability.api import open_journal
 
@@ -13,7 +13,7 @@ Like every report, opening one first gives their cost to unpriced calls whose pr
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -27,11 +27,14 @@ from hermes_observability._util.progress import Progress, no_progress
 from hermes_observability.hermes.home import Unanswered, command_home
 from hermes_observability.hermes.profiles import profile_homes
 from hermes_observability.hermes.timezone import home_calendar
+from hermes_observability.journal.database import FILE_NAME as FILE_NAME
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.folder import wait_for_workers
+from hermes_observability.journal.periods import recent_names
+from hermes_observability.journal.queries import NOTHING_RECORDED as NOTHING_RECORDED
+from hermes_observability.journal.queries import SORTS as SORTS
 from hermes_observability.journal.queries import (
-    SORTS,
     NoSuchTurn,
     SpanReader,
     TurnFilter,
@@ -45,14 +48,9 @@ from hermes_observability.journal.shared_turns import hide_shared_turns
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
-from hermes_observability.reports.attention import Attention, needing_attention
-from hermes_observability.reports.compare import Comparison, compare
-from hermes_observability.reports.costs import Costs, Spend, costs, merged, parse_group, with_replays
+from hermes_observability.reports.costs import Costs, Spend, costs, merged, parse_group, unpriced_models, with_replays
 from hermes_observability.reports.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
-from hermes_observability.reports.jobs import Job, job_order, read_jobs
 from hermes_observability.reports.period import with_default_period
-from hermes_observability.reports.search import Hit, checked_terms, search
-from hermes_observability.reports.sessions import Session, read_session
 from hermes_observability.reports.traces import Trace, read_trace
 from hermes_observability.reports.turns import Turn, read_turns
 from hermes_observability.worker.recording.failed_runs import record_failed_runs_of
@@ -61,19 +59,27 @@ from hermes_observability.worker.recording.late_flags import raise_late_flags_of
 if TYPE_CHECKING:
     from hermes_observability.agent.span_processor import HermesSpanProcessor
     from hermes_observability.config.custom_types import CustomDestination
+    from hermes_observability.config.profile import Profile
     from hermes_observability.config.settings import DestinationOptions
     from hermes_observability.health.checks import Check
     from hermes_observability.health.summary import Health
     from hermes_observability.importing.importer import Imported
     from hermes_observability.replaying.plan import ReplayPlan, ReplayRefused
+    from hermes_observability.reports.attention import Attention
     from hermes_observability.reports.budget import BudgetReport, LimitUse
     from hermes_observability.reports.changes import Change, Changes
+    from hermes_observability.reports.compare import Comparison
     from hermes_observability.reports.context.report import Context
+    from hermes_observability.reports.details import Details
     from hermes_observability.reports.diff import Diff
     from hermes_observability.reports.errors import ErrorGroup
     from hermes_observability.reports.explain import Explanation
+    from hermes_observability.reports.jobs import Job
     from hermes_observability.reports.pulled_scores import PulledScores
     from hermes_observability.reports.replays import Replay
+    from hermes_observability.reports.scores import Scored
+    from hermes_observability.reports.search import Hit
+    from hermes_observability.reports.sessions import Session
     from hermes_observability.reports.tail import Step
 
 __all__ = [
@@ -116,9 +122,13 @@ _T = TypeVar("_T")
 _LAZY = {
     "Change": "reports.changes",
     "Changes": "reports.changes",
+    "Comparison": "reports.compare",
     "CustomDestination": "config.custom_types",
     "DestinationOptions": "config.settings",
     "HermesSpanProcessor": "agent.span_processor",
+    "Hit": "reports.search",
+    "Job": "reports.jobs",
+    "Session": "reports.sessions",
     "Replay": "reports.replays",
     "ReplayPlan": "replaying.plan",
     "ReplayRefused": "replaying.plan",
@@ -156,7 +166,7 @@ def import_history(
     from hermes_observability.importing import importer
 
     folder = _home(home)
-    wait_for_workers(data_directory(folder))
+    wait_for_recording(folder)
     since_ns = parse_filters({"since": since} if since else {}, folder).since_ns
     return importer.import_history(load_profile(folder), since_ns=since_ns or 0, dry_run=dry_run)
 
@@ -212,6 +222,22 @@ def run_replay(plan: ReplayPlan, *, progress: Progress = no_progress) -> Replay:
     return ReplaySender(plan).run(progress)
 
 
+def wait_for_recording(home: Path) -> bool:
+    """Wait until the turns of agents that have ended are in the journal. False if that takes too long."""
+    return wait_for_workers(data_directory(home))
+
+
+def score_turn(profile: Profile, id: str, verdict: str, comment: str) -> Scored:
+    """Mark a turn as good or bad, as `hermes trace score` and `/trace` do."""
+    from hermes_observability.reports.scores import record_score
+
+    with Journal(profile.directory) as journal:
+        if not journal.path.exists():
+            raise NoSuchTurn("No turn has been recorded yet. Enable the plugin and talk to Hermes.")
+        cleaner = profile.cleaner() if profile.settings.capture == "full" else None
+        return record_score(journal, find_turn(journal, id), verdict, comment, cleaner)
+
+
 class JournalReader:
     """A read-only view of a journal, for one thread. Each call sees what has been recorded by then.
 
@@ -219,16 +245,20 @@ class JournalReader:
     and JournalError where the file cannot be read. A home that has no journal yet reads as an empty one.
     """
 
-    def __init__(self, home: Path, *, all_profiles: bool = False) -> None:
+    def __init__(
+        self, home: Path, *, all_profiles: bool = False, catch_up: bool = True, progress: Progress = no_progress
+    ) -> None:
+        """Without `catch_up` it waits for no worker and writes nothing, which suits the agent's own process."""
         self.home = home
         #: The homes that are read, by the name of their profile.
         self.homes = profile_homes(home, every=all_profiles)
         self._journals = {name: Journal(data_directory(each), read_only=True) for name, each in self.homes.items()}
-        for each in self.homes.values():
-            wait_for_workers(data_directory(each))
+        self._progress = progress
+        for each in self.homes.values() if catch_up else ():
+            wait_for_recording(each)
             record_failed_runs_of(each)
             raise_late_flags_of(each)
-            apply_new_prices(each)
+            apply_new_prices(each, progress=progress)
         hide_shared_turns(self._journals)
 
     def __enter__(self) -> Self:
@@ -253,11 +283,12 @@ class JournalReader:
         def read(journal: Journal, where: TurnFilter) -> list[Turn]:
             return read_turns(journal, list_turns(journal, where, sort=order, limit=wanted, offset=skipped))
 
-        found = [turn for turns in self.each(read, filters).values() for turn in turns]
-        return sorted(found, key=lambda turn: SORTS[order].key(turn.row))[offset - skipped :][: limit or None]
+        return _sorted(self.each(read, filters).values(), order)[offset - skipped :][: limit or None]
 
     def search(self, query: str, *, limit: int = 0, **filters: Unpack[Filters]) -> list[Hit]:
         """The turns that have every word of the query, newest first. Words in double quotes are a phrase."""
+        from hermes_observability.reports.search import checked_terms, search
+
         checked_terms(query)
         if limit < 0:
             raise BadFilter("A limit cannot be negative.")
@@ -278,18 +309,18 @@ class JournalReader:
 
     def turn(self, id: str = "last") -> Turn:
         """By `last`, or by the start of the turn's id or of its trace's."""
-        with self.locate(id) as (journal, row):
+        with self._locate(id) as (journal, row):
             return read_turns(journal, [row])[0]
 
     def trace(self, id: str = "last", *, content: bool = True) -> Trace:
         """A turn with its spans. Without `content` it is quicker, and leaves out requests, replies and tool results."""
-        with self.locate(id) as (journal, row):
+        with self._locate(id) as (journal, row):
             return read_trace(journal, row.root_id, content=content)
 
     def span(self, turn: str, id: str) -> Span:
         """One span of a turn with all its content, by the start of its id."""
         prefix = parse_text(id).lower()
-        with self.locate(turn) as (journal, row):
+        with self._locate(turn) as (journal, row):
             reader = SpanReader(journal)
             fitting = [span.id for span in reader.of_turn(row.root_id) if span.id.startswith(prefix)]
             if len(fitting) > 1:
@@ -302,6 +333,8 @@ class JournalReader:
 
     def session(self, id: str, *, limit: int = 0, offset: int = 0) -> Session:
         """By any id that the session has had. `limit` and `offset` choose a page of its turns."""
+        from hermes_observability.reports.sessions import read_session
+
         if not (first := self.turns(session=id, limit=1)):
             raise NoSuchTurn(f"The journal has no turn of the session {id}.")
         return read_session(self._journals[first[0].profile], first[0].session_id, limit=limit, offset=offset)
@@ -318,14 +351,16 @@ class JournalReader:
 
     def compare(self, **filters: Unpack[Filters]) -> Comparison:
         """A period's cost against that of the equally long one before, and why it differs. By default, 7 days."""
+        from hermes_observability.reports.compare import compare
+
         return compare(self.each, filters, self.home)
 
-    def explain(self, id: str = "last") -> Explanation:
-        """Why a turn was slow, costly or wrong."""
+    def explain(self, id: str = "last", *, quoting: bool = True) -> Explanation:
+        """Why a turn was slow, costly or wrong. Without `quoting`, it has none of the turn's content."""
         from hermes_observability.reports.explain import explain_turn
 
-        with self.locate(id) as (journal, row):
-            return explain_turn(journal, row)
+        with self._locate(id) as (journal, row):
+            return explain_turn(journal, row, quoting=quoting)
 
     def context(
         self,
@@ -345,7 +380,7 @@ class JournalReader:
         if turn is not None:
             if any(value is not None for value in filters.values()):
                 raise BadFilter("Give either a turn's id or filters.")
-            with self.locate(turn) as (journal, row):
+            with self._locate(turn) as (journal, row):
                 return reading.turn_context(journal, row)
         read = partial(reading.period_context, read_all=read_all, progress=progress)
         period = with_default_period(filters, self.home)
@@ -365,11 +400,11 @@ class JournalReader:
         """How turn `b` differs from turn `a`. With one id, how that cron run differs from its job's last good run."""
         from hermes_observability.reports.diff import Side, compare, last_good_run
 
-        with self.locate(a) as (journal, row):
+        with self._locate(a) as (journal, row):
             first = Side(journal, row)
             if b is None:
                 return compare(Side(journal, last_good_run(journal, row)), first)
-        with self.locate(b) as (journal, row):
+        with self._locate(b) as (journal, row):
             return compare(first, Side(journal, row))
 
     def changes(
@@ -417,6 +452,8 @@ class JournalReader:
 
         Raises Unanswered if Hermes's list of jobs cannot be read.
         """
+        from hermes_observability.reports.jobs import job_order, read_jobs
+
         found = (job for name, home in self.homes.items() for job in read_jobs(home, self._journals[name]))
         return sorted(found, key=job_order)
 
@@ -438,6 +475,8 @@ class JournalReader:
 
     def attention(self, since: str | datetime) -> Attention:
         """The jobs that are failing or overdue, and the latest other turns since then that failed or have a flag."""
+        from hermes_observability.reports.attention import needing_attention
+
         return needing_attention(self.jobs, partial(self.turns, since=since))
 
     def limits(self) -> list[tuple[str, LimitUse]]:
@@ -460,11 +499,49 @@ class JournalReader:
 
         allow_more(load_profile(self.home), self._own_journal(), amount, limit)
 
+    def unpriced_models(self, **filters: Unpack[Filters]) -> list[str]:
+        """The models whose usage is known and whose price is not."""
+        return sorted({model for models in self.each(unpriced_models, filters).values() for model in models})
+
+    def recorded_homes(self) -> dict[str, Path]:
+        """Those of `homes` that have a journal."""
+        return {name: home for name, home in self.homes.items() if self._journals[name].path.exists()}
+
+    def recent_names(self, filter: str) -> set[str]:
+        """The values that recent turns have for `platform`, `model`, `tool` or `cron_job`."""
+        return set[str]().union(*self.each(lambda journal, _: recent_names(journal, filter), {}).values())
+
+    def turns_of(self, hits: Sequence[Hit], sort: str) -> list[Turn]:
+        """The turns that a search has found, in that order."""
+
+        def read(journal: Journal, _: TurnFilter) -> list[Turn]:
+            return read_turns(journal, [row for hit in hits for row in fitting_turns(journal, hit.turn)])
+
+        return _sorted(self.each(read, {}).values(), sort)
+
+    def finished_spans(
+        self, turns: Iterable[Turn], content: Collection[str], unreadable: list[int]
+    ) -> Iterator[list[Span]]:
+        """Of each turn, with content for the profiles in `content`. At its end, `unreadable` has the rows left out."""
+        readers = {name: SpanReader(journal) for name, journal in self._journals.items()}
+        for turn in turns:
+            spans = readers[turn.profile].of_turn(turn.id, content=turn.profile in content)
+            yield [span for span in spans if span.end_ns is not None]
+        unreadable += [row for reader in readers.values() for row in reader.unreadable]
+
+    @contextmanager
+    def details(self, id: str) -> Iterator[Details]:
+        """The journal that holds a turn, for reading in full. Meanwhile this reader sees it as of one moment."""
+        from hermes_observability.reports.details import Details
+
+        with self._locate(id) as (journal, _):
+            yield Details(journal)
+
     def each(self, read: Callable[[Journal, TurnFilter], _T], filters: Mapping[str, object]) -> dict[str, _T]:
-        """Call `read` on a snapshot of each journal that exists. The results are keyed by profile."""
+        """Run one of the functions of `reports` on a snapshot of each journal that exists, keyed by profile."""
         where, results = parse_filters(filters, self.home), {}
         for home in self.homes.values() if where.flagged is not None or where.flag else ():
-            raise_late_flags_of(home, every=True)
+            raise_late_flags_of(home, every=True, progress=self._progress)
         for name, journal in self._journals.items():
             try:
                 with journal.read():
@@ -474,8 +551,13 @@ class JournalReader:
                     raise
         return results
 
+    def of_turn(self, id: str, read: Callable[[Journal, str], _T]) -> _T:
+        """Run one of the functions of `reports` on the journal that holds a turn, with the turn's whole id."""
+        with self._locate(id) as (journal, row):
+            return read(journal, row.root_id)
+
     @contextmanager
-    def locate(self, id: str) -> Iterator[tuple[Journal, TurnRow]]:
+    def _locate(self, id: str) -> Iterator[tuple[Journal, TurnRow]]:
         """A snapshot of the journal that holds a turn, and the turn's row."""
         journal = self._journals[self._profile_of(id)]
         with journal.read():
@@ -489,3 +571,7 @@ class JournalReader:
         fitting = self.each(lambda journal, _: fitting_turns(journal, id), {})
         row = only_turn(id, [row for rows in fitting.values() for row in rows])
         return next(name for name, rows in fitting.items() if row in rows)
+
+
+def _sorted(of_each_journal: Iterable[list[Turn]], sort: str) -> list[Turn]:
+    return sorted((turn for turns in of_each_journal for turn in turns), key=lambda turn: SORTS[sort].key(turn.row))

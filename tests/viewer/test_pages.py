@@ -291,7 +291,7 @@ def test_reading_and_recording_do_not_wait_for_each_other(monkeypatch):
         return find_turn(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr("hermes_observability.viewer.pages.find_turn", record_in_the_middle)
+        patch.setattr("hermes_observability.reports.traces.find_turn", record_in_the_middle)
         assert len(rows_of(home.path, "last")) == 9
     assert len(rows_of(home.path, "last")) == 10
 

@@ -9,9 +9,9 @@ from hermes_observability.grafana.board import board
 from hermes_observability.grafana.panels import Column, Name, Panel, bars, grid, lines, tile
 from hermes_observability.grafana.queries import EVER, RANGE, STALLED_SECONDS, STEP, placed
 from hermes_observability.grafana.wording import BYTES, COUNT, SECONDS, WHEN, Word
-from hermes_observability.journal.losses import REASONS
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
+from hermes_observability.model.problems import LOSS_REASONS
 
 _DESTINATION = Name.of("Destination", m.DESTINATION)._replace(width=180)
 _NO_DESTINATION = "No destination for traces was reported in this time range."
@@ -99,7 +99,7 @@ def _secrets() -> Panel:
 
 
 def _losses() -> Panel:
-    words = {reason: Word(text[0].upper() + text[1:].replace("`", "")) for reason, text in REASONS.items()}
+    words = {reason: Word(text[0].upper() + text[1:].replace("`", "")) for reason, text in LOSS_REASONS.items()}
     return grid(
         "Losses",
         "What had to be dropped, and why. On the host, `hermes trace status` says more.",

@@ -6,13 +6,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from hermes_observability.api import Filters, JournalReader, Turn
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.config.user_ids import Identities
 from hermes_observability.hermes.context import asker_key
 from hermes_observability.hermes.home import current_home, scoped_environment, secret_scope
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import TurnFilter, TurnRow, list_turns
-from hermes_observability.reports.filters import recorded_session
 
 FLUSH_SECONDS = 3.0
 
@@ -27,11 +25,11 @@ class Conversation:
     """The turns that one asker may see."""
 
     profile: Profile
-    where: TurnFilter
+    filters: Filters
 
-    def turns(self, journal: Journal) -> list[TurnRow]:
+    def turns(self, journal: JournalReader) -> list[Turn]:
         """The newest first, without Hermes's hidden reviews."""
-        return [turn for turn in list_turns(journal, self.where, limit=_RECENT) if turn.kind != "background_review"]
+        return [turn for turn in journal.turns(limit=_RECENT, **self.filters) if turn.kind != "background_review"]
 
 
 def current_profile() -> Profile:
@@ -39,11 +37,7 @@ def current_profile() -> Profile:
 
 
 def of_terminal(hermes_session: str | None) -> Conversation | None:
-    if not hermes_session:
-        return None
-    profile = current_profile()
-    with Journal(profile.directory, read_only=True) as journal:
-        return Conversation(profile, TurnFilter(session=recorded_session(journal, hermes_session)))
+    return Conversation(current_profile(), Filters(session=hermes_session)) if hermes_session else None
 
 
 def of_message(gateway: Any, source: Any) -> Conversation | None:
@@ -58,19 +52,18 @@ def of_message(gateway: Any, source: Any) -> Conversation | None:
         return None
     profile = load_profile(gateway._resolve_profile_home_for_source(source)) if multiplexing else current_profile()
     # A client of the API server may choose any key, that of a chat too.
-    where = TurnFilter(conversation=Identities(profile).conversation(key), platform=source.platform.value)
-    return Conversation(profile, where) if where.conversation else None
+    chat = Identities(profile).conversation(key)
+    return Conversation(profile, Filters(conversation=chat, platform=source.platform.value)) if chat else None
 
 
-def of_tool_call(profile: Profile, journal: Journal, hermes_session: str | None) -> Conversation | None:
+def of_tool_call(profile: Profile, journal: JournalReader, hermes_session: str | None) -> Conversation | None:
     """The session of the turn that is calling, as far as it was held under the caller's key and on its platform."""
     key = asker_key()
     if not hermes_session or (_GUESSED_SESSION.fullmatch(hermes_session) and key in ("", hermes_session)):
         return None
-    session = recorded_session(journal, hermes_session)
     chat = Identities(profile).conversation(key) if key else None
-    recent = list_turns(journal, TurnFilter(session=session, conversation=chat), limit=_RECENT)
+    recent = journal.turns(session=hermes_session, conversation=chat, limit=_RECENT)
     calling = {turn.platform for turn in recent if turn.end_ns is None and turn.conversation == chat}
     if len(calling) != 1 or None in calling or any(turn.conversation != chat for turn in recent):
         return None
-    return Conversation(profile, TurnFilter(session=session, conversation=chat, platform=calling.pop()))
+    return Conversation(profile, Filters(session=hermes_session, conversation=chat, platform=calling.pop()))

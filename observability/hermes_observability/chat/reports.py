@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
-from hermes_observability.chat.conversation import Conversation
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import TurnRow
-from hermes_observability.model.calendar import Calendar
+from hermes_observability.config.profile import Profile
 from hermes_observability.model.spans import Json
 from hermes_observability.reports.context.report import Context
-from hermes_observability.reports.diff import Side, StepPair, compare
-from hermes_observability.reports.errors import WITHOUT_MESSAGES, error_groups, read_failures
+from hermes_observability.reports.diff import Diff, StepPair
+from hermes_observability.reports.errors import WITHOUT_MESSAGES, ErrorGroup
 
 _LISTED = 10
 _PART = ("kind", "name", "tokens")
@@ -37,21 +35,19 @@ def context(report: Context) -> Json:
     }
 
 
-def errors(journal: Journal, conversation: Conversation) -> Json:
-    groups = error_groups([read_failures(journal, conversation.where)], conversation.where, Calendar())
+def errors(groups: Sequence[ErrorGroup], profile: Profile) -> Json:
     return {
         "errors": [_some(group, _ERROR) | group.wasted.json("wasted") for group in groups[:_LISTED]],
         "rarer_errors_left_out": len(groups[_LISTED:]),
-        "notes": [WITHOUT_MESSAGES] * (conversation.profile.settings.capture == "metadata"),
+        "notes": [WITHOUT_MESSAGES] * (profile.settings.capture == "metadata"),
     }
 
 
-def diff(journal: Journal, a: TurnRow, b: TurnRow) -> Json:
-    found = compare(Side(journal, a), Side(journal, b))
+def diff(found: Diff) -> Json:
     different = [pair for pair in found.steps if pair.differs]
     return {
-        "a": a.root_id,
-        "b": b.root_id,
+        "a": found.a.id,
+        "b": found.b.id,
         "summary": found.summary,
         "changes": list(map(asdict, found.changes)),
         "different_steps": list(map(_pair, different[:_LISTED])),

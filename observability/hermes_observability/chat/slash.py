@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 
 from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import duration, money
+from hermes_observability.api import Filters, JournalError, JournalReader, Turn, score_turn
 from hermes_observability.chat import Live
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_message, of_terminal
 from hermes_observability.chat.jobs import jobs_answer
 from hermes_observability.config.profile import Profile
 from hermes_observability.health.summary import read_health
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import TurnRow, trace_links
 from hermes_observability.reports.cost_text import caveats, sentence
-from hermes_observability.reports.costs import costs, unpriced_models
-from hermes_observability.reports.explain import explain_turn
-from hermes_observability.reports.scores import VALUES, record_score
-from hermes_observability.reports.turns import read_turns
+from hermes_observability.reports.scores import VALUES
 
 USAGE = (
     "/trace: the last turn of this conversation\n"
@@ -68,7 +62,7 @@ def answer(text: str, message: tuple[object, object] | None, live: Live) -> str:
                 return jobs_answer(conversation.profile, message[1])
             reply = _reply(conversation, action, comment, in_terminal=message is None)
         except JournalError as error:
-            return NO_TURN if error.reason == "missing" else BROKEN if message else str(error)
+            return BROKEN if message else str(error)
         if action in VALUES:
             live.ship_now()
         return reply
@@ -77,27 +71,24 @@ def answer(text: str, message: tuple[object, object] | None, live: Live) -> str:
 
 def _reply(conversation: Conversation, action: str, comment: str, *, in_terminal: bool) -> str:
     profile = conversation.profile
-    with Journal(profile.directory, read_only=True) as journal:
+    with JournalReader(profile.home, catch_up=False) as journal:
         if not (turns := conversation.turns(journal)):
             return NO_TURN
         if action == "last":
             return "\n".join([_last(journal, turns[0], in_terminal=in_terminal), *_trouble(profile, in_terminal)])
         if action == "cost":
             return _cost(journal, conversation, turns[0])
-    with Journal(profile.directory) as journal:
-        cleaner = profile.cleaner() if profile.settings.capture == "full" else None
-        return str(record_score(journal, turns[0], action, comment, cleaner))
+    return str(score_turn(profile, turns[0].id, action, comment))
 
 
-def _last(journal: Journal, turn: TurnRow, *, in_terminal: bool) -> str:
+def _last(journal: JournalReader, turn: Turn, *, in_terminal: bool) -> str:
     age = duration(max(1, (time.time_ns() - (turn.end_ns or turn.start_ns)) / 1e9))
     # A gateway attaches the files that a reply names, and others in a group read it: so it quotes no content.
-    lines = explain_turn(journal, turn, quoting=in_terminal).lines()
-    links = [printable(f"{name}: {link}") for name, link in trace_links(journal, turn).items()]
-    more = links or [f"In full: hermes trace show {turn.root_id}"]
-    (shown,) = read_turns(journal, [turn])
-    score = f", scored {shown.score}" if shown.score else ""
-    return "\n".join([f"Turn {shown.id} ({shown.state}, {age} ago{score})", *lines, *more])
+    lines = journal.explain(turn.id, quoting=in_terminal).lines()
+    links = [printable(f"{name}: {link}") for name, link in journal.trace(turn.id, content=False).links.items()]
+    more = links or [f"In full: hermes trace show {turn.id}"]
+    score = f", scored {turn.score}" if turn.score else ""
+    return "\n".join([f"Turn {turn.id} ({turn.state}, {age} ago{score})", *lines, *more])
 
 
 def _trouble(profile: Profile, in_terminal: bool) -> list[str]:
@@ -108,9 +99,9 @@ def _trouble(profile: Profile, in_terminal: bool) -> list[str]:
     return [f"Tracing has a problem.{cause} `hermes trace status` says how to fix it."]
 
 
-def _cost(journal: Journal, conversation: Conversation, last: TurnRow) -> str:
-    where = replace(conversation.where, session=last.session_id)
-    session, whole = costs(journal, "model", where), costs(journal, "model", conversation.where).total
+def _cost(journal: JournalReader, conversation: Conversation, last: Turn) -> str:
+    filters = conversation.filters | Filters(session=last.session_id)
+    session, whole = journal.costs("model", **filters), journal.costs("model", **conversation.filters).total
     lines = [f"This session: {sentence(session.total)}."]
     if len(session.rows) > 1:
         lines += [f"- {one_line(model or 'unknown', 60)}: {sentence(spend)}" for model, spend in session.rows[:5]]
@@ -118,4 +109,4 @@ def _cost(journal: Journal, conversation: Conversation, last: TurnRow) -> str:
         lines.append(f"The prompt cache {'saved' if saved > 0 else 'cost an extra'} {money(abs(saved))}.")
     if whole.calls > session.total.calls:
         lines.append(f"With this chat's other sessions: {sentence(whole)}.")
-    return "\n".join([*lines, *caveats(session.total, unpriced_models(journal, where))])
+    return "\n".join([*lines, *caveats(session.total, journal.unpriced_models(**filters))])

@@ -8,17 +8,12 @@ from dataclasses import asdict
 
 from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line
+from hermes_observability.api import JournalError, JournalReader, Turn
 from hermes_observability.chat import Live, reports
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_tool_call
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import SpanReader, TurnRow
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Span
-from hermes_observability.reports.context.reading import period_context, turn_context
-from hermes_observability.reports.costs import costs, spend_of
-from hermes_observability.reports.explain import explain_turn
-from hermes_observability.reports.turns import Turn, read_turns
+from hermes_observability.reports.costs import spend_of
 
 # What it returns goes into every later prompt.
 LISTED_TURNS = 20
@@ -48,44 +43,45 @@ def _read(arguments: Mapping[str, object], hermes_session: str | None, live: Liv
     if not profile.settings.agent_tool:  # a gateway's other profiles get the tools of its first
         raise _Refused("The setting `agent_tool` is off in this profile.")
     live.flush(FLUSH_SECONDS)
-    with Journal(profile.directory, read_only=True) as journal:
+    with JournalReader(profile.home, catch_up=False) as journal:
         if (conversation := of_tool_call(profile, journal, hermes_session)) is None:
             raise _Refused(UNKNOWN_ASKER)
         return _act(journal, conversation, arguments)
 
 
-def _act(journal: Journal, conversation: Conversation, arguments: Mapping[str, object]) -> Json:
+def _act(journal: JournalReader, conversation: Conversation, arguments: Mapping[str, object]) -> Json:
     action, typed = arguments.get("action"), str(arguments.get("turn") or "last")
     if action == "context" and not arguments.get("turn"):
-        return reports.context(period_context(journal, conversation.where))
+        return reports.context(journal.context(**conversation.filters))
     if action == "errors":
-        return reports.errors(journal, conversation)
+        return reports.errors(journal.errors(**conversation.filters), conversation.profile)
     if action == "list":
-        return {"turns": list(map(_turn, read_turns(journal, conversation.turns(journal)[:LISTED_TURNS])))}
+        return {"turns": list(map(_turn, conversation.turns(journal)[:LISTED_TURNS]))}
     if action == "costs":
-        report = costs(journal, "model", conversation.where)
+        report = journal.costs("model", **conversation.filters)
         return {"total": report.total.figures(), "rows": [{"model": key, **s.figures()} for key, s in report.rows]}
     if action not in ("explain", "steps", "context", "diff"):
         raise _Refused("`action` must be list, explain, steps, costs, context, errors or diff.")
     turns = conversation.turns(journal)
-    (turn,) = read_turns(journal, [_find(turns, typed)])
+    turn = _find(turns, typed)
     if action == "context":
-        return reports.context(turn_context(journal, turn.row))
+        return reports.context(journal.context(turn.id))
     if action == "diff":
-        earlier = [row for row in turns if row.start_ns < turn.start_ns]
+        earlier = [each for each in turns if each.start_ns < turn.start_ns]
         if not (other := arguments.get("other")) and not earlier:
             raise _Refused("This session has no turn before that one.")
-        return reports.diff(journal, _find(turns, str(other)) if other else earlier[0], turn.row)
+        before = _find(turns, str(other)) if other else earlier[0]
+        return reports.diff(journal.diff(before.id, turn.id))
     if action == "explain":
-        found = explain_turn(journal, turn.row)
+        found = journal.explain(turn.id)
         findings = [asdict(finding) | {"span_ids": finding.span_ids[:5]} for finding in found.findings[:20]]
         return {**_turn(turn), "summary": found.summary, "findings": findings}
-    spans = [span for span in SpanReader(journal).of_turn(turn.root_id) if span.span_id != turn.root_id]
+    spans = [span for span in journal.trace(turn.id, content=False).spans if span.span_id != turn.root_id]
     steps = [_step(span, turn) for span in spans[-LISTED_STEPS:]]
     return {**_turn(turn), "earlier_steps_left_out": len(spans) - len(steps), "steps": steps}
 
 
-def _find(turns: list[TurnRow], typed: str) -> TurnRow:
+def _find(turns: list[Turn], typed: str) -> Turn:
     if (typed := typed.strip().lower()) == "last":
         return next((turn for turn in turns if turn.end_ns is not None), turns[0])
     found = [turn for turn in turns if turn.root_id.startswith(typed)]

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.api import JournalReader
+from hermes_observability.cli.progress import progress_bar
 from hermes_observability.reports.filters import FILTERS, BadFilter, Filters, parse_text, parse_time
-
-if TYPE_CHECKING:
-    from hermes_observability.api import JournalReader
 
 _T = TypeVar("_T")
 
@@ -75,18 +73,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def reader(args: argparse.Namespace) -> JournalReader:
     """The journals that a command was asked to read."""
-    # Imported here, as the commands that read no turns start faster without them.
-    from hermes_observability.api import JournalReader
-    from hermes_observability.cli.progress import progress_bar
-    from hermes_observability.pricing.new_prices import apply_new_prices
-    from hermes_observability.worker.recording.late_flags import raise_late_flags_of
-
-    every = getattr(args, "all_profiles", False)
-    for home in profile_homes(args.home, every=every).values():
-        apply_new_prices(home, progress=progress_bar)  # the reader would do it too, but in silence
-        if getattr(args, "filter_flagged", None) or getattr(args, "filter_flag", None):
-            raise_late_flags_of(home, every=True, progress=progress_bar)
-    return JournalReader(args.home, all_profiles=every)
+    return JournalReader(args.home, all_profiles=getattr(args, "all_profiles", False), progress=progress_bar)
 
 
 def _checked(parse: Callable[[Any], object]) -> Callable[[str], str]:

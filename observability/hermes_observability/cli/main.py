@@ -130,17 +130,14 @@ def _grouped_help() -> str:
 def run(args: argparse.Namespace) -> int:
     """The exit code: 0 fine; 1 a check failed, or spans still wait; 2 wrong use. Commands get `args.home`."""
     from hermes_observability._util.terminal import printable
+    from hermes_observability.api import BadFilter, JournalError, NoSuchTurn, wait_for_recording
     from hermes_observability.hermes.home import command_home
-    from hermes_observability.journal.errors import JournalError
-    from hermes_observability.journal.folder import data_directory, wait_for_workers
-    from hermes_observability.journal.queries import NoSuchTurn
-    from hermes_observability.reports.filters import BadFilter
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows is cp1252, which has few symbols
         sys.stdout.reconfigure(errors="replace")
     args.home = Path(command_home())
     try:
-        if not wait_for_workers(data_directory(args.home)):
+        if not wait_for_recording(args.home):
             print("The last turn may be missing: its worker has not finished recording it.", file=sys.stderr)
         code = int(args.trace_run(args))
         sys.stdout.flush()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from hermes_observability._util.terminal import one_line
 from hermes_observability._util.units import UNKNOWN, counted, number, signed_money
@@ -14,10 +15,8 @@ from hermes_observability.cli.screen import emit, emit_json, remark
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.health.prices import check_prices
 from hermes_observability.hermes.profiles import profile_homes
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.pricing.catalogue import UpdateFailed, catalogue
-from hermes_observability.pricing.repricing import Repriced, reprice
+from hermes_observability.pricing.repricing import Repriced, reprice_profiles
 from hermes_observability.reports.cost_text import aligned, price
 from hermes_observability.reports.filters import parse_filters
 
@@ -29,16 +28,17 @@ def run(args: argparse.Namespace, action: str, filters: Mapping[str, object]) ->
         raise UsageError(f"--{unused[0].replace('_', '-')} does not go with {action}.")
     profiles = [load_profile(home) for home in profile_homes(args.home, every=args.all_profiles).values()]
     if action == "--reprice":
-        return _reprice(args, profiles, parse_filters(filters, args.home))
+        return _reprice(args, profiles, filters)
     return _update(args, profiles) if action == "--update-prices" else _coverage(args, load_profile(args.home))
 
 
-def _reprice(args: argparse.Namespace, profiles: list[Profile], where: TurnFilter) -> int:
+def _reprice(args: argparse.Namespace, profiles: list[Profile], filters: Mapping[str, object]) -> int:
+    repriced = partial(reprice_profiles, profiles, parse_filters(filters, args.home), progress=progress_bar)
     # A price with a mistake is left out of the settings, and its calls would lose their cost.
     for problem in (problem for profile in profiles for problem in profile.problems):
         if problem.subject.split(".")[0] in ("prices", "config.yaml") and not problem.notice:
             raise UsageError(f"Nothing was repriced. {problem}")
-    result = _repriced(profiles, where, dry_run=not args.yes or args.dry_run)
+    result = repriced(dry_run=not args.yes or args.dry_run)
     if result.models and not (args.yes or args.dry_run):
         if not sys.stdin.isatty():
             raise UsageError(f"This would reprice {_change(result)}. Add --yes to do so.")
@@ -46,7 +46,7 @@ def _reprice(args: argparse.Namespace, profiles: list[Profile], where: TurnFilte
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             remark("Nothing was repriced.")
             return 1
-        result = _repriced(profiles, where, dry_run=False)
+        result = repriced(dry_run=False)
     if args.json:
         models = [
             {"model": model, "calls": after.calls, "before_usd": before.cost_usd, "after_usd": after.cost_usd}
@@ -57,16 +57,6 @@ def _reprice(args: argparse.Namespace, profiles: list[Profile], where: TurnFilte
     else:
         _say(_reprice_lines(result, args.dry_run))
     return 0
-
-
-def _repriced(profiles: list[Profile], where: TurnFilter, *, dry_run: bool) -> Repriced:
-    result = Repriced()
-    for profile in profiles:
-        with Journal(profile.directory, read_only=dry_run) as journal:
-            if journal.path.exists():
-                for changes in reprice(profile, journal, where, dry_run=dry_run, progress=progress_bar):
-                    result.add(changes)
-    return result
 
 
 def _change(result: Repriced) -> str:

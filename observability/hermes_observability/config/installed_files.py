@@ -10,7 +10,7 @@ _PACKAGE = Path(__file__).parents[1]
 _IN_WHEEL = _PACKAGE / "viewer" / "dashboard"
 TAB_SOURCE = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parents[1] / "dashboard"
 TAB_FILES = "tab.js", "plugin_api.py", "manifest.json"
-WATCH_SOURCE = _PACKAGE / "health" / "watch" / "script.py"
+WATCH_SOURCE = _PACKAGE / "plugin" / "watch_script.py"
 _WATCH_START = b'"""Runs hermes-observability\'s watch'
 
 

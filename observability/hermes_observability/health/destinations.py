@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from hermes_observability._util.times import iso_time
 from hermes_observability._util.units import counted
 from hermes_observability.health.checks import Check, Status, age, ago, failed, ok, unknown, worst
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.outbox import Outbox
-from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
+from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats, is_unanswered
 from hermes_observability.journal.pushes import PushStatus, failing, push_status
 from hermes_observability.model.destination import DestinationSpec, Verdict
 from hermes_observability.model.problems import Problem
 
-if TYPE_CHECKING:
-    pass
-
 BACKLOG = "backlog"
-_UNANSWERED_SECONDS = 60  # an attempt older than this is taken to have failed
 _SHIP = "Run `hermes trace ship`."
 _NEXT_ATTEMPT = "The next attempt will show whether it is fixed."
 
@@ -61,10 +55,7 @@ class DestinationHealth:
 
     @property
     def failing(self) -> bool:
-        """Whether the last attempt to send spans failed or went unanswered, and left some undelivered."""
-        stats = self.stats
-        refused = stats.failing_since_ns is not None and bool(stats.waiting or stats.flush_failed)
-        return refused or self._timed_out
+        return self.stats.failing(self.unanswered)
 
     @property
     def state(self) -> str:
@@ -139,11 +130,6 @@ class DestinationHealth:
             "move_command": self.move_command,
         }
 
-    @property
-    def _timed_out(self) -> bool:
-        overdue = self.stats.attempt_ns is not None and age(self.stats.attempt_ns) > _UNANSWERED_SECONDS
-        return bool(self.stats.waiting) and (self.unanswered or overdue)
-
     def _check_spans(self, tolerance: Tolerance) -> Check:
         stats = self.stats
         name, waiting = f"{BACKLOG} {self.name}", f"Waiting: {counted(stats.waiting, 'span')}."
@@ -154,7 +140,7 @@ class DestinationHealth:
             ):
                 return failed(name, cause, _then_ship(stats.error_fix))
             return unknown(name, cause, _NEXT_ATTEMPT)
-        if self._timed_out:
+        if stats.timed_out(self.unanswered):
             cause = f"An attempt made {ago(stats.attempt_ns or 0)} was never answered. {waiting}"
             if age(stats.attempt_ns or 0) >= tolerance.grace:
                 return failed(name, cause, _then_ship("Check that the backend is up."))
@@ -193,7 +179,7 @@ def read_destinations(journal: Journal, specs: Sequence[DestinationSpec]) -> lis
             each.stats,
             each.spec,
             each.heirs,
-            _unanswered(journal, each.stats),
+            is_unanswered(journal, each.stats),
             Push(push_status(journal, each.spec), failing(journal, each.spec)) if each.spec and each.push else None,
         )
         for each in match_outboxes(specs, delivery_stats(journal))
@@ -214,11 +200,6 @@ def match_outboxes(specs: Sequence[DestinationSpec], all_stats: Sequence[Deliver
     return [health(stats, spec) for stats, spec in [*own, *rest]]
 
 
-def outbox_health(journal: Journal) -> list[DestinationHealth]:
-    """Every outbox, for a reader that does not know the settings. Call it outside a snapshot."""
-    return [DestinationHealth(stats, None, (), _unanswered(journal, stats)) for stats in delivery_stats(journal)]
-
-
 def outboxes_in_use(journal: Journal) -> list[DeliveryStats]:
     """Without the empty ones that a corrected address or key has left behind."""
     every = delivery_stats(journal)
@@ -236,15 +217,6 @@ def breaks_delivery(problem: Problem) -> bool:
     """Whether a problem in the settings keeps spans from a destination."""
     about_variables = problem.subject.isupper()
     return not problem.notice and (about_variables or problem.subject.startswith(("destinations", "config.", ".env")))
-
-
-def _unanswered(journal: Journal, stats: DeliveryStats) -> bool:
-    """Whoever has an attempt under way holds the outbox's lock."""
-    if stats.attempt_ns is None:
-        return False
-    outbox = Outbox(journal, stats.id)
-    with closing(outbox.lock), outbox.claimed() as ours:
-        return ours and outbox.state().attempt_ns is not None
 
 
 def _then_ship(fix: str | None) -> str:

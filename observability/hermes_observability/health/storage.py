@@ -24,8 +24,8 @@ from hermes_observability.journal.diagnostics import (
     uses_wal,
 )
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.losses import REASONS, noted_losses
-from hermes_observability.model.problems import Problem
+from hermes_observability.journal.losses import noted_losses
+from hermes_observability.model.problems import LOSS_REASONS, Problem
 
 JOURNAL, LOSSES, COPY = "journal", "losses", "copy"
 _LEAST_FREE = 20_000_000
@@ -68,7 +68,7 @@ def check_losses(journal: Journal) -> Sequence[Check]:
     recent = [
         failed(
             LOSSES,
-            f"Dropped for {place}, last {ago(last_ns)}: {REASONS.get(reason, reason)}, {count:,} in all.",
+            f"Dropped for {place}, last {ago(last_ns)}: {LOSS_REASONS.get(reason, reason)}, {count:,} in all.",
             "`hermes trace status` lists all losses. This check passes after a day without another.",
             f"{place} {reason}",
         )

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
 
+from hermes_observability._util.progress import Progress, no_progress
 from hermes_observability.config.profile import Profile
 from hermes_observability.hermes.cron_runs import Execution, executions, session_of
 from hermes_observability.hermes.databases import STATE
@@ -20,6 +21,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.imports import Known, known_of, record_imported
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.purges import record_purged
+from hermes_observability.journal.retention import used_bytes
 from hermes_observability.journal.search_index import backlog, update_index
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import trace_id
@@ -28,9 +30,6 @@ from hermes_observability.pricing.pricer import Pricer
 from hermes_observability.worker.recording.failed_runs import trace_of
 from hermes_observability.worker.recording.late_flags import flag_undelivered
 from hermes_observability.worker.upkeep import catch_up
-
-#: Given a task's name and size, it opens a progress bar and gives the function that advances it.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 _SPANS_A_WRITE = 300  # a write holds the lock that a running agent's recorder also needs
 _RUNNING_SECONDS = 600  # a turn without an answer may still be running for this long after its last message
@@ -76,12 +75,14 @@ class Imported:
         self.unpriced_calls += calls * (span.text(attr.COST_STATUS) == "unknown")
 
 
-def _silent(task: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
-    return nullcontext(lambda _: None)
+def journal_megabytes(profile: Profile) -> float:
+    """The size that `retention.megabytes` is held against."""
+    with Journal(profile.directory, read_only=True) as journal:
+        return used_bytes(journal) / 1e6
 
 
 def import_history(
-    profile: Profile, *, since_ns: int = 0, dry_run: bool = False, progress: Progress = _silent
+    profile: Profile, *, since_ns: int = 0, dry_run: bool = False, progress: Progress = no_progress
 ) -> Imported:
     """Newest first, and whole turns at a time, so it can be stopped at any moment and run again."""
     result = Imported(dry_run)

@@ -16,25 +16,6 @@ from hermes_observability.journal.errors import JournalError
 
 JOURNAL = 0  # in place of an outbox: never recorded, or recorded without its content
 
-REASONS = {
-    "rejected": "spans that the backend refused",
-    "vanished": "spans that the backend accepted four times, and never stored",
-    "too_large": "spans too large for the backend even without content",
-    "expired": "spans past `retention.days` that could not be sent in the days after",
-    "size_cap": "spans still unsent when the journal reached `retention.megabytes`",
-    "purged": "spans purged before they were sent",
-    "unreadable": "spans whose row in the journal could not be read",
-    "corrupt": "spans in the part of a corrupt journal that could not be read",
-    "events_dropped": "hook calls left unread at exit, or dropped because the queue in memory was full",
-    "events_unreadable": "hook calls that could not be understood",
-    "content_pressure": "hook calls or spans kept without their content, because the queue in memory was full",
-    "content_at_exit": "spans kept without their larger content, because exit could not wait for it",
-    "content_unreadable": "fields left out because they could not be read or redacted",
-    "content_size_cap": "unsent spans that lost their content at `retention.megabytes`",
-    "unwritten": "spans that never reached the journal, because it could not be written",
-    "writer_failed": "failures of the recording thread, each of which may have cost a hook call",
-}
-
 
 def count_loss(connection: sqlite3.Connection, outbox: int, reason: str, count: int) -> None:
     if count:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from hermes_observability.journal.copies import note_location
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.routes import identity, outbox_of, route
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
 
+_UNANSWERED_NS = 60 * 10**9  # an attempt older than this is taken to have failed
 #: Whether a row of `spans` is a score that came from a backend. None is ever sent.
 PULLED = f"""(spans.kind = 'score' AND instr(attributes, '"{attr.SCORE_SOURCE}"'))"""
 
@@ -51,6 +55,16 @@ class DeliveryStats:
         """Unlike `delivered`, it never falls."""
         return self.delivered + self.missed
 
+    def timed_out(self, unanswered: bool) -> bool:
+        """Whether spans wait after an attempt that got no answer. `unanswered` is what `is_unanswered` says."""
+        overdue = self.attempt_ns is not None and time.time_ns() - self.attempt_ns > _UNANSWERED_NS
+        return bool(self.waiting) and (unanswered or overdue)
+
+    def failing(self, unanswered: bool) -> bool:
+        """Whether the last attempt to send spans failed or timed out, and left some undelivered."""
+        refused = self.failing_since_ns is not None and bool(self.waiting or self.flush_failed)
+        return refused or self.timed_out(unanswered)
+
     def belongs_to(self, spec: DestinationSpec) -> bool:
         return (self.type, self.address, self.project) == identity(spec)
 
@@ -74,6 +88,15 @@ def delivery_stats(journal: Journal) -> list[DeliveryStats]:
             for row in connection.execute(_STATS).fetchall()
         ]
     return [DeliveryStats(*row) for row in rows]
+
+
+def is_unanswered(journal: Journal, stats: DeliveryStats) -> bool:
+    """Whether the last attempt's process is gone, and with it the outbox's lock. Call it outside a snapshot."""
+    if stats.attempt_ns is None:
+        return False
+    outbox = Outbox(journal, stats.id)
+    with closing(outbox.lock), outbox.claimed() as ours:
+        return ours and outbox.state().attempt_ns is not None
 
 
 def bind(journal: Journal, specs: Sequence[DestinationSpec], process: str | None = None) -> dict[int, DestinationSpec]:

@@ -59,7 +59,7 @@ def extent(journal: Journal) -> tuple[int, int | None]:
     return count, first
 
 
-def recent_names(journal: Journal) -> dict[str, set[str]]:
-    """The platforms, models, tools and cron jobs of the last 3,000 turns, by the name of their filter."""
+def recent_names(journal: Journal, filter: str) -> set[str]:
+    """The platforms, models, tools or cron jobs of the last 3,000 turns, by the name of their filter."""
     with journal.read() as connection:
-        return {name: {value for (value,) in connection.execute(query) if value} for name, query in _NAMES.items()}
+        return {value for (value,) in connection.execute(_NAMES[filter]) if value}

@@ -69,10 +69,6 @@ CREATE TABLE spans ( -- The steps of the turns. Each turn is also a span, with t
 """
 
 
-class NotWritten(Exception):
-    """SQLite could not write the file. The text says why."""
-
-
 def write_tables(path: Path, turns: Iterable[tuple[Row, Sequence[Row]]]) -> None:
     """Fill an empty file from each turn's row and its spans' rows. A row may have more keys than there are columns."""
     try:
@@ -85,7 +81,7 @@ def write_tables(path: Path, turns: Iterable[tuple[Row, Sequence[Row]]]) -> None
             database.execute("CREATE INDEX spans_by_turn ON spans (turn_id)")
             database.commit()
     except sqlite3.OperationalError as error:
-        raise NotWritten(str(error)) from error
+        raise OSError(0, str(error)) from error
 
 
 def _insert(database: sqlite3.Connection, table: str) -> str:

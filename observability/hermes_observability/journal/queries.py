@@ -81,6 +81,11 @@ class TurnFilter:
     id: str | None = None  # the start of a turn's id or of its trace's, or a session's id
     abandoned: Sequence[str] | None = None  # the ids of the turns whose process has died, from `filters.resolve`
 
+    @property
+    def period(self) -> tuple[int, int]:
+        """`since_ns` and `until_ns`, with the ends of time for one that is not set."""
+        return self.since_ns or 0, 2**63 - 1 if self.until_ns is None else self.until_ns
+
     def sql(self) -> tuple[str, dict[str, object]]:
         """A condition on `turns`, and its parameters."""
         given = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}

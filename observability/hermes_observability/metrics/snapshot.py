@@ -6,19 +6,22 @@ import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from hermes_observability.config.profile import load_profile
-from hermes_observability.health.destinations import DestinationHealth, outbox_health
-from hermes_observability.hermes.home import Unanswered
+from hermes_observability.hermes.home import Unanswered, profile_name
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal import totals
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import database_bytes, latest_resource, stored_losses
+from hermes_observability.journal.folder import data_directory
 from hermes_observability.journal.losses import JOURNAL, noted_losses
+from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats, is_unanswered
 from hermes_observability.journal.totals import Total
 from hermes_observability.model import metrics as m
 from hermes_observability.model.calendar import next_first_day
 from hermes_observability.model.flags import UNDELIVERED
+from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.reports.budget import standing_limits
 from hermes_observability.reports.filters import home_of
 from hermes_observability.reports.jobs import read_jobs
@@ -41,12 +44,19 @@ class Snapshot:
                 yield metric, series
 
 
+def snapshot_of(home: Path) -> Snapshot:
+    """Raises JournalError, also where the home has no journal yet."""
+    apply_new_prices(home)
+    with Journal(data_directory(home), read_only=True) as journal:
+        return take_snapshot(journal, profile_name(home))
+
+
 def take_snapshot(journal: Journal, profile: str) -> Snapshot:
-    outboxes = outbox_health(journal)
+    outboxes = [(each, each.failing(is_unanswered(journal, each))) for each in delivery_stats(journal)]
     with journal.read() as connection:
         began, kept, resource = journal.get_state("totals"), totals.read(connection), _resource(journal)
         at_ns = time.time_ns()
-        own = [total for each in outboxes for total in _of_outbox(each, at_ns)]
+        own = [total for each, failing in outboxes for total in _of_outbox(each, failing, at_ns)]
         own.append(Total(m.JOURNAL_START, {}, 0, began["start_s"]))
         own += _of_journal(journal, at_ns)
     kept, jobs = _with_jobs(journal, kept, at_ns)
@@ -100,15 +110,14 @@ def _resource(journal: Journal) -> dict[str, str]:
     return usual | {name: str(said[name]) for name in _STEADY_RESOURCE if name in said}
 
 
-def _of_outbox(health: DestinationHealth, at_ns: int) -> Iterator[Total]:
-    outbox = health.stats
+def _of_outbox(outbox: DeliveryStats, failing: bool, at_ns: int) -> Iterator[Total]:
     labels = {m.DESTINATION.name: outbox.name, m.OUTBOX.name: str(outbox.id)}
     values = {
         m.DELIVERED: outbox.accepted,
         m.SAMPLED_OUT: outbox.sampled_out,
         m.BACKLOG: outbox.waiting,
         m.LAG: max(at_ns - (outbox.oldest_ns or at_ns), 0) / 1e9,
-        m.FAILING: int(health.failing),
+        m.FAILING: int(failing),
     }
     yield from (Total(metric, labels, 0, value) for metric, value in values.items())
     yield from (Total(m.LOSSES, {**labels, m.LOSS.name: loss}, 0, count) for loss, count in outbox.lost.items())

@@ -61,7 +61,7 @@ def watch_report(home: Path, job: str = "watch") -> str:
         from hermes_observability.health.watch.report import report
 
         return report(home)
-    from hermes_observability.health.watch.digest import digest
+    from hermes_observability.chat.digest import digest
 
     return digest(home, job).text()
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hermes_observability._util.file_permissions import make_file, make_folder
 from hermes_observability._util.guard import log
+from hermes_observability._util.progress import Progress, no_progress
 from hermes_observability.hermes.home import config_source
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
@@ -18,15 +18,12 @@ from hermes_observability.model.route import Route
 from hermes_observability.pricing.catalogue import catalogue, package_stamp
 from hermes_observability.pricing.names import is_own_server
 
-if TYPE_CHECKING:
-    from hermes_observability.pricing.repricing import Progress
-
 
 def apply_new_prices(
     home: Path,
     env: Mapping[str, str] | None = None,
     *,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
     stopping: Callable[[], bool] = lambda: False,
 ) -> None:
     """It never fails: where the journal cannot be written, the calls stay marked as unpriced."""
@@ -45,11 +42,11 @@ def apply_new_prices(
                     return
             # These are slow to import.
             from hermes_observability.config.profile import load_profile
-            from hermes_observability.pricing.repricing import no_progress, price_unpriced
+            from hermes_observability.pricing.repricing import price_unpriced
 
             config = _stamp(home / "config.yaml")
             with Journal(directory) as writer:
-                price_unpriced(load_profile(home, env), journal, writer, progress or no_progress, stopping)
+                price_unpriced(load_profile(home, env), journal, writer, progress, stopping)
             if not stopping() and config == _stamp(home / "config.yaml"):
                 make_folder(tried.parent)
                 make_file(tried)

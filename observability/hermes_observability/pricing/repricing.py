@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
+from hermes_observability._util.progress import Progress, no_progress
 from hermes_observability.config.profile import Profile
 from hermes_observability.journal import repricing as stored
 from hermes_observability.journal.database import Journal
@@ -19,15 +19,8 @@ from hermes_observability.model.spans import Attributes, Kind, Span
 from hermes_observability.model.spend import Spend, added, spend_of
 from hermes_observability.pricing.pricer import Pricer, is_plausible, own_rates
 
-#: Takes a task's name and size, and gives a function to call with each amount done.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
-
 _TURNS_A_STEP = 100  # a step holds the write lock
 _TURNS_TRIED = 10  # at each end of a route's unpriced turns, to tell whether it has a price now
-
-
-def no_progress(task: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
-    return nullcontext(lambda _: None)
 
 
 @dataclass(slots=True)
@@ -51,11 +44,21 @@ class Repriced:
                 self.models[model] = added([before, spend_of([old.span])]), added([after, spend_of([new])])
 
 
+def reprice_profiles(profiles: Sequence[Profile], where: TurnFilter, *, dry_run: bool, progress: Progress) -> Repriced:
+    result = Repriced()
+    for profile in profiles:
+        with Journal(profile.directory, read_only=dry_run) as journal:
+            if journal.path.exists():
+                for changes in reprice(profile, journal, where, dry_run=dry_run, progress=progress):
+                    result.add(changes)
+    return result
+
+
 def reprice(
     profile: Profile, journal: Journal, where: TurnFilter, *, dry_run: bool = False, progress: Progress = no_progress
 ) -> Iterator[list[Change]]:
     """Work out again the cost of the calls that began within the filter's times. It yields each step's changes."""
-    since, until = where.since_ns or 0, 2**63 - 1 if where.until_ns is None else where.until_ns
+    since, until = where.period
     turns = stored.estimated_turns(journal, since, until)
     with progress("Working out costs" if dry_run else "Repricing", len(turns)) as advance:
         for changes in _changes(profile, journal, turns, lambda call: since <= call.start_ns < until, advance):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.periods import FailingTool, turns_started
+from hermes_observability.journal.periods import FailingTool, extent, failing_tools, turns_started
+from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model.calendar import Calendar
 from hermes_observability.reports.costs import Spend, added, spend_over_time
 
@@ -42,6 +44,28 @@ class Activity:
         return self.milliseconds[math.ceil(share * len(self.milliseconds)) - 1] / 1000 if self.milliseconds else None
 
 
+class Overview(NamedTuple):
+    """The activity of each period, the tools that failed in any, and how far back the journals go."""
+
+    activities: list[Activity]
+    failing_tools: list[FailingTool]
+    kept_turns: int
+    first_ns: int | None
+
+
+def read_overview(journal: Journal, _: TurnFilter, edges_ns: Sequence[int]) -> Overview:
+    return Overview(_activities(journal, edges_ns), failing_tools(journal, edges_ns[0]), *extent(journal))
+
+
+def merged_overview(parts: Collection[Overview]) -> Overview:
+    return Overview(
+        [combined(period) for period in zip(*(part.activities for part in parts), strict=True)],
+        _most_failing(tool for part in parts for tool in part.failing_tools),
+        sum(part.kept_turns for part in parts),
+        min((part.first_ns for part in parts if part.first_ns), default=None),
+    )
+
+
 def period_edges(since_ns: int, now_ns: int, calendar: Calendar) -> list[int]:
     """Where the hours (for up to two days) or the days since then begin. The last period has no end."""
     since = calendar.at(since_ns)
@@ -53,7 +77,7 @@ def period_edges(since_ns: int, now_ns: int, calendar: Calendar) -> list[int]:
     return [since_ns, *inner, _NEVER_NS]
 
 
-def activity_over_time(journal: Journal, edges_ns: Sequence[int]) -> list[Activity]:
+def _activities(journal: Journal, edges_ns: Sequence[int]) -> list[Activity]:
     started = (turns_started(journal, *period) for period in pairwise(edges_ns))
     return [
         combined([Activity(*turns, spend)])
@@ -73,7 +97,7 @@ def combined(parts: Sequence[Activity]) -> Activity:
     )
 
 
-def most_failing(tools: Iterable[FailingTool]) -> list[FailingTool]:
+def _most_failing(tools: Iterable[FailingTool]) -> list[FailingTool]:
     """Added up by name, with the most failures first."""
     sums: dict[str, FailingTool] = {}
     for name, failures, turns in tools:

@@ -4,14 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermes_observability._util.json_text import parse
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability.journal.calls import Call, calls_of_session, calls_of_turn, calls_of_turn_before
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Message, Outcome, Span
-from hermes_observability.reports.steps import gist
 
 
 @dataclass(frozen=True)
@@ -107,17 +105,3 @@ def _cut(before: Call, after: Call, summarised: Collection[str]) -> str | None:
     if (shorter and before.root_id in summarised) or ((shorter or smaller) and after.root_id in summarised):
         return "compressed"
     return "shortened" if shorter else None
-
-
-def largest_addition(journal: Journal, root_id: str, span_id: str) -> str | None:
-    """Of the tool calls whose results a request is the first to carry, the one that added most text to it."""
-    call = SpanReader(journal).one(root_id, span_id)
-    results: dict[str | None, int] = {}
-    for message in reversed(call.content.get("messages", ()) if call else ()):
-        if message["role"] == "tool":
-            results[message.get("tool_call_id")] = len(message["content"] or "")
-        elif message["role"] == "assistant":
-            asked = message.get("tool_calls", ())
-            largest = max(asked, key=lambda a: len(a["function"]["arguments"]) + results.get(a["id"], 0), default=None)
-            return largest and f"{largest['function']['name']} {gist(parse(largest['function']['arguments']))}".strip()
-    return None

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
+from pathlib import Path
 
+from hermes_observability._util.progress import Progress
 from hermes_observability._util.times import times_json
-from hermes_observability.journal.plain_tables import Row
+from hermes_observability.journal.plain_tables import Row, write_tables
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.cron_prompt import job_prompt
 from hermes_observability.model.spans import Content, Json, Kind, Span
@@ -17,7 +19,19 @@ from hermes_observability.reports.turns import Turn
 _FIGURES = ("tokens", "prompt_tokens", "output_tokens", "cache_read_tokens", "cost_usd")
 
 
-def table_rows(turn: Turn, spans: Sequence[Span]) -> tuple[Row, list[Row]]:
+def write_database(path: Path, turns: Sequence[Turn], spans: Iterable[Sequence[Span]], progress: Progress) -> None:
+    """Fill an empty file with the turns and each one's spans. Raises OSError."""
+
+    def rows() -> Iterator[tuple[Row, list[Row]]]:
+        with progress("Exporting turns", len(turns)) as advance:
+            for turn, its_spans in zip(turns, spans, strict=True):
+                yield _rows(turn, its_spans)
+                advance(1)
+
+    write_tables(path, rows())
+
+
+def _rows(turn: Turn, spans: Sequence[Span]) -> tuple[Row, list[Row]]:
     """The texts come from the spans alone, so they are whole, and absent where the spans have no content."""
     content = next((span.content for span in spans if span.kind is Kind.TURN), Content())
     prompt = _text(content.get("input"))

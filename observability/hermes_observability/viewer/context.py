@@ -51,7 +51,7 @@ def turn_context(journals: JournalReader, typed: str) -> dict[str, object]:
         largest = max((calls[index] for index in group), key=lambda call: call.prompt_tokens)
         own = (calls[index] for index in group if agents.get(calls[index].span_id) == agents.get(largest.span_id))
         shown.append((max(own, key=lambda call: growth[call.span_id]), largest))
-    with journals.locate(trace.turn.id) as (journal, _):
+    with journals.details(trace.turn.id) as details:
         grown = {call.span_id: growth[call.span_id] for call, _ in shown}
         jumps = jump_notes(grown, partial(largest_addition, journal, trace.turn.id))
     for call, largest in shown:

@@ -8,9 +8,7 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.health.checks import Status, age
 from hermes_observability.health.destinations import DestinationHealth
 from hermes_observability.health.summary import read_health
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.losses import REASONS
-from hermes_observability.model.problems import Problem
+from hermes_observability.model.problems import LOSS_REASONS, Problem
 
 _STATES = {
     "ok": "Up to date",
@@ -22,7 +20,7 @@ _STATES = {
 }
 
 
-class Health(NamedTuple):
+class Badge(NamedTuple):
     """One line of the overview's list of destinations and problems."""
 
     name: str
@@ -32,10 +30,9 @@ class Health(NamedTuple):
     notes: Sequence[str]
 
 
-def health(journal: Journal, profile: Profile, now_ns: int) -> list[Health]:
-    """It reads the journal anew: whether an attempt is still under way cannot be told from a snapshot."""
+def badges(profile: Profile) -> list[Badge]:
     found = read_health(profile)
-    lost = [Health("Recording", "journal", "warn", "Some was lost", _losses(found.recording_losses))]
+    lost = [Badge("Recording", "journal", "warn", "Some was lost", _losses(found.recording_losses))]
     return [
         *map(_of_problem, found.problems),
         *(lost if found.recording_losses else ()),
@@ -43,18 +40,18 @@ def health(journal: Journal, profile: Profile, now_ns: int) -> list[Health]:
     ]
 
 
-def setup_problems(profile: Profile) -> list[Health]:
+def setup_problems(profile: Profile) -> list[Badge]:
     return list(map(_of_problem, read_health(profile).problems))
 
 
-def _of_problem(problem: Problem) -> Health:
+def _of_problem(problem: Problem) -> Badge:
     notes = [f"{problem.cause} {problem.fix}"]
     if problem.notice:
-        return Health(problem.subject, "", "idle", "Note", notes)
-    return Health(problem.subject, "", "bad", "Needs fixing", notes)
+        return Badge(problem.subject, "", "idle", "Note", notes)
+    return Badge(problem.subject, "", "bad", "Needs fixing", notes)
 
 
-def _of_destination(destination: DestinationHealth) -> Health:
+def _of_destination(destination: DestinationHealth) -> Badge:
     stats, notes = destination.stats, []
     if stats.recorded:
         last = f", the last {duration(age(stats.delivered_ns))} ago" if stats.delivered_ns else ""
@@ -64,13 +61,13 @@ def _of_destination(destination: DestinationHealth) -> Health:
     named, state = (destination.name, stats.type), _STATES.get(destination.label, destination.label.capitalize())
     if failures := [check for check in destination.checks() if check.status is Status.FAILED]:
         causes = [] if destination.label == "behind" else [check.detail for check in failures]
-        return Health(*named, "bad", state, [*causes, *notes, *(check.fix for check in failures)])
+        return Badge(*named, "bad", state, [*causes, *notes, *(check.fix for check in failures)])
     if stats.lost:
-        return Health(*named, "warn", "Some were lost", notes)
+        return Badge(*named, "warn", "Some were lost", notes)
     good = destination.state == "ok" and destination.status is Status.OK
-    return Health(*named, "good" if good else "idle", state, notes)
+    return Badge(*named, "good" if good else "idle", state, notes)
 
 
 def _losses(lost: Mapping[str, int]) -> list[str]:
-    reasons = [(REASONS.get(reason, reason), count) for reason, count in lost.items()]
+    reasons = [(LOSS_REASONS.get(reason, reason), count) for reason, count in lost.items()]
     return [f"{reason[0].upper()}{reason[1:]}: {count:,}." for reason, count in reasons]

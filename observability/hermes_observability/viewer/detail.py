@@ -1,16 +1,11 @@
 """One span, opened. Of a model call's request it shows what the call before did not have."""
 
-from collections.abc import Collection
-
 from hermes_observability._util.units import duration
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import NoSuchTurn, SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.costs import spend_of
-from hermes_observability.reports.requests import Request as Request
-from hermes_observability.reports.requests import RequestReader
+from hermes_observability.reports.requests import Request
 
 MESSAGES = 30
 _DROPPED = {
@@ -31,28 +26,13 @@ _PRICES = (
 )
 
 
-def find_span(reader: SpanReader, root_id: str, span_id: str) -> Span:
-    if span := reader.one(root_id, span_id):
-        return span
-    raise NoSuchTurn(f"The turn {root_id} has no span {span_id}.")
-
-
-def detail(
-    journal: Journal,
-    reader: SpanReader,
-    span: Span,
-    among: Collection[str] | None = None,
-    *,
-    requests: RequestReader | None = None,
-) -> dict[str, object]:
-    """`among` limits the turns in which the previous call is looked for. For many spans, pass one `requests`."""
+def span_page(span: Span, request: Request | None) -> dict[str, object]:
     usage, dropped = span.usage, span.text(attr.DROPPED)
-    requests = requests or RequestReader(journal, reader, among)
     return {
         "span": span,
         "error": span.error or _error(span),
         "facts": _facts(span),
-        "request": requests.of(span) if span.kind is Kind.MODEL else None,
+        "request": request,
         "prices": [(name, getattr(usage, part), span.number(cost)) for name, part, cost in _PRICES] if usage else [],
         "price": price(spend_of([span])) if usage else "",
         "dropped": dropped and _DROPPED.get(dropped, f"Its content was left out: {dropped}."),

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from hermes_observability._util.units import duration, number
 from hermes_observability.api import JournalReader
 from hermes_observability.hermes.timezone import home_calendar
-from hermes_observability.journal.periods import FailingTool as FailingTool
-from hermes_observability.journal.periods import extent, failing_tools
 from hermes_observability.model.calendar import Calendar
-from hermes_observability.reports.overview import Activity, activity_over_time, combined, most_failing, period_edges
+from hermes_observability.reports.overview import Activity, combined, merged_overview, period_edges, read_overview
 from hermes_observability.viewer.charts import Chart, Column, colours, dollars
 from hermes_observability.viewer.rendering import address, percent
 
@@ -36,22 +35,21 @@ class Period(NamedTuple):
 def overview_page(journals: JournalReader, span: str, now_ns: int) -> dict[str, object]:
     calendar, since_ns = home_calendar(journals.home), now_ns - _HOURS[span] * 3600 * 10**9
     since, edges = calendar.at(since_ns), period_edges(since_ns, now_ns, calendar)
-    read = journals.each(lambda j, _: (activity_over_time(j, edges), failing_tools(j, since_ns), extent(j)), {})
-    activities, tools, extents = zip(*read.values(), strict=True)
-    periods = _periods(edges, [combined(parts) for parts in zip(*activities, strict=True)], calendar, span == "24h")
+    overview = merged_overview(journals.each(partial(read_overview, edges_ns=edges), {}).values())
+    periods = _periods(edges, overview.activities, calendar, span == "24h")
     total = combined([period.figures for period in periods])
     return {
         "since": since,
         "attention": journals.attention(since),
         "budgets": journals.limits(),
-        "kept": (sum(count for count, _ in extents), min(first or now_ns for _, first in extents)),
+        "kept": (overview.kept_turns, overview.first_ns or now_ns),
         "periods": periods,
         "total": total,
         "running": len(journals.turns(outcome="running")),
         "charts": _charts(periods, total),
         "costliest": [turn for turn in journals.turns(sort="cost", limit=_SHOWN, since=since) if turn.cost_usd],
         "slowest": [turn for turn in journals.turns(sort="time", limit=_SHOWN, since=since) if turn.end],
-        "tools": most_failing(tool for found in tools for tool in found)[:_SHOWN],
+        "tools": overview.failing_tools[:_SHOWN],
     }
 
 

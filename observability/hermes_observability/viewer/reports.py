@@ -8,10 +8,9 @@ from hermes_observability.api import Filters, JournalReader
 from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.model.changes import HEADINGS
-from hermes_observability.reports.filters import home_of
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.context import period_context, turn_context
-from hermes_observability.viewer.delivery import health
+from hermes_observability.viewer.delivery import badges
 from hermes_observability.viewer.errors import errors_page
 from hermes_observability.viewer.jobs import jobs_page
 from hermes_observability.viewer.overview import RANGES, overview_page
@@ -34,7 +33,7 @@ def report_at(journals: JournalReader, address: str) -> str:
 
     match path:
         case [""]:
-            states = journals.each(lambda journal, _: health(journal, load_profile(home_of(journal)), now_ns), {})
+            states = {name: badges(load_profile(home)) for name, home in journals.recorded_homes().items()}
             return page("overview", health=states, **overview_page(journals, span, now_ns))
         case ["jobs"]:
             return page("jobs", **jobs_page(journals))

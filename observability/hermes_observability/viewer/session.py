@@ -2,38 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFilter, count_turns, find_turn, turn_costs
 from hermes_observability.model.amount import Amount
-from hermes_observability.model.spans import Content
-from hermes_observability.reports.requests import RequestSize, largest_addition, request_sizes
-from hermes_observability.reports.sessions import read_session
+from hermes_observability.reports.details import Details
+from hermes_observability.reports.requests import RequestSize
 from hermes_observability.viewer.charts import Chart, Column, dollars, groups
 from hermes_observability.viewer.jumps import jump_notes
 from hermes_observability.viewer.rendering import address, compact
 from hermes_observability.viewer.turns import PAGE
 
 
-def page_of(journal: Journal, root_id: str) -> int:
-    """The page of its session on which a turn stands."""
-    turn = find_turn(journal, root_id)
-    return count_turns(journal, TurnFilter(session=turn.session_id, until_ns=turn.start_ns)).turns // PAGE + 1
-
-
-def session(journal: Journal, session_id: str, page: int | None) -> dict[str, object]:
+def session_page(details: Details, session_id: str, page: int | None) -> dict[str, object]:
     """Without a `page`, all its turns. The charts cover all of them on every page."""
-    offset, reader = (page - 1) * PAGE if page else 0, SpanReader(journal)
-    with journal.read():
-        found = read_session(journal, session_id, limit=PAGE if page else 0, offset=offset)
-        if not found.turns:
-            raise NoSuchTurn(f"The journal has no such page of the session {session_id}.")
-        costs, sizes = turn_costs(journal, found.id), request_sizes(journal, found.id)
-        roots = [reader.one(turn.id, turn.id) for turn in found.turns]
+    offset = (page - 1) * PAGE if page else 0
+    found, contents, costs, sizes = details.session(session_id, limit=PAGE if page else 0, offset=offset)
     numbers = {root_id: number for number, root_id in enumerate(costs, 1)}
     return {
         "session": found,
         "session_id": found.id,
-        "turns": [(turn, root.content if root else Content()) for turn, root in zip(found.turns, roots, strict=True)],
+        "turns": list(zip(found.turns, contents, strict=True)),
         "numbers": numbers,
         "page": page or 1,
         "more": offset + len(found.turns) < found.turn_count,
@@ -41,7 +27,7 @@ def session(journal: Journal, session_id: str, page: int | None) -> dict[str, ob
         "context": sizes[-1].tokens if sizes else None,
         "cuts": {size.turn: size for size in sizes if size.cut},
         "cost_chart": Chart(list(_costs(costs)), {"cost": "c0"}, dollars),
-        "context_chart": Chart(list(_contexts(journal, sizes, numbers)), {"cached": "c1", "not cached": "c0"}, compact),
+        "context_chart": Chart(list(_contexts(details, sizes, numbers)), {"cached": "c1", "not cached": "c0"}, compact),
     }
 
 
@@ -56,7 +42,7 @@ def _costs(costs: Mapping[str, Amount]) -> Iterator[Column]:
         yield Column(f"Turn {top + 1}", f"/trace/{ids[top]}", {} if cost.usd is None else {"cost": cost.usd}, note)
 
 
-def _contexts(journal: Journal, sizes: Sequence[RequestSize], numbers: Mapping[str, int]) -> Iterator[Column]:
+def _contexts(details: Details, sizes: Sequence[RequestSize], numbers: Mapping[str, int]) -> Iterator[Column]:
     """Of neighbours, the first request after a cut stands for all.
 
     Otherwise they are as tall as their largest, and named for the one at which the context grew most.
@@ -67,7 +53,7 @@ def _contexts(journal: Journal, sizes: Sequence[RequestSize], numbers: Mapping[s
         for group in groups(len(sizes))
     }
     turns, grown = {size.span: size.turn for size in sizes}, {sizes[index].span: growth[index] for index in named}
-    jumps = jump_notes(grown, lambda span: largest_addition(journal, turns[span], span))
+    jumps = jump_notes(grown, lambda span: details.largest_addition(turns[span], span))
     for index, group in named.items():
         turn, span, _, _, cut = sizes[index]
         shown = sizes[index] if cut else max((sizes[index] for index in group), key=lambda size: size.tokens)

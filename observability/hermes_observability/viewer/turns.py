@@ -4,17 +4,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from hermes_observability.api import Hit, JournalReader, Turn
+from hermes_observability.api import JournalReader
 from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes.timezone import home_calendar
-from hermes_observability.journal import queries
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.periods import recent_names
 from hermes_observability.model.spans import Outcome
 from hermes_observability.reports.errors import turn_error
 from hermes_observability.reports.filters import FILTERS
 from hermes_observability.reports.search import catch_up
-from hermes_observability.reports.turns import read_turns
 from hermes_observability.viewer.asking import Query
 
 PAGE = 50
@@ -44,13 +40,12 @@ def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
             for home in journals.homes.values():
                 catch_up(home)
         hits = journals.search(words, limit=first + PAGE + 1 if sort == "newest" else _SORTED_HITS, **filters)
-        found = _turns_of(journals, hits[first:] if sort == "newest" else hits)
-        turns = sorted(found, key=lambda turn: queries.SORTS[sort].key(turn.row))[0 if sort == "newest" else first :]
+        turns = journals.turns_of(hits[first:], sort) if sort == "newest" else journals.turns_of(hits, sort)[first:]
     else:
         turns = journals.turns(sort=sort, limit=PAGE + 1, offset=first, **filters)
     return {
         "turns": turns[:PAGE],
-        "errors": {turn.id: _error_of(journals, turn) for turn in turns[:PAGE] if turn.failed},
+        "errors": {turn.id: journals.of_turn(turn.id, turn_error) for turn in turns[:PAGE] if turn.failed},
         "hits": {hit.turn: hit for hit in hits},
         "sorted_among": _SORTED_HITS if sort != "newest" and len(hits) == _SORTED_HITS else None,
         "without_text": bool(words and not hits) and load_profile(journals.home).settings.capture == "metadata",
@@ -65,19 +60,6 @@ def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
     }
 
 
-def _error_of(journals: JournalReader, turn: Turn) -> str:
-    with journals.locate(turn.id) as (journal, _):
-        return turn_error(journal, turn.id)
-
-
-def _turns_of(journals: JournalReader, hits: list[Hit]) -> list[Turn]:
-    def read(journal: Journal, _: object) -> list[Turn]:
-        return read_turns(journal, [row for hit in hits for row in queries.fitting_turns(journal, hit.turn)])
-
-    return [turn for turns in journals.each(read, {}).values() for turn in turns]
-
-
 def menu_choices(journals: JournalReader, query: Query, filters: Sequence[str]) -> dict[str, list[str]]:
     """The values that the menus of these filters offer."""
-    found = journals.each(lambda journal, _: recent_names(journal), {}).values()
-    return {name: sorted(filter(None, {query.get(name)}.union(*(each[name] for each in found)))) for name in filters}
+    return {name: sorted(filter(None, {query.get(name), *journals.recent_names(name)})) for name in filters}

@@ -41,6 +41,13 @@ def catch_up(profile: Profile, journal: Journal, *, cron_runs: bool = True) -> i
     return closed + Ledger(profile, journal, profile.cleaner().label).collect_all()
 
 
+def catch_up_on(profile: Profile) -> None:
+    """`catch_up`, for a command that is about to read a profile's journal. Raises JournalError."""
+    with Journal(profile.directory, patience=2) as journal:
+        if journal.path.exists():
+            catch_up(profile, journal)
+
+
 class Upkeep(Periodic):
     """Does a little of it every half minute. It calls `spans_finished` when there is something new to send."""
 

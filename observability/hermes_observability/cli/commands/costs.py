@@ -18,7 +18,6 @@ from hermes_observability.reports.costs import (
     misses_side_calls,
     most_expensive_sessions,
     parse_group,
-    unpriced_models,
     with_replays,
 )
 from hermes_observability.reports.filters import Filters
@@ -88,8 +87,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _report(journal: JournalReader, args: argparse.Namespace, by: str, filters: Filters) -> None:
     report = _read(journal, by, filters, 0 if args.json or args.csv else args.limit)
-    found = journal.each(unpriced_models, filters).values() if report.total.unpriced_calls else ()
-    models = sorted({model for models in found for model in models})
+    models = journal.unpriced_models(**filters) if report.total.unpriced_calls else []
     if args.json:
         rows = [{by.replace("-", "_"): key, **spend.figures()} for key, spend in report.rows]
         removed = report.removed.figures() if report.removed.calls else None

@@ -1,6 +1,7 @@
 """`hermes trace demo`"""
 
 import argparse
+import logging
 import shutil
 import subprocess
 import sysconfig
@@ -14,7 +15,7 @@ from hermes_observability._util.install import hermes_python, install_command, m
 from hermes_observability.api import JournalReader
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.context_page import context_page
-from hermes_observability.cli.delivery import Delivery, deliver
+from hermes_observability.cli.delivery import delivery_lines, logged
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, columns, emit, emit_json, remark
 from hermes_observability.cli.trace_page import trace_page
@@ -23,14 +24,11 @@ from hermes_observability.demo.history import TURNS, add_history
 from hermes_observability.demo.turn import DemoRun, run_demo
 from hermes_observability.health.destinations import breaks_delivery
 from hermes_observability.hermes.commands import in_home
-from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.outboxes import bind, enqueue, history
-from hermes_observability.journal.queries import list_turns
-from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.reports.context.report import Context
-from hermes_observability.reports.traces import Trace, read_trace
-from hermes_observability.worker.delivery.drain import Limits
-from hermes_observability.worker.upkeep import catch_up
+from hermes_observability.reports.traces import Trace
+from hermes_observability.shipping.delivery import Delivery
+from hermes_observability.shipping.once import ship_everything
+from hermes_observability.worker.upkeep import catch_up_on
 
 
 class _Failed(Exception):
@@ -86,19 +84,13 @@ def _failure(demo: DemoRun, cause: str) -> _Failed:
 
 
 def _collect(demo: DemoRun, profile: Profile | None) -> tuple[Trace, list[Delivery]]:
-    with Journal(data_directory(demo.home)) as journal:
-        if not list_turns(journal, limit=1):
+    with JournalReader(demo.home) as journal:
+        if not journal.turns(limit=1):
             raise _failure(demo, "Hermes ran, but no trace was recorded: the plugin did not load, or it failed.")
-        catch_up(load_profile(demo.home, {}), journal)
-        deliveries = _send(journal, profile.taking("traces")) if profile else []
-        return read_trace(journal, "last"), deliveries
-
-
-def _send(journal: Journal, destinations: Sequence[DestinationSpec]) -> list[Delivery]:
-    specs = [replace(spec, sample_rate=1.0) for spec in destinations]  # this turn was asked for by name
-    for outbox, spec in bind(journal, specs).items():
-        enqueue(journal, outbox, history(journal, outbox, spec, 0).new)
-    return deliver(journal, specs, specs, Limits())
+        catch_up_on(own := load_profile(demo.home, {}))
+        with logged(logging.ERROR):  # the result says all that the warnings would
+            deliveries = ship_everything(own.directory, profile.taking("traces"), remark) if profile else []
+        return journal.trace("last", content=False), deliveries
 
 
 def view_command(home: Path) -> str:
@@ -126,7 +118,7 @@ def _context(context: Context) -> Iterator[Line]:
 def _ending(home: Path, deliveries: Sequence[Delivery], problems: Sequence[str]) -> Iterator[Line]:
     yield []
     for delivery in deliveries:
-        yield from delivery.lines()
+        yield from delivery_lines(delivery)
     yield from ([(problem, "red")] for problem in problems)
     if any(delivery.account.stats.waiting for delivery in deliveries):
         yield ["Nothing tries these again. Fix the destination, then run the demo once more."]

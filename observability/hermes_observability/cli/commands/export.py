@@ -7,25 +7,20 @@ import json
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hermes_observability._util.install import install_command
 from hermes_observability._util.terminal import printable
 from hermes_observability._util.units import counted
-from hermes_observability.api import JournalReader, Turn
+from hermes_observability.api import FILE_NAME, JournalError, JournalReader, Turn
 from hermes_observability.cli import arguments, dataset_export
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.markdown_page import markdown_page
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import Profile, load_profile
-from hermes_observability.journal.database import FILE_NAME, Journal
-from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.plain_tables import NotWritten, Row, write_tables
-from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model.destination import Unavailable
 from hermes_observability.model.spans import Span
 from hermes_observability.relay.atif import publish
@@ -36,8 +31,8 @@ from hermes_observability.relay.runner import Failed, Relay
 from hermes_observability.relay.steps import convert
 from hermes_observability.relay.targets import AtifTarget
 from hermes_observability.relay.trajectory import Part, Session
-from hermes_observability.reports.tables import table_rows
-from hermes_observability.worker.upkeep import catch_up
+from hermes_observability.reports.tables import write_database
+from hermes_observability.worker.upkeep import catch_up_on
 
 _SPANS_AT_ONCE = 300  # each replay starts a process
 
@@ -68,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     langfuse = dataset_export.destination(args)
-    output, files = _output(args), list[Path]()
+    output, files, unreadable = _output(args), list[Path](), list[int]()
     with arguments.reader(args) as journal:
         profiles = {name: load_profile(home) for name, home in journal.homes.items()}
         for profile in profiles.values():
@@ -76,20 +71,23 @@ def run(args: argparse.Namespace) -> int:
         turns = _chosen(journal, args)
         if langfuse:
             return dataset_export.export(args, langfuse, journal, turns)
-        spans = _spans(turns, profiles, args.capture)
+        with_content = [
+            name for name, each in profiles.items() if "metadata" not in (args.capture, each.settings.capture)
+        ]
+        spans = journal.finished_spans(turns, with_content, unreadable)
         try:
             if turns and output and args.format == "sqlite":
                 files = [_sqlite(turns, spans, output)]
             elif turns and args.format == "markdown":
-                pages = (
-                    markdown_page(journal, t, content=_with_content(profiles[t.profile], args.capture)) for t in turns
-                )
+                pages = (markdown_page(journal, t, content=t.profile in with_content) for t in turns)
                 files = _written((page.encode() for page in pages), output)
             elif turns:
                 files = _export(args.format, spans, output, _atif_target(load_profile(args.home)))
         except (Failed, Unavailable) as failure:
             remark(f"{failure.result.cause} {failure.result.fix}")
             return 1
+    if unreadable:
+        remark(f"Left out, since the journal's row cannot be read: {counted(len(unreadable), 'span')}.")
     if args.json:
         print(json.dumps({"format": args.format, "turns": len(turns), "files": [str(file) for file in files]}))
     elif files:
@@ -103,9 +101,7 @@ def run(args: argparse.Namespace) -> int:
 def _catch_up(profile: Profile) -> None:
     """A killed run's turn is still open. A journal that cannot be written can be exported all the same."""
     try:
-        with Journal(profile.directory, patience=2) as journal:
-            if journal.path.exists():
-                catch_up(profile, journal)
+        catch_up_on(profile)
     except JournalError as error:
         remark(f"Turns of killed runs may be missing. {error}")
 
@@ -157,35 +153,9 @@ def _chosen(journal: JournalReader, args: argparse.Namespace) -> list[Turn]:
     return [turn for session_turns in sessions.values() for turn in session_turns]
 
 
-def _spans(turns: Sequence[Turn], profiles: Mapping[str, Profile], capture: str | None) -> Iterator[list[Span]]:
-    """The finished spans of each turn, with content unless the flag or the turn's own profile says otherwise."""
-    with ExitStack() as stack:
-        journals = {name: stack.enter_context(Journal(p.directory, read_only=True)) for name, p in profiles.items()}
-        readers = {name: SpanReader(journal) for name, journal in journals.items()}
-        for turn in turns:
-            content = _with_content(profiles[turn.profile], capture)
-            spans = readers[turn.profile].of_turn(turn.id, content=content)
-            yield [span for span in spans if span.end_ns is not None]
-    if unreadable := sum(len(reader.unreadable) for reader in readers.values()):
-        remark(f"Left out, since the journal's row cannot be read: {counted(unreadable, 'span')}.")
-
-
-def _with_content(profile: Profile, capture: str | None) -> bool:
-    return "metadata" not in (capture, profile.settings.capture)
-
-
 def _sqlite(turns: Sequence[Turn], spans: Iterable[Sequence[Span]], output: Path) -> Path:
-    def rows() -> Iterator[tuple[Row, list[Row]]]:
-        with progress_bar("Exporting turns", len(turns)) as advance:
-            for turn, its_spans in zip(turns, spans, strict=True):
-                yield table_rows(turn, its_spans)
-                advance(1)
-
-    with writing_to(output), replacing(output) as span:
-        try:
-            write_tables(Path(span.name), rows())
-        except NotWritten as error:
-            raise OSError(0, str(error)) from error
+    with writing_to(output), replacing(output) as file:
+        write_database(Path(file.name), turns, spans, progress_bar)
         for suffix in ("-wal", "-shm", "-journal"):  # SQLite would apply those of the replaced file to the new one
             Path(f"{output}{suffix}").unlink(missing_ok=True)
     return output

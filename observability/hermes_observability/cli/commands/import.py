@@ -9,9 +9,7 @@ from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import emit, emit_json, remark
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.hermes.history import HistoryError
-from hermes_observability.importing.importer import Imported, import_history
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.retention import used_bytes
+from hermes_observability.importing.importer import Imported, import_history, journal_megabytes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -89,8 +87,7 @@ def _money(result: Imported) -> Iterator[str]:
 
 
 def _warn_of_size(profile: Profile) -> None:
-    with Journal(profile.directory, read_only=True) as journal:
-        megabytes, limit = used_bytes(journal) / 1e6, profile.settings.retention.megabytes
+    megabytes, limit = journal_megabytes(profile), profile.settings.retention.megabytes
     if megabytes > limit:
         size = f"The journal now has {megabytes:,.0f} MB, past its limit of {limit:,g}"
         remark(f"{size}, so its oldest turns will be dropped. To keep them, raise the setting retention.megabytes.")

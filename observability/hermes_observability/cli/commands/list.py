@@ -5,10 +5,9 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from hermes_observability._util.units import duration, number
-from hermes_observability.api import Turn
+from hermes_observability.api import NOTHING_RECORDED, SORTS, Turn
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, outcome_part, padded, remark
-from hermes_observability.journal.queries import NOTHING_RECORDED, SORTS
 from hermes_observability.model.spans import Outcome
 from hermes_observability.reports.filters import one_of
 

@@ -12,13 +12,11 @@ from pathlib import Path
 
 from hermes_observability._util.install import install_command
 from hermes_observability._util.terminal import printable
+from hermes_observability.api import JournalError
 from hermes_observability.cli.arguments import add_json
-from hermes_observability.hermes.home import profile_name
-from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.errors import JournalError
-from hermes_observability.metrics.snapshot import Snapshot, take_snapshot
+from hermes_observability.cli.screen import remark
+from hermes_observability.metrics.snapshot import Snapshot, snapshot_of
 from hermes_observability.metrics.text import families, prometheus_text
-from hermes_observability.pricing.new_prices import apply_new_prices
 
 _LOOPBACK, _PORT = "127.0.0.1", 9464
 
@@ -43,8 +41,6 @@ def run(args: argparse.Namespace) -> int:
     if args.listen:
         return _serve(args.home, *args.listen)
     snapshot = _snapshot(args.home)
-    if snapshot is None:
-        print(printable(str(JournalError("missing", data_directory(args.home)))), file=sys.stderr)
     if args.json:
         samples = [sample._asdict() for _, some in families(snapshot) for sample in some] if snapshot else []
         print(json.dumps({"samples": samples}, indent=2))
@@ -63,14 +59,14 @@ def _address(typed: str) -> tuple[str, int]:
     return (parts[2] or _LOOPBACK).strip("[]"), port
 
 
-def _snapshot(home: Path) -> Snapshot | None:
-    apply_new_prices(home)
+def _snapshot(home: Path, *, quiet: bool = False) -> Snapshot | None:
     try:
-        with Journal(data_directory(home), read_only=True) as journal:
-            return take_snapshot(journal, profile_name(home))
+        return snapshot_of(home)
     except JournalError as error:
         if error.reason != "missing":
             raise
+        if not quiet:
+            remark(str(error))
     return None
 
 
@@ -79,13 +75,13 @@ def _text(snapshot: Snapshot | None) -> bytes:
 
 
 def _write(path: Path, text: bytes) -> int:
-    span = Path(f"{path}.{os.getpid()}.tmp")  # node_exporter must never read half a file
+    partial = Path(f"{path}.{os.getpid()}.tmp")  # node_exporter must never read half a file
     try:
         try:
-            span.write_bytes(text)
-            span.replace(path)
+            partial.write_bytes(text)
+            partial.replace(path)
         finally:
-            span.unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
     except OSError as error:
         return _fail(f"{path} cannot be written: {error.strerror}.")
     if path.suffix != ".prom":
@@ -96,11 +92,10 @@ def _write(path: Path, text: bytes) -> int:
 def _serve(home: Path, host: str, port: int) -> int:
     from hermes_observability.metrics.server import MetricsServer
 
-    if _snapshot(home) is None:
-        print(printable(str(JournalError("missing", data_directory(home)))), file=sys.stderr)
+    _snapshot(home)  # to say at once if there is no journal
     shown = f"[{host}]" if ":" in host else host
     try:
-        server = MetricsServer(host, port, lambda: _text(_snapshot(home)))
+        server = MetricsServer(host, port, lambda: _text(_snapshot(home, quiet=True)))
     except OSError as error:
         return _fail(f"Cannot listen on {shown}:{port}: {error.strerror}. Choose another address with --listen.")
     with server:

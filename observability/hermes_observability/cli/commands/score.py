@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 
 from hermes_observability._util.terminal import printable
 from hermes_observability._util.units import counted
+from hermes_observability.api import pull_scores, score_turn
 from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import load_profile
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import NoSuchTurn, find_turn
-from hermes_observability.reports.scores import VALUES, record_score
+from hermes_observability.reports.scores import VALUES
 
 if TYPE_CHECKING:
     from hermes_observability.reports.pulled_scores import PulledScores
@@ -34,16 +33,10 @@ def run(args: argparse.Namespace) -> int:
         return _pull(args)
     if args.pull or args.since or args.verdict is None:
         raise UsageError("Give a turn's id and good or bad, as in `score last good`; or --pull, which takes --since.")
-    profile = load_profile(args.home)
-    with Journal(profile.directory) as journal:
-        if not journal.path.exists():
-            raise NoSuchTurn("No turn has been recorded yet. Enable the plugin and talk to Hermes.")
-        turn = find_turn(journal, args.turn)
-        cleaner = profile.cleaner() if profile.settings.capture == "full" else None
-        scored = record_score(journal, turn, args.verdict, " ".join(args.comment), cleaner)
+    scored = score_turn(load_profile(args.home), args.turn, args.verdict, " ".join(args.comment))
     if args.json:
         score = {"value": VALUES[args.verdict], "comment": scored.span.content.get("input")}
-        print(json.dumps({"id": turn.root_id, **score, "destinations": scored.destinations}))
+        print(json.dumps({"id": scored.span.root_id, **score, "destinations": scored.destinations}))
     else:
         print(
             scored, *(["It goes with Hermes's next turn, or with `hermes trace ship`."] if scored.destinations else [])
@@ -52,8 +45,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _pull(args: argparse.Namespace) -> int:
-    from hermes_observability.api import pull_scores
-
     if not (results := pull_scores(args.home, since=args.since)):
         raise UsageError("No Langfuse destination is set up. Run `hermes trace setup langfuse`.")
     if args.json:

@@ -3,10 +3,10 @@
 import argparse
 from collections.abc import Iterator, Sequence
 
+from hermes_observability.api import NOTHING_RECORDED
 from hermes_observability.cli import arguments
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import Line, clipped, emit, emit_json, remark
-from hermes_observability.journal.queries import NOTHING_RECORDED
 from hermes_observability.reports.search import Hit, catch_up, checked_terms
 
 

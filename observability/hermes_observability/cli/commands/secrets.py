@@ -2,14 +2,14 @@
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 
 from hermes_observability._util.terminal import one_line
+from hermes_observability.api import NOTHING_RECORDED
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import emit, emit_json, local_time
 from hermes_observability.hermes.home import command_home
 from hermes_observability.hermes.timezone import home_calendar
-from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import NOTHING_RECORDED, TurnFilter
 from hermes_observability.reports.maskings import Masking, maskings
 
 
@@ -22,13 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    def read(journal: Journal, where: TurnFilter) -> list[Masking]:
-        until = 2**63 - 1 if where.until_ns is None else where.until_ns
-        return maskings(journal, where.since_ns or 0, until, args.limit + 1 if args.limit else -1)
-
     filters = arguments.filters(args)
     with arguments.reader(args) as journal:
-        by_profile = journal.each(read, filters)
+        by_profile = journal.each(partial(maskings, limit=args.limit + 1 if args.limit else -1), filters)
     found = sorted(((each, name) for name, some in by_profile.items() for each in some), key=lambda f: -f[0].time_ns)
     shown = found[: args.limit or None]
     if args.json:

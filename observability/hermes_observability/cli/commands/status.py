@@ -10,7 +10,7 @@ from hermes_observability.config.profile import load_profile
 from hermes_observability.health.checks import Status
 from hermes_observability.health.destinations import DestinationHealth, Push, unlisted
 from hermes_observability.health.summary import Health, health_of_profiles, read_health
-from hermes_observability.journal.losses import REASONS
+from hermes_observability.model.problems import LOSS_REASONS
 
 _STYLES = {"ok": "green", "waiting": "yellow", "unknown": "yellow"}
 
@@ -123,7 +123,7 @@ def _read_back(destination: DestinationHealth) -> Iterator[Line]:
 
 def _losses(losses: Mapping[str, int]) -> Iterator[Line]:
     for position, (reason, count) in enumerate(sorted(losses.items())):
-        yield _row("" if position else "Lost", f"{number(count)} {REASONS.get(reason, reason)}", "yellow")
+        yield _row("" if position else "Lost", f"{number(count)} {LOSS_REASONS.get(reason, reason)}", "yellow")
 
 
 def _metrics(push: Push) -> Iterator[Line]:

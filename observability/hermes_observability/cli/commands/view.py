@@ -50,8 +50,7 @@ def run(args: argparse.Namespace) -> int:
         turn, is_session = _find(journals, args.id)
         whole = is_session or args.whole_session
         if args.out:
-            with journals.locate(turn.id) as (journal, row):
-                page = export_page(journals.homes[turn.profile], journal, row, whole_session=whole, progress=_progress)
+            page = export_page(journals, turn, whole_session=whole, progress=_progress)
             return _write(args.out.expanduser(), page)
     return _serve(args, address("/session", id=turn.session_id) if whole else f"/trace/{turn.root_id}")
 

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     if args.deliver or args.every:
         raise UsageError("--deliver and --every go with --install.")
     if args.digest:
-        from hermes_observability.health.watch.digest import digest
+        from hermes_observability.chat.digest import digest
 
         with waiting("Reading turns"):
             found = digest(args.home, args.digest)

@@ -33,6 +33,7 @@ from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.locks import FileLock
+from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model.maskings import GUESS
 from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.reports.jobs import Job, read_jobs
@@ -145,7 +146,7 @@ def _look_at_journal(profile: Profile, memory: WatchState, sight: _Observation, 
 
 def _new_secrets(journal: Journal, memory: WatchState) -> Iterator[str]:
     now = time.time_ns()
-    found = maskings(journal, min(memory.looked_ns or now, now) - _LOOK_BACK_NS)
+    found = maskings(journal, TurnFilter(since_ns=min(memory.looked_ns or now, now) - _LOOK_BACK_NS))
     known = set(memory.masked)
     if fresh := [each for each in found if each.span_id not in known and each.kind != GUESS]:
         kinds, turns = ", ".join(sorted({each.kind for each in fresh})), len({each.turn for each in fresh})

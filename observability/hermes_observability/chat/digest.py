@@ -88,7 +88,7 @@ class Digest:
 
 
 def digest(home: Path, period: str) -> Digest:
-    """`period` is daily or weekly. Installed scripts call this."""
+    """`period` is daily or weekly."""
     length = timedelta(days=_PERIODS[period][0])
     since = datetime.fromtimestamp(time.time(), UTC) - length
     with JournalReader(home) as journal:
