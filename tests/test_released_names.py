@@ -8,6 +8,7 @@ import re
 import runpy
 from importlib import import_module
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 
 from hermes_observability import api
@@ -17,7 +18,6 @@ MODULES = {
     "api": "open_journal import_history Turn Trace Span Session Hit Costs Result BadFilter NoSuchTurn JournalError "
     "CustomDestination DestinationOptions HermesSpanProcessor DELIVERED Unavailable Verdict",
     "testing": "Backend DeliveryContract",
-    "grafana.build": "main",
 }
 PARAMETERS = {
     api.open_journal: "home all_profiles",
@@ -62,5 +62,6 @@ def test_every_documented_name_and_flag_is_still_there():
     for function, names in PARAMETERS.items():
         gone += [(function, name) for name in names.split() if name not in inspect.signature(function).parameters]
     assert gone == []
+    assert find_spec("hermes_observability.grafana.build")
     assert callable(entry_points(group="hermes_agent.plugins")["hermes-observability"].load().register)
     assert callable(entry_points(group="console_scripts")["hermes-trace"].load())

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from hermes_observability.api import JournalReader
 from hermes_observability.model.amount import Amount
 from hermes_observability.reports.context.report import KINDS, Context, Part
-from hermes_observability.reports.requests import largest_addition
 from hermes_observability.viewer.charts import Chart, Column, groups
 from hermes_observability.viewer.jumps import jump_notes
 from hermes_observability.viewer.rendering import address, compact
@@ -53,7 +52,7 @@ def turn_context(journals: JournalReader, typed: str) -> dict[str, object]:
         shown.append((max(own, key=lambda call: growth[call.span_id]), largest))
     with journals.details(trace.turn.id) as details:
         grown = {call.span_id: growth[call.span_id] for call, _ in shown}
-        jumps = jump_notes(grown, partial(largest_addition, journal, trace.turn.id))
+        jumps = jump_notes(grown, partial(details.largest_addition, trace.turn.id))
     for call, largest in shown:
         label, note = names.get(call.span_id, "").replace("Model call", "Call"), ""
         if agent := agents.get(call.span_id):
