@@ -52,6 +52,19 @@ def test_each_limit_is_shown_with_what_is_spent(home):
     }
 
 
+def test_amounts_are_read_as_people_type_them(home):
+    typed = {
+        "turn_usd": "5$",
+        "daily_usd": "7.50 USD",
+        "monthly_usd": "$1,500",
+        "turn_tokens": "1e6",
+        "daily_tokens": "1.5B",
+    }
+    home.configure(budget=typed)
+    amounts = {use["name"]: use["limit"] for use in home.run("budget", "--json").json["limits"]}
+    assert amounts == dict(zip(typed, (5, 7.5, 1500, 10**6, 15 * 10**8), strict=True))
+
+
 def test_the_proposed_limits_can_be_pasted_and_would_have_stopped_the_runaway(home):
     usual = [span for n in range(40) for span in turn(f"usual {n}", 0.1, start_ns=ago(n * 43_200 + 60))]
     home.record([*usual, *turn("runaway", 4.8, calls=12, start_ns=ago(30))])

@@ -21,7 +21,9 @@ from hermes_observability.model.spans import Capture
 
 _USER_WORDS = ("user", "anonym", "pseudonym", "hash")
 _CONTENT_WORDS = ("redact", "patterns", "mask", "privacy", "content", "metadata", "scrub", "sanitize", "pii", "hide")
-_AMOUNT = re.compile(r"\$? ?([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+) ?([km]?)", re.IGNORECASE)
+_AMOUNT = re.compile(
+    r"\$? ?([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+(?:e\d\d?)?) ?([kmb]?) ?(?:\$|usd)?", re.IGNORECASE
+)
 _NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^()\\\[])[+*](?:\\?.[?*])?\)[+*](?!\+)")
 
 
@@ -99,10 +101,10 @@ class Retention(Options):
 
 
 def typed_amount(typed: object) -> object:
-    """A number for `$5`, `1,500`, `500k` or `2M`. Anything else stays as it is."""
+    """A number for `$5`, `5 USD`, `1,500`, `500k`, `2M` or `1e6`. Anything else stays as it is."""
     if not (isinstance(typed, str) and (match := _AMOUNT.fullmatch(typed.strip()))):
         return typed
-    return round(float(match[1].replace(",", "")) * {"": 1, "k": 1e3, "m": 1e6}[match[2].lower()], 9)
+    return round(float(match[1].replace(",", "")) * {"": 1, "k": 1e3, "m": 1e6, "b": 1e9}[match[2].lower()], 9)
 
 
 Dollars = Annotated[float, BeforeValidator(typed_amount)]
