@@ -211,7 +211,7 @@ def test_a_limit_of_0_means_all(home):
         masked = {attr.MASKED: ["jwt@input"], attr.TOOL_NAME: f"tool{day}"}
         where = {"turn": day, "start_ns": ago(60 + day * 2 * 86_400)}
         home.record([*sample_turn(**where), make_span("x", outcome=Outcome.ERROR, attributes=masked, **where)])
-    for name in limited:
+    for name in limited - {"changes", "replay"}:  # these need other turns, and have their own tests
         words = [name, "file"] if name == "search" else [name]
         one, every, many = (home.run(*words, "--limit", limit) for limit in ("1", "0", "1000"))
         assert (every.code, every.out, every.out != one.out) == (0, many.out, True), name

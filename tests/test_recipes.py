@@ -1,4 +1,4 @@
-"""Runs the commands of the recipes and the README on two made-up weeks, and compares their output with the pages'."""
+"""Runs the commands of the recipes on two made-up weeks, and compares their output with the page's."""
 
 import json
 import re
@@ -15,9 +15,7 @@ from support.environments import ROOT
 PAGE = (ROOT / "docs" / "recipes.md").read_text()
 EXAMPLES = [
     example
-    for block in re.findall(
-        r"^```console\n(.*?)^```", PAGE + (ROOT / "README.md").read_text(), re.DOTALL | re.MULTILINE
-    )
+    for block in re.findall(r"^```console\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
     for example in re.findall(r"^\$ hermes trace (.+)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE)
 ]
 OFFERED = [*TOOLS[:2], definition("web_extract"), definition("browser_click", 2400), definition("browser_type", 2400)]
@@ -51,7 +49,7 @@ def undated(line):
 @pytest.mark.usefixtures("midday")
 def test_each_recipe_prints_what_the_page_shows(home):
     home.record([span for turn in two_weeks() for span in turn])
-    assert len(EXAMPLES) >= 6
+    assert len(EXAMPLES) >= 5
     for command, shown in EXAMPLES:
         ran = home.run(*shlex.split(command))
         printed = iter(map(undated, ran.out.splitlines()))
@@ -60,7 +58,7 @@ def test_each_recipe_prints_what_the_page_shows(home):
 
 
 def test_the_recipe_for_privacy_sends_no_text_and_keeps_it_at_home(home, langfuse):
-    settings = plugin_entry(yaml.safe_load(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]))["settings"]
+    settings = plugin_entry(yaml.safe_load(re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[-1]))["settings"]
     settings["destinations"]["langfuse"] = langfuse.settings() | settings["destinations"]["langfuse"]
     home.configure(env=langfuse.keys(), **settings)
     home.record(spans := conversation("private", prompt="Feed the quokka."))

@@ -76,10 +76,12 @@ def test_the_product_has_no_new_text_for_which_newer_hermes_may_refuse_the_insta
     passed = {
         "dump_all_env": {"catalogue.py", "secret_names.py", "shell.py"},
         "ruby_env_secret": {"hermes_webhook.py"},
-        "sudo_usage": {"tools.py", "shell.py"},
+        "python_environ_get_secret": {"stopping.py"},
+        "sudo_usage": {"command_effects.py", "shell.py", "tools.py"},
     }
     too_broad = ("python_os_environ", "dns_exfil")  # the scan of plugins exempts or narrows these
     rules = [rule for rule in THREAT_PATTERNS if rule[2] in ("high", "critical") and rule[1] not in too_broad]
+    rules.append((r"!\x60[^\x60\s][^\x60]*\x60", "inline_shell_exec"))  # a rule that only newer Hermes has
     names = [name for name in project_files() if name.parts[0] not in ("tests", "docs") and name.suffix != ".md"]
     texts = {name: (ROOT / name).read_text(errors="ignore") for name in names}
     found = {
