@@ -11,13 +11,13 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from hermes_observability.audit.config import Options as FileOptions
+from hermes_observability.audit.config import AuditOptions
 from hermes_observability.cli import main as cli
 from hermes_observability.config.settings import DestinationOptions, Settings
-from hermes_observability.langfuse.config import Options as LangfuseOptions
+from hermes_observability.langfuse.config import LangfuseOptions
 from hermes_observability.model import attributes, metrics
 from hermes_observability.otlp import attributes as otlp_attributes
-from hermes_observability.otlp.config import Options as OtlpOptions
+from hermes_observability.otlp.config import OtlpOptions
 from hermes_observability.otlp.exporter import ExporterOptions
 from hermes_observability.relay.options import RelayOptions
 
@@ -27,7 +27,7 @@ DESTINATIONS = {
     "otlp": OtlpOptions,
     "exporter": ExporterOptions,
     "relay": RelayOptions,
-    "file": FileOptions,
+    "file": AuditOptions,
 }
 
 

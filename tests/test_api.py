@@ -1,5 +1,6 @@
 """The Python API, and the examples in its docs."""
 
+import inspect
 import re
 import shutil
 import sqlite3
@@ -43,8 +44,10 @@ def test_the_examples_run_and_print_something(home, capsys, example):
 
 
 def test_the_docs_name_every_public_method():
-    public = {name for name in vars(JournalReader) if name[0] != "_"} - {"close", "each", "locate"}
+    source, _ = inspect.getsource(JournalReader).split("is not part of the public API")
+    public = set(re.findall(r"^    def ([a-z]\w*)", source, re.MULTILINE)) - {"close"}
     page = (ROOT / "docs" / "python.md").read_text()
+    assert "turns" in public
     assert {name for name in public if f"`{name}(" not in page} == set()
 
 

@@ -13,7 +13,7 @@ from hermes_observability.config.user_ids import Identities
 from hermes_observability.hermes.history import History, HistoryError
 from hermes_observability.importing.conversations import conversations
 from hermes_observability.importing.importer import turns_in
-from hermes_observability.importing.outline import Run
+from hermes_observability.importing.outline import AgentRun
 from hermes_observability.journal import purges
 from hermes_observability.journal.containing import Holders, SoughtText, drop_leftovers, find_text, tables_with
 from hermes_observability.journal.database import Journal, dumps
@@ -70,7 +70,7 @@ class PurgeReport:
 
 
 class PurgeRefused(Exception):
-    """Nothing was removed. Its text says why."""
+    """A purge that removed nothing. Its text says why."""
 
 
 def purge_turns(
@@ -161,7 +161,7 @@ class _Purge:
             if history.unreadable_rows:
                 raise HistoryError(f"A part of Hermes's history in {history.path} cannot be read.")
 
-    def _covers(self, history: History, session: str, run: Run) -> bool:
+    def _covers(self, history: History, session: str, run: AgentRun) -> bool:
         choice, sought = self._choice, self._sought
         if choice.until_ns is not None and run.start * 1e9 >= choice.until_ns:
             return False

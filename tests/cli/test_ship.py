@@ -13,7 +13,7 @@ from hermes_observability.journal.outbox import Outbox
 from hermes_observability.model.spans import Kind
 from hermes_observability.shipping.delivery import deliver
 from hermes_observability.worker.delivery.drain import Limits
-from hermes_observability.worker.delivery.shipper import Timing
+from hermes_observability.worker.delivery.timing import Timing
 from support.backends import Hang, LoseReply, Reset, Status
 from support.commands import COMMAND, ago
 from support.otlp_sink import OtlpSink

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from hermes_observability.worker.delivery.shipper import Step
+from hermes_observability.worker.delivery.shipper import StepResult
 from support.backends import Html, LoseReply, Reset, Status
 from support.delivery import FAST
 from support.langfuse_standin import OBSERVATIONS, TRACES
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.parametrize("kind", [Langfuse])
 def lose_reply(backend, line):
     spans = line.record(turns())
     backend.script(LoseReply())
-    assert line.shipper.step() is Step.FAILING
+    assert line.shipper.step() is StepResult.FAILING
     return spans
 
 
@@ -50,7 +50,7 @@ def test_while_the_look_up_fails_nothing_is_sent_twice(place, backend, open_line
     assert line.stats.in_doubt == 6 and OBSERVATIONS in line.stats.error_cause
     backend.script(None)
     spans += line.record(turns(prefix="later"))
-    assert line.shipper.step(at_once=True) is Step.SENT and line.stats.in_doubt == 6
+    assert line.shipper.step(at_once=True) is StepResult.SENT and line.stats.in_doubt == 6
     backend.fault = None
     line.drain()
     assert place.copies() == expected(place, spans)

@@ -22,7 +22,8 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Kind, Origin
-from hermes_observability.worker.delivery.shipper import Shipper, Timing
+from hermes_observability.worker.delivery.shipper import Shipper
+from hermes_observability.worker.delivery.timing import Timing
 from support.delivery import Killed, Memory, balanced, ids, noise, opened, stored
 from support.spans import make_span, model_span
 

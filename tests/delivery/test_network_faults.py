@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from hermes_observability.worker.delivery.shipper import Step
+from hermes_observability.worker.delivery.shipper import StepResult
 from support.backends import Drip, Hang, Html, LoseReply, Partial, Redirect, Reset, Status
 from support.certificates import Certificates
 from support.delivery import ids
@@ -39,7 +39,7 @@ def test_a_backend_that_fails_every_request_gets_all_once_it_is_fixed(place, bac
 @servers
 def test_a_backend_that_takes_only_empty_requests_keeps_the_data_and_is_not_flooded(backend, line):
     backend.rejected = ids(line.record(many_spans(500)))
-    assert line.shipper.step() is Step.FAILING
+    assert line.shipper.step() is StepResult.FAILING
     assert (line.stats.waiting, line.stats.lost, line.stats.error_verdict) == (500, {}, "blocked")
     assert len(backend.requests) < 25
 
@@ -50,7 +50,7 @@ def test_a_bad_certificate_keeps_the_data_until_its_authority_is_named(kind, sta
     place = kind(stack, tmp_path, tls=certificates)
     line = open_line(place.spec())
     spans = line.record(turns())
-    assert line.shipper.step() is Step.FAILING
+    assert line.shipper.step() is StepResult.FAILING
     assert "certificate" in (line.stats.error_cause + line.stats.error_fix).lower() and not place.backend.requests
     line.drain(line.new_shipper(place.spec(certificate=str(certificates.authority))))
     assert place.copies() == expected(place, spans)
@@ -62,7 +62,7 @@ def test_wrong_keys_keep_the_data_until_they_are_fixed(place, backend, open_line
     wrong = {"HERMES_LANGFUSE_SECRET_KEY": "mistyped", "HEADERS": "x-key=mistyped"}
     line = open_line(place.spec(wrong, headers_env="HEADERS"))
     spans = line.record(turns())
-    assert line.shipper.step() is Step.FAILING
+    assert line.shipper.step() is StepResult.FAILING
     assert (line.stats.error_verdict, line.stats.waiting) == ("blocked", 6)
     assert open_line(place.spec({"HEADERS": "x-key=right"}, headers_env="HEADERS")).drain().delivered == 6
     assert place.copies() == expected(place, spans)
@@ -83,7 +83,7 @@ def test_poison_spans_are_isolated_and_counted(place, backend, line, bad):
 @servers
 def test_a_lone_refused_span_waits_until_another_is_taken(backend, line):
     backend.rejected = ids(line.record(many_spans(1)))
-    assert line.shipper.step() is Step.FAILING and line.stats.waiting == 1
+    assert line.shipper.step() is StepResult.FAILING and line.stats.waiting == 1
     line.record(many_spans(1, prefix="later"))
     stats = line.drain()
     assert (stats.delivered, stats.lost, stats.failing_since_ns) == (1, {"rejected": 1}, None)
@@ -133,11 +133,11 @@ def test_retry_after_holds_every_process_until_one_is_told_to_try(backend, line,
     line.record(turns())
     backend.script(Status(429, retry_after=1000, as_date=as_date))
     other = line.new_shipper()
-    assert (line.shipper.step(), other.step(), len(backend.requests)) == (Step.FAILING, Step.FAILING, 1)
+    assert (line.shipper.step(), other.step(), len(backend.requests)) == (StepResult.FAILING, StepResult.FAILING, 1)
     assert 800 < other.due_in <= 1000
-    assert line.new_shipper().step(at_once=True) is Step.SENT
+    assert line.new_shipper().step(at_once=True) is StepResult.SENT
     line.record(turns(prefix="later"))
-    assert other.step() is Step.SENT
+    assert other.step() is StepResult.SENT
 
 
 @servers
@@ -157,7 +157,7 @@ def test_the_pace_is_kept_across_processes(backend, line):
         destination = shipper.connect()
         destination.pace, destination.batch_bytes = 0.1, 1
         destination.send = lambda spans, send=destination.send: starts.append(time.monotonic()) or send(spans)
-    assert [shippers[turn].step() for turn in (0, 0, 1, 0)] == [Step.SENT] * 4
+    assert [shippers[turn].step() for turn in (0, 0, 1, 0)] == [StepResult.SENT] * 4
     assert min(later - earlier for earlier, later in pairwise(starts)) >= 0.099
 
 

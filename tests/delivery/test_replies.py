@@ -6,7 +6,7 @@ import pytest
 
 from hermes_observability.langfuse import api
 from hermes_observability.model.destination import Verdict
-from hermes_observability.worker.delivery.shipper import Step
+from hermes_observability.worker.delivery.shipper import StepResult
 from support.backends import Response
 from support.places import Langfuse, OtlpHttp, expected, turns
 
@@ -43,7 +43,7 @@ def test_success_from_something_else_keeps_the_spans(place, backend, line):
     for stranger in STRANGERS:
         backend.fault = stranger
         line.shipper.outbox.send_again()
-        assert line.shipper.step(at_once=True) is Step.FAILING, stranger
+        assert line.shipper.step(at_once=True) is StepResult.FAILING, stranger
         assert (line.stats.waiting, line.stats.delivered, backend.url in line.stats.error_cause) == (6, 0, True)
     backend.fault = None
     line.drain()

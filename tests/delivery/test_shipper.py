@@ -18,7 +18,8 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Kind
-from hermes_observability.worker.delivery.shipper import Step, Timing
+from hermes_observability.worker.delivery.shipper import StepResult
+from hermes_observability.worker.delivery.timing import Timing
 from support.delivery import Line, Memory, balanced, ids, opened
 from support.spans import make_span, many_spans
 
@@ -47,9 +48,9 @@ def test_back_off_doubles_up_to_its_limit(line, memory):
     line.record(many_spans(1))
     memory.answer, shipper = lambda spans: DOWN, line.new_shipper(timing=Timing(1000, 4000))
     for most in (1000, 2000, 4000, 4000):
-        assert shipper.step(at_once=True) is Step.FAILING
+        assert shipper.step(at_once=True) is StepResult.FAILING
         assert 0.7 * most < shipper.due_in <= most
-    assert shipper.step() is Step.FAILING and len(memory.batches) == 4
+    assert shipper.step() is StepResult.FAILING and len(memory.batches) == 4
 
 
 def test_retry_after_is_capped_and_outlives_no_clock_change(line, memory):
@@ -60,7 +61,7 @@ def test_retry_after_is_capped_and_outlives_no_clock_change(line, memory):
     with line.journal.write() as connection:
         connection.execute("UPDATE outboxes SET hold_ns = ?", (time.time_ns() + 365 * 86_400 * 10**9,))
     memory.answer = lambda spans: None
-    assert line.new_shipper().step() is Step.SENT
+    assert line.new_shipper().step() is StepResult.SENT
 
 
 def test_over_a_slow_link_batches_shrink_until_they_get_through(line, memory):
@@ -80,7 +81,7 @@ def test_a_span_that_fits_only_without_content_says_so(line, memory):
 def test_a_backend_that_starts_refusing_everything_in_mid_search_loses_nothing(line, memory):
     line.record(many_spans(64))
     memory.answer = lambda spans: None if len(memory.batches) == 2 else Result(Verdict.REJECTED)
-    assert line.shipper.step() is Step.FAILING
+    assert line.shipper.step() is StepResult.FAILING
     assert (line.stats.delivered, line.stats.waiting, line.stats.lost) == (32, 32, {})
 
 
@@ -88,7 +89,7 @@ def test_whole_turns_wait_for_their_open_spans_and_are_never_split(line, memory)
     memory.whole_turns, memory.batch_bytes = True, 1
     writer, root = Writer(line.journal, ProcessLock(line.journal).id), make_span(kind=Kind.TURN, turn="turn-0")
     writer.record([opened(root), *many_spans(6, per_turn=2)], line.outboxes)
-    assert [line.shipper.step() for _ in range(3)] == [Step.SENT, Step.SENT, Step.IDLE]
+    assert [line.shipper.step() for _ in range(3)] == [StepResult.SENT, StepResult.SENT, StepResult.IDLE]
     writer.record([root])
     line.drain()
     assert [len(batch) for batch in memory.batches] == [2, 2, 3]
@@ -104,7 +105,7 @@ def test_a_hung_destination_holds_up_neither_recording_nor_the_others(line, memo
         thread.start()
         assert entered.wait(120)
         second.record(many_spans(1, prefix="later"))
-        assert (second.drain().delivered, line.new_shipper().step(), memory.spans) == (2, Step.BUSY, [])
+        assert (second.drain().delivered, line.new_shipper().step(), memory.spans) == (2, StepResult.BUSY, [])
         release.set()
         thread.join()
 
@@ -114,7 +115,7 @@ def test_a_missing_package_keeps_the_spans_and_names_the_fix(line, memory):
         raise Unavailable("grpcio is missing.", "Install it.")
 
     line.record(many_spans(1))
-    assert line.new_shipper(replace(line.spec, connect=connect)).step() is Step.FAILING
+    assert line.new_shipper(replace(line.spec, connect=connect)).step() is StepResult.FAILING
     assert (line.stats.error_fix, line.drain().delivered) == ("Install it.", 1)
 
 

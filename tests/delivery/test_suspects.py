@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from hermes_observability.model.destination import Result, Verdict
-from hermes_observability.worker.delivery.shipper import Step
+from hermes_observability.worker.delivery.shipper import StepResult
 from support.backends import Status
 from support.delivery import FAST, Memory, ids
 from support.places import SERVERS, Langfuse, OtlpHttp, expected
@@ -23,7 +23,7 @@ def test_the_others_get_past_and_the_suspects_arrive_once_the_backend_is_fixed(p
     backend.fatal = {spans[number].span_id for number in bad}
     line.run_until(lambda: line.stats.waiting == line.stats.suspects)
     spans += line.record(many_spans(3, prefix="later"))
-    assert line.new_shipper().step() is Step.SENT
+    assert line.new_shipper().step() is StepResult.SENT
     assert backend.ids() == ids(spans) - backend.fatal
     assert (line.stats.suspects, line.stats.lost, line.stats.failing_since_ns) == (len(bad), {}, None)
     backend.fatal = set()

@@ -11,7 +11,7 @@ from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.schema import MIGRATIONS
 from hermes_observability.otlp import config
-from hermes_observability.worker.delivery.shipper import Shipper, Step
+from hermes_observability.worker.delivery.shipper import Shipper, StepResult
 from support.journal_fixture import FOLDER, readable
 from support.otlp_sink import OtlpSink
 from support.replay import recorded, replay_into
@@ -58,7 +58,7 @@ def test_it_takes_new_turns_closes_its_open_one_and_sends_its_backlog(tmp_path, 
     with OtlpSink() as sink, Journal(data_directory(tmp_path)) as journal:
         ((outbox, spec),) = bind(journal, config.from_settings("kept", sink.settings(), {}).specs).items()
         shipper = Shipper(Outbox(journal, outbox), spec)
-        while shipper.step() is Step.SENT:
+        while shipper.step() is StepResult.SENT:
             pass
         shipper.close()
         assert sum(each.waiting for each in delivery_stats(journal)) == 0

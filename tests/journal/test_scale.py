@@ -15,7 +15,7 @@ from hermes_observability.journal.retention import prune
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Kind, Origin
-from hermes_observability.worker.delivery.shipper import Step
+from hermes_observability.worker.delivery.shipper import StepResult
 from support.delivery import Line, Memory, conversation, opened
 from support.spans import make_span, many_spans, sample_turn
 
@@ -48,7 +48,7 @@ def send_whole_turns(line, memory):
 
 def look_for_poison(line, memory):
     memory.answer = lambda spans: Result(Verdict.REJECTED)
-    assert line.shipper.step() is Step.FAILING
+    assert line.shipper.step() is StepResult.FAILING
 
 
 def settle_doubts(line, memory):

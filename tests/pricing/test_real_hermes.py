@@ -97,7 +97,7 @@ def test_the_price_that_an_endpoint_lists_is_found(monkeypatch):
         }
         handler._send_json(200 if handler.path == "/v1/models" else 404, {"data": [entry]}, {})
 
-    monkeypatch.setattr(scripted._Handler, "do_GET", list_models)
+    monkeypatch.setattr(scripted._ModelHandler, "do_GET", list_models)
     with Scenario({TASK: [say("Done.", usage=Usage(1000, 100, 0, 0))]}).played() as box:
         assert [(call.text(attr.COST_SOURCE), call.cost_usd) for call in calls(box)] == [("endpoint", 0.003)]
 

@@ -14,7 +14,7 @@ from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.processes import ProcessLock
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.spans import Origin
-from hermes_observability.worker.delivery.shipper import Shipper, Step
+from hermes_observability.worker.delivery.shipper import Shipper, StepResult
 from support.replay import configure
 from support.spans import TURN_TOKENS, sample_turn, score_span
 from support.trajectories import FILE, HEAD, atif_tokens, atof_tokens, read_atif, read_atof
@@ -35,7 +35,7 @@ def file(home, tmp_path):
         Writer(journal).record(sample_turn(), outboxes)
         ((outbox, spec),) = outboxes.items()
         shipper = Shipper(Outbox(journal, outbox), spec)
-        assert shipper.step() is Step.SENT
+        assert shipper.step() is StepResult.SENT
         shipper.close()
     assert list(tmp_path.iterdir()) == []
     return tmp_path / "hermes-atif-session-1.json"
@@ -107,7 +107,7 @@ def test_a_folder_where_a_relative_path_fails_holds_back_no_other(home, tmp_path
     with Journal(profile.directory) as journal:
         ((outbox, spec),) = bind(journal, profile.destinations).items()
         with closing(Shipper(Outbox(journal, outbox), spec)) as shipper:
-            assert shipper.step() is Step.FAILING
+            assert shipper.step() is StepResult.FAILING
         assert (delivery_stats(journal)[0].waiting, str(bad) in delivery_stats(journal)[0].error_cause) == (9, True)
     record(home, sample_turn("2") + sample_turn("3"), good)
     assert shipped(home) == (18, 0, {"rejected": 9})

@@ -32,7 +32,7 @@ from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.journal.queries import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.worker.delivery.drain import Lane, Limits, wait_for
-from hermes_observability.worker.delivery.shipper import Timing
+from hermes_observability.worker.delivery.timing import Timing
 from hermes_observability.worker.upkeep import catch_up
 
 MODEL = "chaos-model"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from grafana_foundation_sdk.builders import common
 
 from hermes_observability.grafana import shared
-from hermes_observability.grafana.panels import Column, Name, Panel, as_of_now, grid
+from hermes_observability.grafana.panels import LabelColumn, Panel, QueryColumn, as_of_now, grid
 from hermes_observability.grafana.queries import EVER, FAILED, LAST_DAY, labelled, placed
 from hermes_observability.grafana.wording import COUNT, WORDS, Word
 from hermes_observability.model import attributes as attr
@@ -18,7 +18,7 @@ from hermes_observability.model import metrics as m
 _DAY, _EVER = replace(LAST_DAY, scope=""), replace(EVER, scope="")
 
 
-class Problem(NamedTuple):
+class AttentionRow(NamedTuple):
     """One kind of row."""
 
     name: Word
@@ -27,7 +27,7 @@ class Problem(NamedTuple):
     spans: str = "true"  # TraceQL for the row's link, with `$1` for the value of `which`
 
 
-def _problems() -> list[Problem]:
+def _problems() -> list[AttentionRow]:
     """The gravest first."""
     job = f"span.{attr.CRON_JOB_NAME} = `$1`"
     failed_turn = f"span.{attr.PLATFORM} = `$1` && name = `invoke_agent hermes` && status = error"
@@ -35,14 +35,14 @@ def _problems() -> list[Problem]:
     unsent = f"max by (journal, destination) ({_DAY.latest(m.FAILING)} > 0)"
     noted = labelled(f"max by (journal) ({_DAY.latest(m.PENDING_LOSSES)} > 0)", m.DESTINATION.name, "journal")
     return [
-        Problem(Word("Stopped reporting", "red"), f"0 * max by (journal) ({_DAY.gone_silent()})"),
-        Problem(Word("Job failing", "red"), f"0 * {_EVER.jobs('failing')}", m.CRON_JOB, job),
-        Problem(Word("Job overdue", "red"), f"0 * {_EVER.overdue_jobs()}", m.CRON_JOB, job),
-        Problem(Word("Cannot send traces", "red"), f"0 * {unsent}", m.DESTINATION),
-        Problem(Word("Turns failed", "red"), _times(m.TURNS, m.PLATFORM, FAILED), m.PLATFORM, failed_turn),
-        Problem(Word("Turns flagged", "orange"), _times(m.FLAGS, m.FLAG), m.FLAG, flagged),
-        Problem(Word("Secret seen", "orange"), _times(m.SECRETS_MASKED, m.SECRET_KIND), m.SECRET_KIND, masked),
-        Problem(Word("Telemetry lost", "orange"), f"{_times(m.LOSSES, m.DESTINATION)} or {noted}", m.DESTINATION),
+        AttentionRow(Word("Stopped reporting", "red"), f"0 * max by (journal) ({_DAY.gone_silent()})"),
+        AttentionRow(Word("Job failing", "red"), f"0 * {_EVER.jobs('failing')}", m.CRON_JOB, job),
+        AttentionRow(Word("Job overdue", "red"), f"0 * {_EVER.overdue_jobs()}", m.CRON_JOB, job),
+        AttentionRow(Word("Cannot send traces", "red"), f"0 * {unsent}", m.DESTINATION),
+        AttentionRow(Word("Turns failed", "red"), _times(m.TURNS, m.PLATFORM, FAILED), m.PLATFORM, failed_turn),
+        AttentionRow(Word("Turns flagged", "orange"), _times(m.FLAGS, m.FLAG), m.FLAG, flagged),
+        AttentionRow(Word("Secret seen", "orange"), _times(m.SECRETS_MASKED, m.SECRET_KIND), m.SECRET_KIND, masked),
+        AttentionRow(Word("Telemetry lost", "orange"), f"{_times(m.LOSSES, m.DESTINATION)} or {noted}", m.DESTINATION),
     ]
 
 
@@ -56,7 +56,7 @@ def needs_attention() -> Panel:
     rows = " or ".join(_rows(rank, problem) for rank, problem in problems.items())
     found = f"sum by (problem, which, spans, place, host) ({placed(EVER.named(rows))})"
     # An empty list must never mean that nothing was heard.
-    nobody = Problem(Word("No reports", "red"), labelled(f"0 * absent({LAST_DAY.last(m.READ_AT)})", "host", "-"))
+    nobody = AttentionRow(Word("No reports", "red"), labelled(f"0 * absent({LAST_DAY.last(m.READ_AT)})", "host", "-"))
     names = {rank: problem.name for rank, problem in (problems | {"00": nobody}).items()}
     which = {**WORDS[m.FLAG], **WORDS[m.PLATFORM], **WORDS[m.DESTINATION], "host": Word("Run hermes trace doctor")}
     panel = grid(
@@ -64,17 +64,17 @@ def needs_attention() -> Panel:
         "What is wrong now, and what went wrong in the last 24 hours. "
         "On the host, `hermes trace jobs`, `list --flagged` and `doctor` say more.",
         [
-            Name("Problem", "problem", names, width=160, coloured=True),
-            Name("Which", "which", which, "{spans} && resource.host.name = `{host}`"),
+            LabelColumn("Problem", "problem", names, width=160, coloured=True),
+            LabelColumn("Which", "which", which, "{spans} && resource.host.name = `{host}`"),
             shared.PLACE._replace(width=150),
         ],
-        Column("Times", COUNT, f"{found} or {_rows('00', nobody)}", words={"0": Word("now")}),
+        QueryColumn("Times", COUNT, f"{found} or {_rows('00', nobody)}", words={"0": Word("now")}),
         empty="Nothing was reported that needs attention.",
     )
     return as_of_now(panel.sort_by([common.TableSortByFieldState().display_name("Problem")]).height(10))
 
 
-def _rows(rank: str, problem: Problem) -> str:
+def _rows(rank: str, problem: AttentionRow) -> str:
     query, source = problem.query, problem.which.prometheus if problem.which else ""
     for name, text in {"problem": rank, "which": "$1" if source else "host", "spans": problem.spans}.items():
         query = labelled(query, name, text, source)

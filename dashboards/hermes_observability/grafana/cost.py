@@ -6,7 +6,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from hermes_observability.grafana import shared
 from hermes_observability.grafana.board import board
-from hermes_observability.grafana.panels import Column, Name, Panel, as_of_now, bars, grid, tile
+from hermes_observability.grafana.panels import LabelColumn, Panel, QueryColumn, as_of_now, bars, grid, tile
 from hermes_observability.grafana.queries import DAY, OF_JOBS, PROMPT, RANGE, STEP, Window, labelled, placed
 from hermes_observability.grafana.wording import COUNT, DOLLARS, SHARE, TOKENS, WORDS
 from hermes_observability.model import attributes as attr
@@ -53,12 +53,12 @@ def _budgets() -> Panel:
     budgets = grid(
         "Budgets",
         "What is spent of each limit for a day or month, as each host last reported. It is orange from 80%.",
-        [Name("Limit", "limit"), shared.PLACE],
-        Column("Used", SHARE, f"{of(m.BUDGET_SPENT)} / {of(m.BUDGET_LIMIT)}", alarm=0.8, colour="orange"),
-        Column("Spent", DOLLARS, of(m.BUDGET_SPENT, dollars)),
-        Column("Allowed", DOLLARS, of(m.BUDGET_LIMIT, dollars)),
-        Column("Tokens", TOKENS, of(m.BUDGET_SPENT, tokens)),
-        Column("Tokens allowed", TOKENS, of(m.BUDGET_LIMIT, tokens)),
+        [LabelColumn("Limit", "limit"), shared.PLACE],
+        QueryColumn("Used", SHARE, f"{of(m.BUDGET_SPENT)} / {of(m.BUDGET_LIMIT)}", alarm=0.8, colour="orange"),
+        QueryColumn("Spent", DOLLARS, of(m.BUDGET_SPENT, dollars)),
+        QueryColumn("Allowed", DOLLARS, of(m.BUDGET_LIMIT, dollars)),
+        QueryColumn("Tokens", TOKENS, of(m.BUDGET_SPENT, tokens)),
+        QueryColumn("Tokens allowed", TOKENS, of(m.BUDGET_LIMIT, tokens)),
         empty="No limit was reported. `hermes trace budget` proposes some.",
     )
     return as_of_now(budgets.height(5))
@@ -78,19 +78,19 @@ def _models() -> Panel:
         "*Fixed prompt* is the share of prompts that was the system prompt and the tools' definitions: "
         "on the host, `hermes trace context` says what to turn off.",
         [shared.MODEL],
-        Column("Cost", DOLLARS, f"{RANGE.cost(m.MODEL)} != 0", bar=True),
-        Column("Billed", SHARE, billed),
-        Column("Calls", COUNT, f"{RANGE.total(m.MODEL_CALLS, m.MODEL)} > 0"),
-        Column("Unpriced", COUNT, f"{RANGE.total(m.UNPRICED_CALLS, m.MODEL)} > 0", alarm=1, colour="orange"),
-        Column("Tokens", TOKENS, f"{RANGE.total(m.TOKENS, m.MODEL)} > 0"),
-        Column("From cache", SHARE, RANGE.share(m.TOKENS, m.MODEL, where='type="cache_read"', of=PROMPT)),
-        Column("Fixed prompt", SHARE, f"{RANGE.total(m.FIXED_TOKENS, m.MODEL)} / {prompt}"),
+        QueryColumn("Cost", DOLLARS, f"{RANGE.cost(m.MODEL)} != 0", bar=True),
+        QueryColumn("Billed", SHARE, billed),
+        QueryColumn("Calls", COUNT, f"{RANGE.total(m.MODEL_CALLS, m.MODEL)} > 0"),
+        QueryColumn("Unpriced", COUNT, f"{RANGE.total(m.UNPRICED_CALLS, m.MODEL)} > 0", alarm=1, colour="orange"),
+        QueryColumn("Tokens", TOKENS, f"{RANGE.total(m.TOKENS, m.MODEL)} > 0"),
+        QueryColumn("From cache", SHARE, RANGE.share(m.TOKENS, m.MODEL, where='type="cache_read"', of=PROMPT)),
+        QueryColumn("Fixed prompt", SHARE, f"{RANGE.total(m.FIXED_TOKENS, m.MODEL)} / {prompt}"),
         empty=shared.NO_CALLS,
     )
 
 
-def _ranking(title: str, description: str, name: Name, query: str, empty: str = shared.NO_COSTS) -> Panel:
-    return grid(title, description, [name], Column("Cost", DOLLARS, f"{query} != 0", bar=True), empty=empty)
+def _ranking(title: str, description: str, name: LabelColumn, query: str, empty: str = shared.NO_COSTS) -> Panel:
+    return grid(title, description, [name], QueryColumn("Cost", DOLLARS, f"{query} != 0", bar=True), empty=empty)
 
 
 def _platforms() -> Panel:
@@ -108,7 +108,7 @@ def _work() -> Panel:
     for label, attribute in (m.SUBAGENT, attr.SUBAGENT_ROLE), (m.SIDE_TASK, attr.SIDE_TASK):
         for name, text in {"work": "$1", "spans": f"span.{attribute} = `$1`"}.items():
             query = labelled(query, name, text, label.prometheus, "(.+)")
-    work = Name("Work", "work", {**WORDS[m.SUBAGENT], **WORDS[m.SIDE_TASK]}, "{spans}")
+    work = LabelColumn("Work", "work", {**WORDS[m.SUBAGENT], **WORDS[m.SIDE_TASK]}, "{spans}")
     description = "The agent itself, its subagents, and the calls that Hermes makes for its own housekeeping."
     return _ranking("By kind of work", description, work, f"sum by (work, spans) ({query})")
 
@@ -120,8 +120,8 @@ def _hosts() -> Panel:
         "By host",
         "Each host, and each profile but the default. A host that was renamed is under its latest name.",
         [shared.PLACE._replace(spans="resource.host.name = `{host}`")],
-        Column("Cost", DOLLARS, cost, bar=True),
-        Column("Turns", COUNT, turns),
-        Column("Cost of a turn", DOLLARS, f"{cost} / ({turns} > 0)"),
+        QueryColumn("Cost", DOLLARS, cost, bar=True),
+        QueryColumn("Turns", COUNT, turns),
+        QueryColumn("Cost of a turn", DOLLARS, f"{cost} / ({turns} > 0)"),
         empty=shared.NO_TURNS,
     )

@@ -6,14 +6,14 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from hermes_observability.grafana import shared
 from hermes_observability.grafana.board import board
-from hermes_observability.grafana.panels import Column, Name, Panel, bars, grid, lines, tile
+from hermes_observability.grafana.panels import LabelColumn, Panel, QueryColumn, bars, grid, lines, tile
 from hermes_observability.grafana.queries import EVER, RANGE, STALLED_SECONDS, STEP, placed
 from hermes_observability.grafana.wording import BYTES, COUNT, SECONDS, WHEN, Word
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
 from hermes_observability.model.problems import LOSS_REASONS
 
-_DESTINATION = Name.of("Destination", m.DESTINATION)._replace(width=180)
+_DESTINATION = LabelColumn.of("Destination", m.DESTINATION)._replace(width=180)
 _NO_DESTINATION = "No destination for traces was reported in this time range."
 
 
@@ -58,11 +58,11 @@ def _destinations() -> Panel:
         "Destinations",
         "Each as its host last reported it. What was sent and sampled out is for this time range.",
         [_DESTINATION, shared.PLACE._replace(width=260)],
-        Column("State", COUNT, placed(RANGE.latest(m.FAILING)), words=states),
-        Column("Spans waiting", COUNT, placed(RANGE.latest(m.BACKLOG))),
-        Column("Longest wait", SECONDS, placed(RANGE.latest(m.LAG)), alarm=STALLED_SECONDS),
-        Column("Spans sent", COUNT, counted(m.DELIVERED)),
-        Column("Sampled out", COUNT, counted(m.SAMPLED_OUT)),
+        QueryColumn("State", COUNT, placed(RANGE.latest(m.FAILING)), words=states),
+        QueryColumn("Spans waiting", COUNT, placed(RANGE.latest(m.BACKLOG))),
+        QueryColumn("Longest wait", SECONDS, placed(RANGE.latest(m.LAG)), alarm=STALLED_SECONDS),
+        QueryColumn("Spans sent", COUNT, counted(m.DELIVERED)),
+        QueryColumn("Sampled out", COUNT, counted(m.SAMPLED_OUT)),
         empty=_NO_DESTINATION,
     ).height(6)
 
@@ -82,8 +82,8 @@ def _hosts() -> Panel:
         "Hosts",
         "Every journal that reported within the longest silence.",
         [shared.PLACE._replace(spans="resource.host.name = `{host}`")],
-        Column("Last report", WHEN, placed(f"1000 * {EVER.reporters()}")),
-        Column("Journal size", BYTES, placed(EVER.latest(m.JOURNAL_SIZE))),
+        QueryColumn("Last report", WHEN, placed(f"1000 * {EVER.reporters()}")),
+        QueryColumn("Journal size", BYTES, placed(EVER.latest(m.JOURNAL_SIZE))),
         empty="No host has reported. On each, add metrics to the signals of an OTLP destination.",
     ).height(6)
 
@@ -92,8 +92,8 @@ def _secrets() -> Panel:
     return grid(
         "Secrets by kind",
         "They are masked in traces, but the model's provider may have had them.",
-        [Name.of("Kind", m.SECRET_KIND, f"span.{attr.MASKED} =~ `{{secret_kind}}@.*`")],
-        Column("Times", COUNT, f"{RANGE.total(m.SECRETS_MASKED, m.SECRET_KIND)} > 0", bar=True),
+        [LabelColumn.of("Kind", m.SECRET_KIND, f"span.{attr.MASKED} =~ `{{secret_kind}}@.*`")],
+        QueryColumn("Times", COUNT, f"{RANGE.total(m.SECRETS_MASKED, m.SECRET_KIND)} > 0", bar=True),
         empty="No secret was reported in this time range.",
     ).height(6)
 
@@ -103,7 +103,7 @@ def _losses() -> Panel:
     return grid(
         "Losses",
         "What had to be dropped, and why. On the host, `hermes trace status` says more.",
-        [Name("What", m.LOSS.name, words), _DESTINATION],
-        Column("Lost", COUNT, f"{RANGE.total(m.LOSSES, m.LOSS, m.DESTINATION)} > 0"),
+        [LabelColumn("What", m.LOSS.name, words), _DESTINATION],
+        QueryColumn("Lost", COUNT, f"{RANGE.total(m.LOSSES, m.LOSS, m.DESTINATION)} > 0"),
         empty="No loss was reported in this time range.",
     ).height(5)

@@ -7,7 +7,7 @@ from grafana_foundation_sdk.models.dashboard import FieldColorModeId
 
 from hermes_observability.grafana import shared
 from hermes_observability.grafana.board import board
-from hermes_observability.grafana.panels import Column, Name, Panel, as_of_now, bars, grid, tile
+from hermes_observability.grafana.panels import LabelColumn, Panel, QueryColumn, as_of_now, bars, grid, tile
 from hermes_observability.grafana.queries import EVER, FAILED, OF_JOBS, RANGE, RUN, STEP, placed
 from hermes_observability.grafana.wording import COUNT, DOLLARS, GREY, SECONDS, WHEN, Word
 from hermes_observability.model import attributes as attr
@@ -75,10 +75,12 @@ def _states() -> Panel:
         "Jobs now",
         "Each job as its host last reported it. On the host, `hermes trace jobs` says what is wrong.",
         [shared.JOB._replace(width=340), shared.PLACE._replace(width=200)],
-        Column("State", COUNT, _row(ranked), words={str(rank): word for rank, word in enumerate(_STATES.values())}),
-        Column("Last run", WHEN, when(m.CRON_LAST_RUN)),
-        Column("Last good run", WHEN, when(m.CRON_LAST_SUCCESS)),
-        Column("Next run", WHEN, when(m.CRON_NEXT_RUN, "ok|new|overdue|failing")),
+        QueryColumn(
+            "State", COUNT, _row(ranked), words={str(rank): word for rank, word in enumerate(_STATES.values())}
+        ),
+        QueryColumn("Last run", WHEN, when(m.CRON_LAST_RUN)),
+        QueryColumn("Last good run", WHEN, when(m.CRON_LAST_SUCCESS)),
+        QueryColumn("Next run", WHEN, when(m.CRON_NEXT_RUN, "ok|new|overdue|failing")),
         empty="No host has reported a cron job.",
     )
     return as_of_now(panel.height(9))
@@ -89,8 +91,8 @@ def _what_went_wrong() -> Panel:
     return grid(
         "Flagged runs",
         "Which job had which flag. On the host, `hermes trace explain` gives the step.",
-        [shared.JOB, Name.of("Flag", m.FLAG, spans)],
-        Column("Runs", COUNT, f"{RANGE.total(m.FLAGS, m.CRON_JOB, m.FLAG, where=OF_JOBS)} > 0"),
+        [shared.JOB, LabelColumn.of("Flag", m.FLAG, spans)],
+        QueryColumn("Runs", COUNT, f"{RANGE.total(m.FLAGS, m.CRON_JOB, m.FLAG, where=OF_JOBS)} > 0"),
         empty="No flag was reported for a job in this time range.",
     )
 
@@ -102,10 +104,10 @@ def _runs() -> Panel:
         "Runs by job",
         "What each job took in this time range. A job that only runs a script has no runs here.",
         [shared.JOB, shared.PLACE._replace(width=200)],
-        Column("Cost", DOLLARS, _row(cost), bar=True),
-        Column("Runs", COUNT, _row(runs)),
-        Column("Failed", COUNT, _row(f"{RANGE.total(m.TURNS, *_JOB, where=f'{RUN}, {FAILED}')} > 0"), alarm=1),
-        Column("Cost of a run", DOLLARS, _row(f"{cost} / {runs}")),
-        Column("Mean time", SECONDS, _row(f"{RANGE.total(m.PHASE_TIME, *_JOB, where=OF_JOBS)} / {runs}")),
+        QueryColumn("Cost", DOLLARS, _row(cost), bar=True),
+        QueryColumn("Runs", COUNT, _row(runs)),
+        QueryColumn("Failed", COUNT, _row(f"{RANGE.total(m.TURNS, *_JOB, where=f'{RUN}, {FAILED}')} > 0"), alarm=1),
+        QueryColumn("Cost of a run", DOLLARS, _row(f"{cost} / {runs}")),
+        QueryColumn("Mean time", SECONDS, _row(f"{RANGE.total(m.PHASE_TIME, *_JOB, where=OF_JOBS)} / {runs}")),
         empty=_NO_RUNS,
     )

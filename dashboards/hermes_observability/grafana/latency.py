@@ -6,7 +6,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from hermes_observability.grafana import shared
 from hermes_observability.grafana.board import board
-from hermes_observability.grafana.panels import Column, Name, Panel, bars, grid, lines, tile, traces
+from hermes_observability.grafana.panels import LabelColumn, Panel, QueryColumn, bars, grid, lines, tile, traces
 from hermes_observability.grafana.queries import FAILED, RANGE, STEP, filled
 from hermes_observability.grafana.wording import AXIS_MINUTES, AXIS_SECONDS, COUNT, SECONDS, SHARE, Word
 from hermes_observability.model import attributes as attr
@@ -67,9 +67,9 @@ def _models() -> Panel:
         "Models",
         "How fast and how reliable each model is. Each attempt counts; the time is of those that succeeded.",
         [shared.MODEL],
-        Column("Calls", COUNT, f"{RANGE.total(m.MODEL_CALLS, m.MODEL)} > 0"),
-        Column("Failed", SHARE, RANGE.share(m.MODEL_CALLS, m.MODEL, where=FAILED), alarm=0.1),
-        Column("Mean time", SECONDS, RANGE.mean(m.MODEL_DURATION, m.MODEL, where=_OK)),
+        QueryColumn("Calls", COUNT, f"{RANGE.total(m.MODEL_CALLS, m.MODEL)} > 0"),
+        QueryColumn("Failed", SHARE, RANGE.share(m.MODEL_CALLS, m.MODEL, where=FAILED), alarm=0.1),
+        QueryColumn("Mean time", SECONDS, RANGE.mean(m.MODEL_DURATION, m.MODEL, where=_OK)),
         empty=shared.NO_CALLS,
     ).height(9)
 
@@ -78,11 +78,11 @@ def _tools() -> Panel:
     return grid(
         "Tools",
         "Which tools take the time.",
-        [Name.of("Tool", m.TOOL, f"span.{attr.TOOL_NAME} = `{{tool}}`")],
-        Column("Total time", SECONDS, f"{RANGE.total(m.TOOL_DURATION, m.TOOL, part='_sum')} > 0"),
-        Column("Calls", COUNT, f"{RANGE.total(m.TOOL_CALLS, m.TOOL)} > 0"),
-        Column("Failed", SHARE, RANGE.share(m.TOOL_CALLS, m.TOOL, where=FAILED), alarm=0.25),
-        Column("Mean time", SECONDS, RANGE.mean(m.TOOL_DURATION, m.TOOL)),
+        [LabelColumn.of("Tool", m.TOOL, f"span.{attr.TOOL_NAME} = `{{tool}}`")],
+        QueryColumn("Total time", SECONDS, f"{RANGE.total(m.TOOL_DURATION, m.TOOL, part='_sum')} > 0"),
+        QueryColumn("Calls", COUNT, f"{RANGE.total(m.TOOL_CALLS, m.TOOL)} > 0"),
+        QueryColumn("Failed", SHARE, RANGE.share(m.TOOL_CALLS, m.TOOL, where=FAILED), alarm=0.25),
+        QueryColumn("Mean time", SECONDS, RANGE.mean(m.TOOL_DURATION, m.TOOL)),
         empty="No tool call was reported in this time range.",
     )
 
@@ -108,8 +108,8 @@ def _approvals() -> Panel:
     return grid(
         "Approvals",
         "How requests to run a risky command were answered. The time spent waiting is in *Where the time goes*.",
-        [Name.of("Answer", m.CHOICE, f"span.{attr.APPROVAL_CHOICE} = `{{choice}}`")],
-        Column("Requests", COUNT, f"{filled(RANGE.total(m.APPROVALS, m.CHOICE), m.CHOICE)} > 0", bar=True),
+        [LabelColumn.of("Answer", m.CHOICE, f"span.{attr.APPROVAL_CHOICE} = `{{choice}}`")],
+        QueryColumn("Requests", COUNT, f"{filled(RANGE.total(m.APPROVALS, m.CHOICE), m.CHOICE)} > 0", bar=True),
         empty="No request for approval was reported in this time range.",
     ).height(6)
 
@@ -118,9 +118,9 @@ def _subagents() -> Panel:
     return grid(
         "Subagents",
         "How delegated work went.",
-        [Name.of("Kind", m.SUBAGENT, f"span.{attr.SUBAGENT_ROLE} = `{{subagent}}`")],
-        Column("Runs", COUNT, f"{RANGE.total(m.SUBAGENTS, m.SUBAGENT)} > 0"),
-        Column("Failed", SHARE, RANGE.share(m.SUBAGENTS, m.SUBAGENT, where=FAILED), alarm=0.25),
-        Column("Mean time", SECONDS, RANGE.mean(m.SUBAGENT_DURATION, m.SUBAGENT)),
+        [LabelColumn.of("Kind", m.SUBAGENT, f"span.{attr.SUBAGENT_ROLE} = `{{subagent}}`")],
+        QueryColumn("Runs", COUNT, f"{RANGE.total(m.SUBAGENTS, m.SUBAGENT)} > 0"),
+        QueryColumn("Failed", SHARE, RANGE.share(m.SUBAGENTS, m.SUBAGENT, where=FAILED), alarm=0.25),
+        QueryColumn("Mean time", SECONDS, RANGE.mean(m.SUBAGENT_DURATION, m.SUBAGENT)),
         empty="No subagent was reported in this time range.",
     ).height(6)

@@ -7,7 +7,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 from hermes_observability.grafana import shared
 from hermes_observability.grafana.attention import needs_attention
 from hermes_observability.grafana.board import board
-from hermes_observability.grafana.panels import Column, Name, Panel, as_of_now, bars, grid, tile
+from hermes_observability.grafana.panels import LabelColumn, Panel, QueryColumn, as_of_now, bars, grid, tile
 from hermes_observability.grafana.queries import EVER, FAILED, RANGE, STEP
 from hermes_observability.grafana.wording import COUNT, SHARE
 from hermes_observability.model import attributes as attr
@@ -49,8 +49,8 @@ def _failing_tools() -> Panel:
         "Failing tools",
         "Errors and time-outs, also those that the agent got past. "
         "On the host, `hermes trace errors` groups them by their message.",
-        [Name.of("Tool", m.TOOL, f"span.{attr.TOOL_NAME} = `{{tool}}` && status = error")],
-        Column("Failures", COUNT, failed, bar=True),
-        Column("Of its calls", SHARE, f"{failed} / {RANGE.total(m.TOOL_CALLS, m.TOOL)}", alarm=0.5),
+        [LabelColumn.of("Tool", m.TOOL, f"span.{attr.TOOL_NAME} = `{{tool}}` && status = error")],
+        QueryColumn("Failures", COUNT, failed, bar=True),
+        QueryColumn("Of its calls", SHARE, f"{failed} / {RANGE.total(m.TOOL_CALLS, m.TOOL)}", alarm=0.5),
         empty="No failed tool call was reported in this time range.",
     )

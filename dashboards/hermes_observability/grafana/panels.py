@@ -33,7 +33,7 @@ _NEWEST = "with (most_recent=true)"  # otherwise Tempo returns the first that it
 _POINTS = 28  # which makes the step an hour for a day, six hours for a week, and a day for a month
 
 
-class Name(NamedTuple):
+class LabelColumn(NamedTuple):
     """A table's column that shows a label."""
 
     title: str
@@ -44,11 +44,11 @@ class Name(NamedTuple):
     coloured: bool = False  # by its words
 
     @classmethod
-    def of(cls, title: str, label: Label, spans: str = "") -> Name:
+    def of(cls, title: str, label: Label, spans: str = "") -> LabelColumn:
         return cls(title, label.prometheus, WORDS.get(label, {}), spans)
 
 
-class Column(NamedTuple):
+class QueryColumn(NamedTuple):
     """A table's column that shows a query."""
 
     title: str
@@ -87,7 +87,7 @@ def lines(title: str, description: str, unit: Unit, queries: _Series, *, empty: 
     return panel.line_width(2).show_points(style.VisibilityMode.ALWAYS).point_size(5)
 
 
-def grid(title: str, description: str, names: Sequence[Name], *columns: Column, empty: str) -> table.Panel:
+def grid(title: str, description: str, names: Sequence[LabelColumn], *columns: QueryColumn, empty: str) -> table.Panel:
     """A table with a row for each set of labels, which the queries must share, sorted by its first query."""
     panel = _described(table.Panel(), title, description, Unit("none", None), empty).height(8).min_width(60)
     narrow = any(column.bar for column in columns) or not all(name.width for name in names)
@@ -165,7 +165,7 @@ def _fixed(colour: str | None) -> dict[str, str] | None:
     return {"mode": "fixed", "fixedColor": colour} if colour else None
 
 
-def _name_settings(name: Name) -> dict[str, object]:
+def _name_settings(name: LabelColumn) -> dict[str, object]:
     link = {"title": "Find the traces", "url": _explore(name)}
     return {
         "displayName": name.title,
@@ -178,7 +178,7 @@ def _name_settings(name: Name) -> dict[str, object]:
     }
 
 
-def _column_settings(column: Column, *, narrow: bool) -> dict[str, object]:
+def _column_settings(column: QueryColumn, *, narrow: bool) -> dict[str, object]:
     settings: dict[str, object] = {
         "unit": column.unit.name,
         "decimals": column.unit.decimals,
@@ -224,7 +224,7 @@ def _query(promql: str, ref_id: str = "A") -> prometheus.Dataquery:
     return prometheus.Dataquery().ref_id(ref_id).datasource(METRICS).expr(promql)
 
 
-def _explore(name: Name) -> str:
+def _explore(name: LabelColumn) -> str:
     """The address of a cell's link. Grafana gives other cells as they are shown, so those must not be reworded."""
     condition = re.sub(r"\{(\w+)\}", r"${__data.fields.\1:percentencode}", name.spans)
     condition = condition.replace(f"__data.fields.{name.label}:", "__value.raw:")

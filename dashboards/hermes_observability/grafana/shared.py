@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from grafana_foundation_sdk.builders import timeseries
 
-from hermes_observability.grafana.panels import Name, Panel, as_of_now, bars, tile
+from hermes_observability.grafana.panels import LabelColumn, Panel, as_of_now, bars, tile
 from hermes_observability.grafana.queries import DAY, EVER, FROM, RANGE, STEP, Window
 from hermes_observability.grafana.wording import COUNT, DOLLARS, TIMES
 from hermes_observability.model import attributes as attr
@@ -17,10 +17,10 @@ NO_TURNS = "No turn was reported in this time range."
 NO_COSTS = "No call with a price was reported in this time range."
 NO_CALLS = "No model call was reported in this time range."
 
-JOB = Name.of("Job", m.CRON_JOB, f"span.{attr.CRON_JOB_NAME} = `{{cron_job}}`")
-MODEL = Name.of("Model", m.MODEL, f"span.{attr.REQUEST_MODEL} = `{{model}}`")
-PLATFORM = Name.of("Platform", m.PLATFORM, f"span.{attr.PLATFORM} = `{{platform}}`")
-PLACE = Name("Host", "place")
+JOB = LabelColumn.of("Job", m.CRON_JOB, f"span.{attr.CRON_JOB_NAME} = `{{cron_job}}`")
+MODEL = LabelColumn.of("Model", m.MODEL, f"span.{attr.REQUEST_MODEL} = `{{model}}`")
+PLATFORM = LabelColumn.of("Platform", m.PLATFORM, f"span.{attr.PLATFORM} = `{{platform}}`")
+PLACE = LabelColumn("Host", "place")
 
 
 def cost() -> Panel:

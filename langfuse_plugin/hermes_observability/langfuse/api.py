@@ -85,14 +85,14 @@ class NotFound(Exception):
 
 
 class _Failed(Exception):
-    """Carries a failure out of the client that made the request."""
+    """An exception that carries a failure out of the client that made the request."""
 
     def __init__(self, result: Result) -> None:
         self.result = result
 
 
 class _OwnTransport(httpx.BaseTransport):
-    """Puts the client on the connection that ships spans, so that a check passes only if shipping can."""
+    """A transport over the connection that ships spans, so that a check passes only if shipping can."""
 
     def __init__(self, target: Target, attempts: int) -> None:
         self._attempts = attempts

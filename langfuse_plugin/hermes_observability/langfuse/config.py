@@ -32,7 +32,9 @@ _OTHER_PLUGINS = ("observability/langfuse", "langfuse")
 _ROUTE = re.compile(r"/(api/public(/.*)?|project/.+)$")  # of the API, or of a page copied from the browser
 
 
-class Options(NetworkOptions):
+class LangfuseOptions(NetworkOptions):
+    """The settings of a destination of type `langfuse`."""
+
     base_url: str | None = Field(
         default=None, description="Langfuse's address. By default that in HERMES_LANGFUSE_BASE_URL, else Cloud."
     )
@@ -49,7 +51,7 @@ class Options(NetworkOptions):
 def from_settings(name: str, raw: Mapping[str, object], env: Mapping[str, str]) -> Found:
     """A disabled entry gives a spec with no signals, so that it still overrides the variables."""
     where = f"destinations.{name}"
-    options, problems = validate(Options, raw, where, safe=SAFE)
+    options, problems = validate(LangfuseOptions, raw, where, safe=SAFE)
     if options is None:
         return Found(problems=problems)
     resolver = Resolver(env, problems)
@@ -71,7 +73,7 @@ def from_environment(env: Mapping[str, str]) -> Found:
         return Found()
     resolver = Resolver(env)
     # Not validated: the bundled plugin takes a smaller MAX_CHARS than the settings do.
-    options = Options.model_construct(
+    options = LangfuseOptions.model_construct(
         type=TYPE,
         capture=_capture(resolver, meant_for_us),
         sample_rate=resolver.ratio(_first_set(env, _SAMPLE_RATE)),
@@ -89,7 +91,7 @@ def taken_by(spec: DestinationSpec, env: Mapping[str, str], plugins: Collection[
     return None
 
 
-def _spec(name: str, options: Options, resolver: Resolver) -> DestinationSpec:
+def _spec(name: str, options: LangfuseOptions, resolver: Resolver) -> DestinationSpec:
     where, env = f"destinations.{name}", resolver.env
     public = resolver.required(f"{where}.public_key_env", *_names(options.public_key_env, PUBLIC_KEY))
     secret = resolver.required(f"{where}.secret_key_env", *_names(options.secret_key_env, SECRET_KEY))
@@ -132,7 +134,7 @@ def _slip(env: Mapping[str, str], words: str) -> str | None:
     return next((name for name in env if near.fullmatch(name) and variable(env, name)), None)
 
 
-def _address(where: str, options: Options, resolver: Resolver) -> Address:
+def _address(where: str, options: LangfuseOptions, resolver: Resolver) -> Address:
     if options.base_url:
         return resolver.address(f"{where}.base_url", options.base_url)
     name = _first_set(resolver.env, BASE_URL)

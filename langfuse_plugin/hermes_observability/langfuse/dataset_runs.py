@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from hermes_observability.langfuse.api import target_of, with_http
-from hermes_observability.langfuse.datasets import Item, find_dataset, item_id
+from hermes_observability.langfuse.datasets import DatasetItem, find_dataset, item_id
 from hermes_observability.langfuse.destination import LangfuseDestination
 from hermes_observability.langfuse.mapping import TRACE_NAME, LangfuseMapping
 from hermes_observability.model import attributes as attr
@@ -24,7 +24,7 @@ _SCORE = "same_step"
 
 
 class _RunMapping(LangfuseMapping):
-    """Maps a call as the root of an experiment's item."""
+    """The mapping of a call as the root of an experiment's item."""
 
     def __init__(self) -> None:
         super().__init__(_ENVIRONMENT)
@@ -36,7 +36,9 @@ class _RunMapping(LangfuseMapping):
         return Mapped(mapped.name, {**mapped.attributes, **fields, TRACE_NAME: "replay"})
 
 
-def add_run(spec: DestinationSpec, dataset: str, run: str, calls: Sequence[tuple[Item, Span, Match]]) -> Result | None:
+def add_run(
+    spec: DestinationSpec, dataset: str, run: str, calls: Sequence[tuple[DatasetItem, Span, Match]]
+) -> Result | None:
     """The dataset must have the items. A call that Langfuse lists is not sent again. Gives the failure, if any."""
     dataset_id = with_http(spec, lambda http: find_dataset(http, dataset), patient=True)
     if isinstance(dataset_id, Result):

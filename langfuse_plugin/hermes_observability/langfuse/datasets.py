@@ -25,7 +25,7 @@ _BAD_NAMES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class DatasetItem:
     """A turn or a model call as a dataset item. A turn has no expected output: a person adds that."""
 
     trace_id: str
@@ -41,7 +41,7 @@ def name_problem(dataset: str) -> str | None:
 
 
 def add_items(
-    spec: DestinationSpec, dataset: str, items: Iterable[Item], done: Callable[[bool], None], state: Path
+    spec: DestinationSpec, dataset: str, items: Iterable[DatasetItem], done: Callable[[bool], None], state: Path
 ) -> Result | None:
     """Makes the dataset if need be, and calls `done` with whether each item was new. Gives the failure, if any.
 
@@ -66,7 +66,7 @@ def add_items(
     return with_http(spec, add, patient=True)
 
 
-def item_id(dataset: str, item: Item) -> str:
+def item_id(dataset: str, item: DatasetItem) -> str:
     """It must be unique in the whole project."""
     return f"hermes-{ids.trace_id(dataset, item.span_id)}"
 
@@ -76,7 +76,7 @@ def find_dataset(http: httpx.Client, name: str) -> str | None:
     return _find(http, f"{DATASETS}/{quote(name, safe='')}")
 
 
-def _fields(item: Item) -> dict[str, Json]:
+def _fields(item: DatasetItem) -> dict[str, Json]:
     source = {"sourceTraceId": item.trace_id, "sourceObservationId": item.span_id}
     expected = {"expectedOutput": item.expected_output} if item.expected_output else {}
     return source | {"input": item.input, "metadata": item.metadata} | expected

@@ -17,7 +17,7 @@ from hermes_observability.langfuse.target import INGESTION, NO_SUCH_ROUTE, OBSER
 from hermes_observability.model.destination import DELIVERED, Destination, Result, Verdict
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.net.http import HttpClient
-from hermes_observability.net.replies import Reply, failure
+from hermes_observability.net.replies import HttpReply, failure
 from hermes_observability.otlp.encoding import UNENCODABLE, encode, unencodable
 from hermes_observability.otlp.jsontext import dumps
 
@@ -28,7 +28,7 @@ _TRACES_A_QUERY = 150  # keeps the URL under the 8 kB that proxies commonly allo
 
 
 class LangfuseDestination(Destination):
-    """Sends spans and scores to one Langfuse project."""
+    """A destination that sends spans and scores to one Langfuse project."""
 
     can_confirm = reads_back = link_names_project = wants_turn_labels = True
 
@@ -99,7 +99,7 @@ class LangfuseDestination(Destination):
         url = self._url + INGESTION
         reply = self._client.exchange("POST", INGESTION, body=batch, headers={"content-type": "application/json"})
         result = reply if isinstance(reply, Result) else failure(reply, url) or score_result(reply.body, url)
-        if isinstance(reply, Reply) and reply.status in (404, 405, 410):
+        if isinstance(reply, HttpReply) and reply.status in (404, 405, 410):
             return replace(result, verdict=Verdict.DELIVERED, refused=count)  # or they would hold up spans for ever
         return replace(result, verdict=Verdict.RETRY) if result.verdict is Verdict.IN_DOUBT else result
 
@@ -109,9 +109,9 @@ class LangfuseDestination(Destination):
         query, found = _query(spans), set[tuple[str, str]]()
         while True:
             reply = self._client.exchange("GET", OBSERVATIONS, query=query)
-            if isinstance(reply, Reply) and reply.status in NO_SUCH_ROUTE:
+            if isinstance(reply, HttpReply) and reply.status in NO_SUCH_ROUTE:
                 return None
-            if isinstance(reply, Reply) and reply.status in (400, 414) and "filter" in query:
+            if isinstance(reply, HttpReply) and reply.status in (400, 414) and "filter" in query:
                 del query["filter"]  # the time range alone gives the same answer, in more pages
                 continue
             page = self._page(reply)
@@ -124,7 +124,7 @@ class LangfuseDestination(Destination):
                 return found
             query["cursor"] = cursor
 
-    def _page(self, reply: Reply | Result) -> tuple[set[tuple[str, str]], str | None] | Result:
+    def _page(self, reply: HttpReply | Result) -> tuple[set[tuple[str, str]], str | None] | Result:
         url = self._url + OBSERVATIONS
         if isinstance(reply, Result):
             return reply

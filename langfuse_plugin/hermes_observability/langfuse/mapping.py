@@ -64,7 +64,7 @@ _MAX_LABEL = 200
 
 
 class LangfuseMapping:
-    """Gives a span's name and attributes as Langfuse reads them."""
+    """The mapping of spans to the names and attributes that Langfuse reads."""
 
     def __init__(self, environment: str | None = None, release: str | None = None) -> None:
         self._environment = environment

@@ -16,20 +16,22 @@ from hermes_observability.relay.files import alone_in, probe, resolved, write_js
 from hermes_observability.relay.runner import Failed, Relay, RelayDestination
 from hermes_observability.relay.steps import Converted, convert
 from hermes_observability.relay.targets import AtifTarget
-from hermes_observability.relay.trajectory import Part, Session, subagents
+from hermes_observability.relay.trajectory import Trajectory, TrajectoryPart, subagents
 
 _NO_FILE = "A late score or side call is left out, because its session's trajectory was moved away or is damaged."
 _EXPORT = "`hermes trace export --format atif` writes all that the journal has of the session."
 
 
 class _Damaged(Failed):
+    """A session's file that cannot be read as a trajectory."""
+
     def __init__(self, path: Path) -> None:
         cause = f"{path} is damaged or is no ATIF trajectory, so it is not replaced."
         super().__init__(Verdict.BLOCKED, cause, f"Move it away. {_EXPORT}")
 
 
 class AtifDestination(RelayDestination):
-    """Keeps an ATIF file for each session."""
+    """A destination that keeps an ATIF file for each session."""
 
     def __init__(self, target: AtifTarget, relay: Relay, state: Path) -> None:
         self._target, self._relay, self._staged = target, relay, state / "staged"
@@ -82,14 +84,14 @@ class AtifDestination(RelayDestination):
         shutil.rmtree(folder)
 
 
-def publish(target: AtifTarget, directory: Path, session_id: str, parts: Iterable[Part]) -> list[Path]:
+def publish(target: AtifTarget, directory: Path, session_id: str, parts: Iterable[TrajectoryPart]) -> list[Path]:
     """Add the parts to what the session's file holds. Gives the files written. Raises Failed."""
     with writing_to(directory), alone_in(directory):
         return _merge(target, directory, session_id, parts)
 
 
-def _merge(target: AtifTarget, directory: Path, session_id: str, parts: Iterable[Part]) -> list[Path]:
-    session = Session(session_id, target)
+def _merge(target: AtifTarget, directory: Path, session_id: str, parts: Iterable[TrajectoryPart]) -> list[Path]:
+    session = Trajectory(session_id, target)
     path, earlier = _file_of(target, directory, session_id)
     if earlier:
         try:

@@ -23,7 +23,7 @@ from hermes_observability.relay.targets import AtofTarget
 
 
 class AtofDestination(RelayDestination):
-    """Appends turns to an ATOF file."""
+    """A destination that appends turns to an ATOF file."""
 
     def __init__(self, target: AtofTarget, relay: Relay, state: Path) -> None:
         self._target, self._relay = target, relay

@@ -30,12 +30,12 @@ Calls = Iterable[list[Any]]
 Write = Callable[[str], None]
 
 
-class Failure(Exception):
-    """Its arguments are the stage (such as `spans` or `delivery`) and what Relay said."""
+class StageFailed(Exception):
+    """An error in Relay. Its arguments are the stage (such as `spans` or `delivery`) and what Relay said."""
 
 
 class Replayer:
-    """Makes Relay's calls for the nodes of events.py."""
+    """The caller of Relay, for the nodes of events.py."""
 
     def __init__(self, relay: Any, after_step: Callable[[], object] = lambda: None) -> None:
         self.relay, self._after_step = relay, after_step
@@ -53,7 +53,7 @@ class Replayer:
                 with self.relay.use_scope_stack(self.relay.create_scope_stack()):
                     self._play(arguments[0], None)
             except (ValueError, RecursionError) as error:
-                raise Failure("spans", type(error).__name__) from error
+                raise StageFailed("spans", type(error).__name__) from error
             self.relay.subscribers.flush()
             yield
 
@@ -132,7 +132,7 @@ def _plugins(replayer: Replayer, calls: Calls, job: dict[str, Any], write: Write
         try:
             activation = await replayer.relay.plugin.initialize(job["config"], job["empty_file"])
         except (ValueError, RuntimeError, OSError) as error:
-            raise Failure("configuration", str(error)) from error
+            raise StageFailed("configuration", str(error)) from error
         await asyncio.to_thread(list, replayer.trees(calls))  # Relay refuses to flush inside an event loop
         failures = []
         try:
@@ -143,7 +143,7 @@ def _plugins(replayer: Replayer, calls: Calls, job: dict[str, Any], write: Write
         # In any turn longer than a minute, Relay also notes that it has forgotten scopes which had ended.
         noted = [each for each in report.get("runtime_diagnostics", ()) if not each["code"].endswith("_expired")]
         if failures := [each["message"] for each in noted] or failures:
-            raise Failure("delivery", failures[0])
+            raise StageFailed("delivery", failures[0])
         for each in report["diagnostics"]:
             write(json.dumps(each["message"]))
 
@@ -183,7 +183,7 @@ def main(site: str, parent: str, seconds: str) -> None:
         job = next(calls)
         {"atof": _atof, "atif": _atif, "plugins": _plugins}[job["format"]](replayer, calls, job, write)
         os._exit(0)
-    except Failure as failure:
+    except StageFailed as failure:
         status = list(failure.args)
     except OSError as error:
         status = ["disk", str(error.strerror)]

@@ -90,13 +90,15 @@ def _usage(span: Span) -> Node:
 
 def calls(spans: Iterable[Span]) -> Iterator[Json]:
     """A tree for each turn. A message that many requests repeat is handed over once."""
-    shared = _Shared()
+    shared = _SharedRuns()
     trees = [_Tree(turn, shared).root() for turn in by_turn(spans)]
     yield from (["share", value] for value in shared.values)
     yield from (["tree", tree] for tree in trees)
 
 
-class _Shared:
+class _SharedRuns:
+    """The runs of messages that a turn's requests have in common, so that each is written once."""
+
     def __init__(self) -> None:
         self.values: list[object] = []
         self._indexes: dict[int, int] = {}
@@ -116,9 +118,12 @@ class _Shared:
 
 
 class _Tree:
-    """Relay's scopes must close in order, so subagents that overlapped are replayed one after the other."""
+    """A turn's spans as nested nodes.
 
-    def __init__(self, spans: Sequence[Span], shared: _Shared) -> None:
+    Relay's scopes must close in order, so subagents that overlapped are replayed one after the other.
+    """
+
+    def __init__(self, spans: Sequence[Span], shared: _SharedRuns) -> None:
         self._spans, self._shared = spans, shared
         self._children: dict[str, list[Span]] = defaultdict(list)
         present = {span.span_id for span in spans}

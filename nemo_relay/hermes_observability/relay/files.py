@@ -50,16 +50,16 @@ def alone_in(directory: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     make_folder(path.parent)
-    span = path.with_name(f".{path.name}.tmp")  # a fixed name, so that the next write clears up after a crash
-    span.unlink(missing_ok=True)
+    partial = path.with_name(f".{path.name}.tmp")  # a fixed name, so that the next write clears up after a crash
+    partial.unlink(missing_ok=True)
     try:
-        with open(span, "xb", opener=open_fitted) as file:
+        with open(partial, "xb", opener=open_fitted) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        span.replace(path)
+        partial.replace(path)
     finally:
-        span.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
     if os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
         try:

@@ -21,6 +21,8 @@ PathText = Annotated[str, AfterValidator(_path)]
 
 
 class Atof(Options):
+    """The settings of the ATOF file."""
+
     enabled: bool = Field(default=True, description="Whether events are written.")
     directory: PathText = Field(default=".", description="The folder. A relative one starts where Hermes ran.")
     filename: PathText = Field(default=ATOF_FILENAME, description="The name of the file.")
@@ -30,6 +32,8 @@ class Atof(Options):
 
 
 class Atif(Options):
+    """The settings of the ATIF files."""
+
     enabled: bool = Field(default=True, description="Whether trajectories are written.")
     directory: PathText | None = Field(default=None, description="The folder. A relative one starts where Hermes ran.")
     filename_template: PathText = Field(default=ATIF_TEMPLATE, description="The name of a session's file.")
@@ -49,6 +53,8 @@ class Atif(Options):
 
 
 class RelayOptions(DestinationOptions):
+    """The settings of a destination of type `relay`."""
+
     atof: Atof | None = Field(default=None, description="Write ATOF events to a file.")
     atif: Atif | None = Field(default=None, description="Write an ATIF trajectory for each session.")
     plugins_toml: PathText | None = Field(default=None, description="Hand the events to the exporters in this file.")

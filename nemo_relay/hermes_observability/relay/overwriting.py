@@ -12,6 +12,8 @@ _REMEMBERED = 100
 
 
 class Overwriting:
+    """The record of which Hermes processes a file has already started afresh for."""
+
     def __init__(self, state: Path) -> None:
         self._note = state / "processes.json"
 

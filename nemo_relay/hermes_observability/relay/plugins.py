@@ -26,7 +26,7 @@ from hermes_observability.relay.targets import PluginsTarget
 
 
 class PluginsDestination(RelayDestination):
-    """Hands turns to the exporters of a plugins.toml."""
+    """A destination that hands turns to the exporters of a plugins.toml."""
 
     def __init__(self, target: PluginsTarget, relay: Relay, state: Path, env: Mapping[str, str]) -> None:
         self._target, self._relay, self._state, self._env = target, relay, state, env

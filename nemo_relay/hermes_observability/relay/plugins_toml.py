@@ -26,6 +26,8 @@ _DYNAMIC = ("dynamic_plugins", "plugins")
 
 @dataclass(frozen=True, slots=True)
 class PluginsFile:
+    """A plugins.toml, as text and parsed."""
+
     text: str
     document: dict[str, Json]
     observability: dict[str, Json]  # that component's configuration

@@ -18,7 +18,7 @@ from hermes_observability.model.destination import Verdict
 from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span, ToolCall
 from hermes_observability.relay.events import AGENTS, Node, by_turn, metadata, model_node, node, own_session, tool_node
 from hermes_observability.relay.runner import Failed, Relay
-from hermes_observability.relay.trajectory import Part
+from hermes_observability.relay.trajectory import TrajectoryPart
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CALLS_AT_ONCE = 50  # Relay's exporter holds several copies of all that it is given
@@ -29,7 +29,7 @@ class Converted:
     """What one batch held of one turn."""
 
     spans: Sequence[Span]
-    parts: list[Part]
+    parts: list[TrajectoryPart]
 
 
 @dataclass(slots=True)
@@ -43,7 +43,9 @@ class _Asked:
 
 
 @dataclass(slots=True)
-class _Agent:
+class _AgentSpans:
+    """The spans of a turn's main agent, or of one subagent."""
+
     id: str
     spans: list[Span] = field(default_factory=list)
     calls: list[tuple[Span, list[_Asked]]] = field(default_factory=list)
@@ -65,12 +67,12 @@ def convert(relay: Relay, spans: Sequence[Span]) -> list[Converted]:
     return [Converted(turn, [_part(agent, made[agent.id]) for agent in agents]) for turn, agents in turns]
 
 
-def _agents(turn: Sequence[Span]) -> list[_Agent]:
+def _agents(turn: Sequence[Span]) -> list[_AgentSpans]:
     known = {span.span_id: span for span in turn}
-    agents: dict[str, _Agent] = {}
+    agents: dict[str, _AgentSpans] = {}
     for span in turn:
         owner = _owner(span, known)
-        agents.setdefault(owner, _Agent(owner)).spans.append(span)
+        agents.setdefault(owner, _AgentSpans(owner)).spans.append(span)
     for agent in agents.values():
         tools = [span for span in agent.spans if span.kind is Kind.TOOL and span.parent_id == agent.id]
         for call in filter(_answered, agent.spans):
@@ -121,7 +123,7 @@ def _arguments(call: ToolCall) -> Json:
     return value if isinstance(value, dict) else {"raw": text} if text.strip() else {}
 
 
-def _tree(agent: _Agent) -> Node:
+def _tree(agent: _AgentSpans) -> Node:
     children = []
     for call, asked in agent.calls:
         reply = Message(role="assistant", content=call.content["reply"]["content"] if "reply" in call.content else "")
@@ -145,7 +147,7 @@ def _text(value: Json) -> str:
     return value if isinstance(value, str) else "" if value is None else dump(value)
 
 
-def _part(agent: _Agent, relayed: list[Node]) -> Part:
+def _part(agent: _AgentSpans, relayed: list[Node]) -> TrajectoryPart:
     first = agent.spans[0]
     own = next((span for span in agent.spans if span.span_id == agent.id), None)
     made = {step["extra"]["ancestry"]["function_id"]: step for step in relayed if step["source"] == "agent"}
@@ -155,7 +157,7 @@ def _part(agent: _Agent, relayed: list[Node]) -> Part:
     requests = [span for span in agent.spans if span.kind is Kind.MODEL and attr.SIDE_TASK not in span.attributes]
     # Hermes's hidden review is a fork: the conversation never sees it.
     apart = agent.id != first.root_id or first.text(attr.TURN_KIND) == "background_review"
-    return Part(
+    return TrajectoryPart(
         trajectory_id=agent.id if apart else "",
         session_id=own_session(own or first),
         model=next((model for span in agent.spans if (model := span.text(attr.REQUEST_MODEL))), ""),
@@ -166,7 +168,7 @@ def _part(agent: _Agent, relayed: list[Node]) -> Part:
     )
 
 
-def _steps(agent: _Agent, own: Span | None, requests: list[Span], made: dict[str, Node]) -> Iterator[Node]:
+def _steps(agent: _AgentSpans, own: Span | None, requests: list[Span], made: dict[str, Node]) -> Iterator[Node]:
     system, user = _prompts(requests[0]) if requests else ("", None)
     if own:
         if system:

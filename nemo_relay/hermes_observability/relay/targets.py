@@ -15,12 +15,16 @@ UNKNOWN = "unknown"
 
 @dataclass(frozen=True, slots=True)
 class AtofTarget:
+    """An ATOF file."""
+
     path: Path
     overwrite: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class AtifTarget:
+    """A folder of ATIF files, and the names that they and their agents get."""
+
     directory: Path
     template: str = ATIF_TEMPLATE
     agent_name: str = AGENT_NAME
@@ -34,6 +38,8 @@ class AtifTarget:
 
 @dataclass(frozen=True, slots=True)
 class PluginsTarget:
+    """A plugins.toml, whose exporters get the turns."""
+
     path: Path
 
 

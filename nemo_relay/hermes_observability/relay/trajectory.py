@@ -24,7 +24,9 @@ _ATTRIBUTES = {
 _NO_STEP = {"source": "system", "message": "", "extra": {"hermes": {"placeholder": True}}}  # ATIF wants at least one
 
 
-class Part(TypedDict):
+class TrajectoryPart(TypedDict):
+    """What one agent did in one turn, as ATIF steps."""
+
     trajectory_id: str  # empty for the session's own conversation
     session_id: str
     model: str
@@ -34,7 +36,9 @@ class Part(TypedDict):
     events: list[Node]
 
 
-class _Agent:
+class _AgentSteps:
+    """The steps that one agent has in a trajectory so far."""
+
     def __init__(self) -> None:
         self.session_id, self.model = "", ""
         self.tools: dict[str, Json] = {}
@@ -59,18 +63,20 @@ class _Agent:
         return sorted(sorted(self.steps.values(), key=lambda step: step["source"] != "system"), key=place)
 
 
-class Session:
+class Trajectory:
+    """One session's trajectory, with those of its subagents."""
+
     def __init__(self, session_id: str, target: AtifTarget) -> None:
         self._id, self._target = session_id, target
-        self._agents = {"": _Agent()}
+        self._agents = {"": _AgentSteps()}
 
     @property
     def has_steps(self) -> bool:
         return any(agent.steps or agent.earlier_steps for agent in self._agents.values())
 
-    def add(self, part: Part) -> None:
+    def add(self, part: TrajectoryPart) -> None:
         """What is there stays: a span never changes, but a later copy may have lost its content."""
-        agent = self._agents.setdefault(part["trajectory_id"], _Agent())
+        agent = self._agents.setdefault(part["trajectory_id"], _AgentSteps())
         agent.session_id, agent.model = agent.session_id or part["session_id"], agent.model or part["model"]
         agent.tools |= {str(tool.get("function", tool).get("name")): tool for tool in part["tools"]}
         agent.steps = {_ours(step)["key"]: step for step in part["steps"]} | agent.steps
@@ -81,7 +87,7 @@ class Session:
         """Take in a file. Raises LookupError, TypeError or AttributeError if it is no trajectory."""
         ours, steps = _ours(document), document["steps"]
         self.add(
-            Part(
+            TrajectoryPart(
                 trajectory_id=trajectory_id,
                 session_id=document["session_id"],
                 model=document["agent"].get("model_name") or "",
@@ -118,7 +124,7 @@ class Session:
         _add_totals(documents[""])
         return documents[""]
 
-    def _flat(self, key: str, agent: _Agent) -> Node:
+    def _flat(self, key: str, agent: _AgentSteps) -> Node:
         target = self._target
         steps = [*agent.earlier_steps, *_without_repeated_prompts(agent.ordered_steps())] or [_NO_STEP]
         events = {key: agent.events[key] for key in agent.events.keys() - agent.results().keys()}

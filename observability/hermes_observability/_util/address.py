@@ -5,17 +5,19 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 
-class Address(NamedTuple):
+class UrlParts(NamedTuple):
+    """A URL's host, port and path."""
+
     host: str = ""
     port: int | None = None  # only if the URL has one
     path: str = ""  # without a final slash
 
 
 @lru_cache(maxsize=64)
-def address(url: str) -> Address:
+def address(url: str) -> UrlParts:
     """Empty for a URL that cannot be read."""
     try:
         parts = urlsplit(url.strip())
-        return Address(parts.hostname or "", parts.port, parts.path.rstrip("/"))
+        return UrlParts(parts.hostname or "", parts.port, parts.path.rstrip("/"))
     except ValueError:
-        return Address()
+        return UrlParts()

@@ -6,7 +6,7 @@ _LEAST_NS = 10**9  # smaller corrections are ordinary
 
 
 class ClockWatch:
-    """Compares the clock with the monotonic one, which nobody can set. For one thread."""
+    """A comparison of the clock with the monotonic one, which nobody can set. For one thread."""
 
     def __init__(self) -> None:
         self._lead = _lead()

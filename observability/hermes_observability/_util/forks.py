@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 2.0
 
 
 class ForkAware:
-    """Do what a fork must not interrupt `with self.busy`."""
+    """An object that a fork waits for. Do what a fork must not interrupt `with self.busy`."""
 
     def __init__(self) -> None:
         self.busy = threading.RLock()
@@ -33,7 +33,7 @@ class _Forking(threading.local):
 
 
 class _Members:
-    """Every ForkAware of this process."""
+    """The set of this process's ForkAware objects."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()

@@ -55,6 +55,8 @@ def to_plain(value: object, max_items: int = MAX_ITEMS, on_cut: Callable[[], Non
 
 
 class _Copier:
+    """One copy of a value as plain JSON, while it is made."""
+
     def __init__(self, max_items: int, on_cut: Callable[[], None]) -> None:
         self._left = max_items
         self._on_cut = on_cut

@@ -40,7 +40,7 @@ def _in_container() -> bool:
 
 
 class ExitWatch:
-    """Calls `on_exit` once as the process ends, however it does so short of a kill."""
+    """A watch that calls `on_exit` once as the process ends, however it does so short of a kill."""
 
     def __init__(self, on_exit: Callable[[], None]) -> None:
         self.armed = False
@@ -50,7 +50,7 @@ class ExitWatch:
     def arm(self) -> None:
         if self._handler is None:
             atexit.register(self._at_exit)
-        self.armed, self._handler = True, _Handler(self._closed)
+        self.armed, self._handler = True, _ClosingHandler(self._closed)
 
     def _closed(self, exiting: bool) -> None:
         self.armed = False
@@ -66,7 +66,7 @@ class ExitWatch:
             self._on_exit()
 
 
-class _Handler(logging.Handler):
+class _ClosingHandler(logging.Handler):
     """A handler that only tells when it is closed."""
 
     def __init__(self, closed: Callable[[bool], None]) -> None:

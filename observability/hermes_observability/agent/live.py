@@ -26,7 +26,7 @@ _ISOLATED_EXIT_SECONDS = 2.0
 
 
 class BudgetGuard(Protocol):
-    """Sees a home's hook calls before its worker does."""
+    """A guard that sees a home's hook calls before its worker does."""
 
     def note(self, hook: str, at: int, arguments: Arguments) -> str:
         """The hook that the worker is to hear of, or "" for none."""

@@ -84,7 +84,7 @@ class WorkerProcess:
             self._closing = True
             self._changed.notify()
 
-    def replies(self) -> Iterator[tuple[wire.Reply, Any]]:
+    def replies(self) -> Iterator[tuple[wire.WorkerReply, Any]]:
         """Until the worker ends."""
         for line in self._process.stdout or ():
             if reply := wire.read_reply(line):

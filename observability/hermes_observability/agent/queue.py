@@ -27,7 +27,7 @@ class _Entry(NamedTuple):
 
 
 class Queue:
-    """Keeps each frame until its turn is in the journal, so that a new worker can assemble the turn again.
+    """The frames whose turns are not in the journal yet, from which a new worker can assemble them again.
 
     When it is full, it gives up first the frames that are committed, then the content of new calls, then new calls.
     It is for one thread at a time.

@@ -16,7 +16,7 @@ _MOST_OPEN = 10_000
 
 
 class HermesSpanProcessor(SpanProcessor):
-    """Add it to your own TracerProvider. Spans that start while a Hermes tool runs are recorded under that tool.
+    """A processor for your own TracerProvider. Spans that start while a Hermes tool runs are recorded under it.
 
     Their attributes and events count as content: they are masked, and left out under `capture: metadata`. Other spans
     are ignored, as all are where the plugin is not loaded.

@@ -15,7 +15,7 @@ from hermes_observability._util.guard import guarded, log, log_as
 from hermes_observability.agent import wire
 from hermes_observability.agent.process import WorkerProcess
 from hermes_observability.agent.queue import Queue
-from hermes_observability.agent.wire import Notice, Reply
+from hermes_observability.agent.wire import Notice, WorkerReply
 from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.price_lists import fetched_lists, lists_stamp
 from hermes_observability.journal import folder
@@ -36,7 +36,7 @@ class Handover(IntEnum):
 
 
 class Supervisor:
-    """Sends a home's hook calls to its worker, and starts one whenever there is none. Any thread may call it."""
+    """The agent's end of one home's pipe. It starts a worker whenever there is none. Any thread may call it."""
 
     def __init__(self, home: Path, env: Mapping[str, str], details: Mapping[str, Any]) -> None:
         #: What the worker has told the agent, by name. Reading it never waits.
@@ -49,7 +49,7 @@ class Supervisor:
         self._changed = threading.Condition()  # re-entrant: a signal handler can fire a hook in the middle of another
         self._alive: FileLock | None = None
         self._worker: WorkerProcess | None = None
-        self._heard: dict[Reply, Any] = {}  # from the present worker
+        self._heard: dict[WorkerReply, Any] = {}  # from the present worker
         self._supervising = self._stopping = self._left = False
         self._failures = 0  # of workers in a row
 
@@ -101,7 +101,7 @@ class Supervisor:
         with self._changed:
             while self._supervising and not self._handed_over(handover) and self._worth_waiting(began):
                 self._changed.wait(0.01)
-            if handover is Handover.DELIVERY and Reply.FINISHED in self._heard:
+            if handover is Handover.DELIVERY and WorkerReply.FINISHED in self._heard:
                 self._changed.wait_for(lambda: not self._supervising, self._delivery_seconds(began))
             self._count_losses(handover)
             self._left = True
@@ -142,7 +142,7 @@ class Supervisor:
                 if failed:
                     pause = 0 if self._failures == 1 else min(0.1 * 2**self._failures, _LONGEST_RESTART_SECONDS)
                     self._changed.wait_for(lambda: self._stopping, pause)
-                done = Reply.FINISHED in self._heard or last_try or self._left
+                done = WorkerReply.FINISHED in self._heard or last_try or self._left
                 again = self._supervising = bool(self._queue.frames) and not done
                 self._changed.notify_all()
 
@@ -166,7 +166,7 @@ class Supervisor:
             with self._changed:
                 self._worker = None
             code = worker.reap()
-        if not code and Reply.STARTED in self._heard:
+        if not code and WorkerReply.STARTED in self._heard:
             return ""
         ending = f"It was killed by signal {-code}." if code < 0 else f"It ended with code {code}."
         return f"{ending} {worker.last_output}".strip()
@@ -176,15 +176,15 @@ class Supervisor:
         hello = {"home": str(self.home), "agent": self._identity, "env": self._env, "details": self._details}
         return wire.frame(0, Notice.HELLO, 0, hello | {"price_lists": fetched_lists(), "shared": self.shared})
 
-    def _hear(self, kind: Reply, value: Any) -> None:
-        if kind is Reply.LOG:
+    def _hear(self, kind: WorkerReply, value: Any) -> None:
+        if kind is WorkerReply.LOG:
             log_as(*value)
             return
         with self._changed:
             self._heard[kind] = value
-            if kind is Reply.SHARED:
+            if kind is WorkerReply.SHARED:
                 self.shared[value[0]] = value[1]
-            elif kind is Reply.COMMITTED:
+            elif kind is WorkerReply.COMMITTED:
                 self._failures = 0 if value[0] > self._queue.committed else self._failures
                 self._queue.acknowledge(*value)
                 if not self._stopping:
@@ -199,21 +199,21 @@ class Supervisor:
             folder.note_worker_failure(self._directory, cause)
 
     def _handed_over(self, handover: Handover) -> bool:
-        if Reply.FINISHED in self._heard:
+        if WorkerReply.FINISHED in self._heard:
             return True
-        trusted = handover is Handover.PIPE and bool(self._heard.get(Reply.STARTED)) and not self._failures
+        trusted = handover is Handover.PIPE and bool(self._heard.get(WorkerReply.STARTED)) and not self._failures
         return trusted and self._worker is not None and not self._worker.unsent
 
     def _worth_waiting(self, began: float) -> bool:
         now, sign_of_life = time.monotonic(), max(began, self._worker.fed_at if self._worker else 0)
-        alive = Reply.RECEIVED in self._heard or now - sign_of_life < _SILENCE_SECONDS
+        alive = WorkerReply.RECEIVED in self._heard or now - sign_of_life < _SILENCE_SECONDS
         return alive and now - began < _LONGEST_EXIT_SECONDS
 
     def _delivery_seconds(self, began: float) -> float:
-        return max(0.0, began + float(self._heard[Reply.FINISHED]) - time.monotonic())
+        return max(0.0, began + float(self._heard[WorkerReply.FINISHED]) - time.monotonic())
 
     def _count_losses(self, handover: Handover) -> None:
-        if Reply.FINISHED in self._heard:
+        if WorkerReply.FINISHED in self._heard:
             return  # the worker has counted its own
         outlives_us = self._worker if handover is Handover.PIPE else None
         calls = self._queue.waiting_calls(outlives_us.unsent if outlives_us else None)

@@ -37,7 +37,7 @@ RUNNING_TOOL: ContextVar[RunningTool | None] = ContextVar("hermes_observability.
 
 
 class TraceContext:
-    """Wraps our hooks and middleware. Without `targets` it changes no call."""
+    """A wrapper for our hooks and middleware that passes the trace's ids on. Without `targets` it changes no call."""
 
     def __init__(self, targets: Collection[str]) -> None:
         self._targets = targets

@@ -40,7 +40,7 @@ class Notice(StrEnum):
     LEAVING = "notice:leaving"  # the end of the pipe will be an exit, and not a kill
 
 
-class Reply(StrEnum):
+class WorkerReply(StrEnum):
     """What the worker says."""
 
     STARTED = "started"  # true once it holds its locks, so that readers will wait for it; false if it then fails
@@ -71,17 +71,17 @@ def _plain(value: Any, depth: int = 3) -> Any:
     return to_plain(value)
 
 
-def reply_line(kind: Reply, value: object) -> bytes:
+def reply_line(kind: WorkerReply, value: object) -> bytes:
     return _REPLY_MARK + json.dumps([kind, value]).encode() + b"\n"
 
 
-def read_reply(line: bytes) -> tuple[Reply, Any] | None:
+def read_reply(line: bytes) -> tuple[WorkerReply, Any] | None:
     """None for any other output, and for a reply that a kill cut short."""
     _, mark, text = line.partition(_REPLY_MARK)
     if not (mark and text.endswith(b"\n")):
         return None
     kind, value = json.loads(text)
-    return Reply(kind), value
+    return WorkerReply(kind), value
 
 
 class _Request(NamedTuple):

@@ -22,7 +22,9 @@ FILE_NAME = "audit.jsonl"
 _SAFE = {**DESTINATION_SAFE, "max_chars": 100, "keep": 0}
 
 
-class Options(DestinationOptions):
+class AuditOptions(DestinationOptions):
+    """The settings of a destination of type `file`."""
+
     path: str = Field(description=f"The log, from `/` or `~`. After a closing slash, `{FILE_NAME}` is added.")
     megabytes: float = Field(default=100, gt=0, le=1_000_000, description="The size at which a new file is begun.")
     keep: int = Field(default=10, ge=0, description="How many full files are kept. 0 keeps them all.")
@@ -31,7 +33,7 @@ class Options(DestinationOptions):
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class AuditTarget:
     """The `options` of the spec."""
 
     path: Path
@@ -41,14 +43,14 @@ class Target:
 
 def from_settings(name: str, raw: Mapping[str, object], env: Mapping[str, str]) -> Found:
     where = f"destinations.{name}"
-    options, problems = validate(Options, raw, where, safe=_SAFE)
+    options, problems = validate(AuditOptions, raw, where, safe=_SAFE)
     if options is None:
         return Found(problems=problems)
     path = Path(os.path.expanduser(options.path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if options.path.endswith(("/", os.sep)):
         path /= FILE_NAME
     obstacle = _obstacle(f"{where}.path", path)
-    target = Target(path, Rotation(round(options.megabytes * 1e6), options.keep), obstacle)
+    target = AuditTarget(path, Rotation(round(options.megabytes * 1e6), options.keep), obstacle)
     spec = DestinationSpec(
         name=name,
         type=TYPE,
@@ -81,7 +83,7 @@ def _obstacle(subject: str, path: Path) -> Problem | None:
     return None
 
 
-def _connect(target: Target, state: Path) -> Destination:
+def _connect(target: AuditTarget, state: Path) -> Destination:
     if target.obstacle:
         raise Unavailable(f"{target.obstacle.subject}: {target.obstacle.cause}", target.obstacle.fix)
     return AuditDestination(target.path, target.rotation)

@@ -14,6 +14,8 @@ _CLOCK_SLACK = 86_400  # seconds by which a file server's clock may lag
 
 
 class AuditDestination(Destination):
+    """A destination that appends a line to a log for each span."""
+
     can_confirm = True
 
     def __init__(self, path: Path, rotation: Rotation) -> None:

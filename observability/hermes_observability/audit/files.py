@@ -19,12 +19,14 @@ _OPENING = b'{"time":"'
 
 @dataclass(frozen=True, slots=True)
 class Rotation:
+    """When a log starts a new file, and how many old ones stay."""
+
     most_bytes: int
     keep: int  # 0: all
 
 
 class LogFiles:
-    """Its methods raise OSError."""
+    """A log and its predecessors. Its methods raise OSError."""
 
     def __init__(self, path: Path, rotation: Rotation) -> None:
         self.path, self._rotation = path, rotation

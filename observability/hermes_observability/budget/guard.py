@@ -90,7 +90,7 @@ class _Agent:
 
 
 class Guard:
-    """Counts the model calls of one home, and says which must not be made. Any thread may call it."""
+    """The counter of one home's model calls, which says which must not be made. Any thread may call it."""
 
     def __init__(self, home: Path, shared: Mapping[str, object], *, side_calls_hooked: bool) -> None:
         self._profile = _Profile(home, folder.data_directory(home), Settings(), None, {})

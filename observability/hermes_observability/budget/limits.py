@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from hermes_observability._util.units import money
-from hermes_observability.config.settings import Budget, Limits
+from hermes_observability.config.settings import Budget, SpendingLimits
 from hermes_observability.hermes.cron_jobs import cron_jobs, names_job, session_prefix
 from hermes_observability.hermes.home import Unanswered
 
@@ -61,7 +61,7 @@ class Limit:
 
 def limits_of(budget: Budget) -> list[Limit]:
     """Those that take longest to start again come first."""
-    sections: Iterable[tuple[str, Limits]] = [("", budget), *budget.jobs.items()]
+    sections: Iterable[tuple[str, SpendingLimits]] = [("", budget), *budget.jobs.items()]
     found = [
         Limit(f"jobs.{job}.{word}_{unit}" if job else f"{word}_{unit}", period, unit, amount, job)
         for job, section in sections

@@ -40,7 +40,7 @@ _SCHEMA = {
 _YES = ("true", "yes", "on", "y", "t", "1")  # as the settings read a flag
 
 
-class Live(Protocol):
+class LivePlugin(Protocol):
     """What the plugin knows of this process."""
 
     def flush(self, timeout: float) -> object: ...
@@ -50,9 +50,12 @@ class Live(Protocol):
 
 
 class Chat:
-    """Hermes does not tell a slash command who typed it, so the message is noted as the gateway takes it in."""
+    """The handlers of `/trace` and of the agent's tool.
 
-    def __init__(self, live: Live) -> None:
+    Hermes does not tell a slash command who typed it, so the message is noted as the gateway takes it in.
+    """
+
+    def __init__(self, live: LivePlugin) -> None:
         self._live, self._on_gateway = live, False
         self._message: ContextVar[tuple[object, object, object] | None] = ContextVar("trace_message", default=None)
 
@@ -82,7 +85,7 @@ class Chat:
         return answer(text, message, self._live)
 
 
-def register(ctx: Any, live: Live, *, command: bool = True) -> None:
+def register(ctx: Any, live: LivePlugin, *, command: bool = True) -> None:
     chat = Chat(live)
     if command and hasattr(ctx, "register_command"):
         ctx.register_hook("pre_gateway_dispatch", chat.note_message)

@@ -8,7 +8,7 @@ from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import duration, money
 from hermes_observability.api import Filters, JournalError, JournalReader, Turn, score_turn
-from hermes_observability.chat import Live
+from hermes_observability.chat import LivePlugin
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_message, of_terminal
 from hermes_observability.chat.jobs import jobs_answer
 from hermes_observability.config.profile import Profile
@@ -41,7 +41,7 @@ _WORDS = {
 }
 
 
-def answer(text: str, message: tuple[object, object] | None, live: Live) -> str:
+def answer(text: str, message: tuple[object, object] | None, live: LivePlugin) -> str:
     """`message` is the gateway and the message's source; None outside a gateway.
 
     It never raises, as the gateway would then go on to treat the text as some other command.

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line
 from hermes_observability.api import JournalError, JournalReader, Turn
-from hermes_observability.chat import Live, reports
+from hermes_observability.chat import LivePlugin, reports
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_tool_call
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Span
@@ -23,10 +23,10 @@ UNKNOWN_ASKER = "It is not known for certain which conversation is asking, so no
 
 
 class _Refused(Exception):
-    """Its text is for the model."""
+    """A call that gets no answer. Its text is for the model."""
 
 
-def answer(arguments: object, hermes_session: str | None, live: Live) -> str:
+def answer(arguments: object, hermes_session: str | None, live: LivePlugin) -> str:
     with guarded("answering the agent's tool"):
         try:
             result = _read(arguments if isinstance(arguments, Mapping) else {}, hermes_session, live)
@@ -38,7 +38,7 @@ def answer(arguments: object, hermes_session: str | None, live: Live) -> str:
     return json.dumps({"error": "The tool failed. Hermes's log has the cause."})
 
 
-def _read(arguments: Mapping[str, object], hermes_session: str | None, live: Live) -> Json:
+def _read(arguments: Mapping[str, object], hermes_session: str | None, live: LivePlugin) -> Json:
     profile = current_profile()
     if not profile.settings.agent_tool:  # a gateway's other profiles get the tools of its first
         raise _Refused("The setting `agent_tool` is off in this profile.")

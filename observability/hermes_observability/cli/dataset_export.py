@@ -25,7 +25,7 @@ from hermes_observability.model.spans import Outcome, Span
 from hermes_observability.privacy.views import apply_view
 
 if TYPE_CHECKING:
-    from hermes_observability.langfuse.datasets import Item
+    from hermes_observability.langfuse.datasets import DatasetItem
     from hermes_observability.reports.replays import Replay
 
 FORMAT = "langfuse-dataset"
@@ -97,14 +97,14 @@ def export(args: argparse.Namespace, spec: DestinationSpec, journal: JournalRead
 def export_replay(args: argparse.Namespace, spec: DestinationSpec, replay: Replay) -> bool:
     """Each step is an item. The replay is a run, and its baseline another. Gives whether all arrived."""
     from hermes_observability.langfuse.dataset_runs import add_run  # needs packages that the rest does not
-    from hermes_observability.langfuse.datasets import Item, add_items
+    from hermes_observability.langfuse.datasets import DatasetItem, add_items
 
-    items, runs = list[Item](), defaultdict[str, list[tuple[Item, Span, Match]]](list)
+    items, runs = list[DatasetItem](), defaultdict[str, list[tuple[DatasetItem, Span, Match]]](list)
     for step in replay.steps:
         original = apply_view(step.original, spec.view)
         request = {"messages": original.content.get("messages"), "tools": original.content.get("tools", [])}
         facts = {"turn": original.root_id, "step": step.number, "notes": list(step.attempt.notes)}
-        items.append(item := Item(original.trace_id, original.id, request, facts, original.content.get("reply")))
+        items.append(item := DatasetItem(original.trace_id, original.id, request, facts, original.content.get("reply")))
         for name, attempt in (str(replay.trial), step.attempt), ("baseline", step.baseline):
             if attempt and attempt.call:
                 runs[f"{name} ({replay.id})"].append((item, apply_view(attempt.call, spec.view), attempt.match))
@@ -121,8 +121,8 @@ def export_replay(args: argparse.Namespace, spec: DestinationSpec, replay: Repla
 
 def _items(
     spec: DestinationSpec, journal: JournalReader, turns: Sequence[Turn], counts: Counter[str]
-) -> Iterator[Item]:
-    from hermes_observability.langfuse.datasets import Item
+) -> Iterator[DatasetItem]:
+    from hermes_observability.langfuse.datasets import DatasetItem
 
     for turn in turns:
         content = apply_view(journal.span(turn.id, turn.id), spec.view).content
@@ -132,4 +132,6 @@ def _items(
         counts["unsent"] += spec.name not in journal.trace(turn.id, content=False).links
         facts = {"outcome": turn.outcome, "score": turn.score, "model": turn.model, "session_id": turn.session_id}
         known = {**facts, "scores": turn.scores, "answer": content.get("output"), "error": content.get("error")}
-        yield Item(turn.trace_id, turn.id, content["input"], {name: fact for name, fact in known.items() if fact})
+        yield DatasetItem(
+            turn.trace_id, turn.id, content["input"], {name: fact for name, fact in known.items() if fact}
+        )

@@ -63,10 +63,12 @@ COMMANDS = {name: text for group in GROUPS.values() for name, text in group.item
 
 
 class UsageError(Exception):
-    """Wrong use: its text is printed, and the exit code is 2."""
+    """A wrong use of a command. Its text is printed, and the exit code is 2."""
 
 
 class _CommandParser(argparse.ArgumentParser):
+    """A command's parser, which imports the command only when it is used."""
+
     def __init__(self, *, command: str | None = None, **options: Any) -> None:
         super().__init__(**options)
         self._command = command

@@ -31,6 +31,8 @@ _HEADINGS = ("TIME", "TOKENS", "COST")
 
 @dataclass(frozen=True, slots=True)
 class _Row:
+    """A span at its place in the tree."""
+
     span: Span
     branch: str  # drawn before its name
     below: str  # drawn before the lines under it

@@ -23,7 +23,7 @@ Section = MutableMapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """Enables the plugin, and lays `entry` over the destination `name`."""
+    """A change to config.yaml that enables the plugin, and lays `entry` over the destination `name`."""
 
     name: str
     entry: Mapping[str, object] = field(default_factory=dict)

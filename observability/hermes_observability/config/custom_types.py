@@ -40,7 +40,7 @@ def installed_types() -> dict[str, EntryPoint]:
 
 
 class CustomType:
-    """Reads the settings of a CustomDestination. Its outbox belongs to its name, since we do not know its address."""
+    """The type of a CustomDestination. Its outbox belongs to its name, since we do not know its address."""
 
     def __init__(self, entry: EntryPoint) -> None:
         self._entry = entry

@@ -17,7 +17,7 @@ def stamp(home: Path) -> Stamp:
 
 
 class EnvEdits:
-    """Applies the edits of .env to a process's variables. Hermes itself never unsets one that has left the file."""
+    """The edits of .env, applied to a process's variables. Hermes itself never unsets one that has left the file."""
 
     def __init__(self, home: Path, memory: Json = None) -> None:
         """`memory` is from an earlier worker of the same agent, since which the file may have changed."""

@@ -42,6 +42,8 @@ _CAUTIOUS = {"capture": "metadata", "user_ids": "none", "retention": {"days": 36
 
 @dataclass(frozen=True)
 class Profile:
+    """One Hermes home's settings and destinations, and what is wrong with them."""
+
     home: Path
     settings: Settings
     destinations: Sequence[DestinationSpec]  # also those that are off, which have no `signals`

@@ -16,6 +16,8 @@ def say(text: str) -> None:
 
 
 class Questions:
+    """The questions of an interactive command."""
+
     def __init__(self, *, yes: bool = False) -> None:
         self._yes = yes
         self.interactive = not yes and sys.stdin is not None and sys.stdin.isatty()

@@ -54,6 +54,8 @@ def _check_pattern(name: str, pattern: str) -> None:
 
 
 class Redact(Options):
+    """The `redact` section."""
+
     patterns: list[str] = Field(default=[], description="Regular expressions to mask, beside the built-in rules.")
 
     @field_validator("patterns")
@@ -66,6 +68,8 @@ class Redact(Options):
 
 
 class _TokenPrices(Options):
+    """The prices that a user gives for a model's tokens."""
+
     input: float = Field(ge=0, description="Dollars for a million uncached prompt tokens.")
     output: float = Field(ge=0, description="Dollars for a million reply tokens.")
     cache_read: float | None = Field(default=None, ge=0, description="Dollars for a million tokens read from cache.")
@@ -96,6 +100,8 @@ class Price(_TokenPrices):
 
 
 class Retention(Options):
+    """The `retention` section."""
+
     days: float = Field(default=30, gt=0, le=36_500, description="How long the journal keeps a turn.")
     megabytes: float = Field(default=1000, gt=0, description="The size past which the journal drops its oldest turns.")
 
@@ -111,7 +117,7 @@ Dollars = Annotated[float, BeforeValidator(typed_amount)]
 Tokens = Annotated[int, BeforeValidator(typed_amount)]
 
 
-class Limits(Options):
+class SpendingLimits(Options):
     """The limits that the whole home and a single job can both have."""
 
     turn_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for a turn, with its subagents.")
@@ -122,13 +128,13 @@ class Limits(Options):
     monthly_tokens: Tokens | None = Field(default=None, gt=0, description="Tokens for a calendar month.")
 
 
-class Budget(Limits):
+class Budget(SpendingLimits):
     """Limits on spending, and whether they stop the agent."""
 
     stop: bool = Field(default=False, description="Make no model call once a limit is spent. Else the watch warns.")
     user_daily_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for each user's day.")
     user_daily_tokens: Tokens | None = Field(default=None, gt=0, description="Tokens for each user's day.")
-    jobs: dict[str, Limits] = Field(default={}, description="A cron job's own limits, by its name or id.")
+    jobs: dict[str, SpendingLimits] = Field(default={}, description="A cron job's own limits, by its name or id.")
 
 
 class Expectations(Options):
@@ -159,6 +165,8 @@ class Watch(Options):
 
 
 class Settings(Options):
+    """The top level of the settings."""
+
     capture: Capture = Field(default="full", description="`full` keeps redacted content; `metadata` keeps none.")
     user_ids: Literal["hashed", "plain", "none"] = Field(default="hashed", description="How users' ids are recorded.")
     user_id_key_env: VariableName | None = Field(

@@ -48,14 +48,14 @@ class Identities:
         try:
             if not path.exists():
                 make_folder(path.parent)
-                span = path.with_suffix(f".{os.urandom(4).hex()}")
+                partial = path.with_suffix(f".{os.urandom(4).hex()}")
                 try:
-                    make_file(span)
-                    span.write_text(os.urandom(32).hex(), encoding="ascii")
+                    make_file(partial)
+                    partial.write_text(os.urandom(32).hex(), encoding="ascii")
                     with suppress(FileExistsError):  # of processes that start together, the first one's key holds
-                        os.link(span, path)
+                        os.link(partial, path)
                 finally:
-                    span.unlink(missing_ok=True)
+                    partial.unlink(missing_ok=True)
             return path.read_bytes().strip()
         except OSError as error:
             log.warning("User ids are left out of traces, because %s cannot be had: %s", path, error.strerror)

@@ -31,6 +31,8 @@ class Options(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class _Fault:
+    """One mistake in the settings."""
+
     keys: Keys  # what to take out; empty when nothing can be saved
     subject: Keys
     cause: str

@@ -56,7 +56,7 @@ def _provider(model: ScriptedModel, api_mode: str) -> Json:
 
 
 class ThrowawayHome:
-    """Fills the empty folder `root`, which stands for a user's home directory."""
+    """A Hermes home in the empty folder `root`, which stands for a user's home directory."""
 
     def __init__(self, root: Path, model: ScriptedModel, *, api_mode: str = "chat_completions") -> None:
         self.root = root

@@ -23,6 +23,8 @@ from hermes_observability.demo.script import MODEL_NAME, Exchange, Json, Script,
 
 @dataclass(frozen=True)
 class WireFormat:
+    """One of the formats in which a provider answers."""
+
     api_mode: str  # Hermes's name for it
     whole: Callable[[Exchange], Json]
     stream: Callable[[Exchange], Iterator[str]]
@@ -50,6 +52,8 @@ DEFAULT_SCRIPT: Script = {
 
 
 class ScriptedModel:
+    """A model server that answers from a script. It serves inside a `with` block."""
+
     def __init__(self, script: Script, *, context_length: int = 128_000, port: int = 0) -> None:
         self.context_length = context_length
         self.exchanges: list[Exchange] = []
@@ -59,7 +63,7 @@ class ScriptedModel:
         self._served: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", port), partial(_Handler, self))
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), partial(_ModelHandler, self))
 
     @property
     def origin(self) -> str:
@@ -110,7 +114,9 @@ def _text(message: Json) -> str:
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _ModelHandler(BaseHTTPRequestHandler):
+    """One HTTP connection to the scripted model."""
+
     def __init__(self, model: ScriptedModel, *connection: Any) -> None:
         self.model = model
         super().__init__(*connection)

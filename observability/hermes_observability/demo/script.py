@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Usage:
-    """`prompt` includes `cached` and `cache_write`; `completion` includes `reasoning`."""
+    """The tokens of a reply. `prompt` includes `cached` and `cache_write`; `completion` includes `reasoning`."""
 
     prompt: int = 1000
     completion: int = 50
@@ -31,6 +31,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
+    """One answer of the scripted model, or one failure."""
+
     text: str | None = None
     tools: Sequence[tuple[str, Mapping[str, object]]] = ()
     reasoning: str | None = None

@@ -60,6 +60,8 @@ SCRIPT: Script = {
 
 @dataclass(frozen=True)
 class DemoRun:
+    """What the demo's run of Hermes left and printed."""
+
     home: Path  # the HERMES_HOME that holds the journal
     exit_code: int
     stdout: str

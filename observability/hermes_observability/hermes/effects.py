@@ -10,7 +10,7 @@ from difflib import unified_diff
 from hermes_observability._util.json_text import dump, parse
 from hermes_observability.hermes.actions import role_by_verb
 from hermes_observability.hermes.tool_bridge import BRIDGE
-from hermes_observability.hermes.tool_results import Verdict, own_result
+from hermes_observability.hermes.tool_results import ToolVerdict, own_result
 from hermes_observability.model.changes import NONE, Effect
 from hermes_observability.model.command_effects import code_marks, command_marks
 from hermes_observability.model.shell import word_set
@@ -54,7 +54,7 @@ _OWN_FILE = re.compile(
 )
 
 
-def change_kinds(tool: str, arguments: object, result: object, verdict: Verdict) -> list[str]:
+def change_kinds(tool: str, arguments: object, result: object, verdict: ToolVerdict) -> list[str]:
     """The value of `hermes.change.kinds`. Where arguments were not kept, the tool's name alone decides."""
     if verdict.outcome is Outcome.OK:
         found = effects(tool, arguments, result)
@@ -85,7 +85,7 @@ def _came_to_nothing(tool: str, result: Fields) -> bool:
     return refused or duplicate or any(result.get(name) is True for name in _NOT_DONE)
 
 
-def _ran_in_part(tool: str, arguments: object, result: object, verdict: Verdict) -> bool:
+def _ran_in_part(tool: str, arguments: object, result: object, verdict: ToolVerdict) -> bool:
     if tool not in (*_SHELLS, _SCRIPT) or verdict.outcome is Outcome.BLOCKED or verdict.error_type in _NEVER_RAN:
         return False
     if isinstance(result, str) and _NEVER_BEGAN.match(result):

@@ -116,7 +116,7 @@ UNREADABLE = StoredMessage(0, "", None, "", False, {"role": "", "content": None}
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class HistorySnapshot:
     """What some sessions held at one moment."""
 
     messages: dict[str, list[int]]  # their ids in order, by session
@@ -160,14 +160,16 @@ class History:
                 for row in self._rows("sessions", _SESSION, ids[start : start + _PAGE]):
                     yield _session(row, _time(row["started_at"]) or self._guess_start(row))
 
-    def snapshot(self, sessions: Sequence[str]) -> Snapshot:
+    def snapshot(self, sessions: Sequence[str]) -> HistorySnapshot:
         with self._explaining():
             self._connection.execute("BEGIN")
             try:
                 messages = {name: self._ids_in("messages", name) for name in sessions}
                 damaged = self.unreadable_rows
                 usage = [row for name in sessions for row in self._usage(name)]
-                return Snapshot(messages, None if self.missing_usage or self.unreadable_rows > damaged else usage)
+                return HistorySnapshot(
+                    messages, None if self.missing_usage or self.unreadable_rows > damaged else usage
+                )
             finally:
                 self._connection.rollback()
 

@@ -27,7 +27,7 @@ print("\\n" + json.dumps(written))
 
 
 class Unanswered(Exception):
-    """Hermes could not be asked. The text says why."""
+    """A question that Hermes could not be asked. The text says why."""
 
 
 def current_home() -> Path:

@@ -29,7 +29,7 @@ _STAND_INS = (
 )
 
 
-class Verdict(NamedTuple):
+class ToolVerdict(NamedTuple):
     """The outcome of a tool call, with what it says of a failure."""
 
     outcome: Outcome
@@ -38,14 +38,14 @@ class Verdict(NamedTuple):
     exit_code: int | None = None
 
 
-def reported_by(result: object) -> Verdict:
+def reported_by(result: object) -> ToolVerdict:
     """What Hermes would have reported, for a call that reaches no hook."""
     try:
         parsed = json.loads(result) if isinstance(result, str) else result
     except (ValueError, RecursionError):
         parsed = None
     error = parsed.get("error") if isinstance(parsed, dict) else None
-    return Verdict(Outcome.ERROR, "tool_error", str(error)) if error else Verdict(Outcome.OK)
+    return ToolVerdict(Outcome.ERROR, "tool_error", str(error)) if error else ToolVerdict(Outcome.OK)
 
 
 def stored_result(message: str) -> str:
@@ -54,11 +54,11 @@ def stored_result(message: str) -> str:
     return wrapped[1] + message[wrapped.end() :] if wrapped else message
 
 
-def judge_stored(name: str, arguments: object, result: str) -> Verdict:
+def judge_stored(name: str, arguments: object, result: str) -> ToolVerdict:
     """The verdict on a `stored_result`. The history keeps none of Hermes's own."""
     for pattern, outcome, error_type in _STAND_INS:
         if pattern.match(result):
-            return Verdict(outcome, error_type, result)
+            return ToolVerdict(outcome, error_type, result)
     own = own_result(result)
     return judge(name, arguments, own, reported_by(own))
 
@@ -68,7 +68,7 @@ def own_result(result: str) -> str:
     return _APPENDED.split(result, maxsplit=1)[0]
 
 
-def judge(name: str, arguments: object, result: object, reported: Verdict) -> Verdict:
+def judge(name: str, arguments: object, result: object, reported: ToolVerdict) -> ToolVerdict:
     """Hermes's verdict, corrected by what the result says."""
     if not isinstance(result, str):
         return reported
@@ -81,25 +81,25 @@ def judge(name: str, arguments: object, result: object, reported: Verdict) -> Ve
     return reported
 
 
-def _command(arguments: object, result: str, fields: str, reported: Verdict) -> Verdict:
+def _command(arguments: object, result: str, fields: str, reported: ToolVerdict) -> ToolVerdict:
     match = _EXIT_CODE.match(fields)
     code = int(match[1]) if match and match[1] != "-1" else None  # -1: it never ran
     if _PENDING.search(fields):
-        return Verdict(Outcome.BLOCKED, "approval_pending")
+        return ToolVerdict(Outcome.BLOCKED, "approval_pending")
     if reported.outcome is Outcome.ERROR and '"status": "blocked"' in fields:
-        return Verdict(Outcome.BLOCKED, "command_blocked", reported.error, code)
+        return ToolVerdict(Outcome.BLOCKED, "command_blocked", reported.error, code)
     if code == _INTERRUPTED and "[Command interrupted" in result:
-        return Verdict(Outcome.CANCELLED, "interrupted", reported.error, code)
+        return ToolVerdict(Outcome.CANCELLED, "interrupted", reported.error, code)
     if not code or reported.outcome not in (Outcome.OK, Outcome.ERROR):
         return reported._replace(exit_code=code)
     if code == _TIMED_OUT:
-        return Verdict(Outcome.TIMEOUT, "command_timeout", reported.error, code)
+        return ToolVerdict(Outcome.TIMEOUT, "command_timeout", reported.error, code)
     if reported.outcome is Outcome.ERROR and '"error": null' not in fields:
         return reported._replace(exit_code=code)
     # Older Hermes calls any exit code ok, and newer Hermes calls any but 0 an error.
     if _HARMLESS.search(fields) or (code == 1 and _is_git_comparison(arguments)):
-        return Verdict(Outcome.OK, exit_code=code)
-    return Verdict(Outcome.ERROR, "nonzero_exit", exit_code=code)
+        return ToolVerdict(Outcome.OK, exit_code=code)
+    return ToolVerdict(Outcome.ERROR, "nonzero_exit", exit_code=code)
 
 
 def _is_git_comparison(arguments: object) -> bool:

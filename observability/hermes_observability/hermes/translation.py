@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from hermes_observability._util.jsonable import describe
 from hermes_observability.hermes import hooks, log_notices, stream_drops
 from hermes_observability.hermes.hooks import Arguments
-from hermes_observability.hermes.tool_results import Verdict, judge, reported_by
+from hermes_observability.hermes.tool_results import ToolVerdict, judge, reported_by
 from hermes_observability.hermes.usage import canonical_usage, reply_billing, reply_usage, stated_charge
 from hermes_observability.model import events
 from hermes_observability.model.events import ChatMessage, CronRun, Event, Request, Response, Route, Source
@@ -53,7 +53,7 @@ _HALTED = re.compile(r"I stopped retrying .{1,200} because it hit the tool-call 
 
 
 class Translator:
-    """Reads hook calls in order. Some only add to one that comes later."""
+    """A reader of hook calls, in order, as events. Some calls only add to one that comes later."""
 
     def __init__(self) -> None:
         self._side_requests: dict[tuple[object, ...], Request] = {}
@@ -94,7 +94,7 @@ class Translator:
     def _script_tool_ended(self, source: Source, given: Arguments) -> Event:
         self._script_tools.append((source.task, _text(given.get("tool_name"))))
         if error := given.get("error"):
-            verdict = Verdict(Outcome.ERROR, _text(_field(error, "type")), _text(_field(error, "message")))
+            verdict = ToolVerdict(Outcome.ERROR, _text(_field(error, "type")), _text(_field(error, "message")))
             return _tool_event(source, given, verdict)
         return _tool_event(source, given, reported_by(given.get("result")))
 
@@ -104,7 +104,7 @@ class Translator:
             self._script_tools.remove(key)
             return None  # up to Hermes 0.19, a script's tools reach this hook as well as the middleware
         outcome = _STATUSES.get(_text(given.get("status")) or "ok", Outcome.ERROR)
-        verdict = Verdict(outcome, _text(given.get("error_type")), _text(given.get("error_message")))
+        verdict = ToolVerdict(outcome, _text(given.get("error_type")), _text(given.get("error_message")))
         return _tool_event(source, given, verdict)
 
     def _side_request(self, source: Source, given: Arguments) -> None:
@@ -240,7 +240,7 @@ def _request_failed(source: Source, given: Arguments) -> Event:
     )
 
 
-def _tool_event(source: Source, given: Arguments, reported: Verdict) -> Event:
+def _tool_event(source: Source, given: Arguments, reported: ToolVerdict) -> Event:
     request, call, name = (_text(given.get(key)) for key in ("api_request_id", "tool_call_id", "tool_name"))
     arguments, result, seconds = given.get("args"), given.get("result"), _seconds(given.get("duration_ms"), 1000)
     verdict = judge(name, arguments, result, reported)

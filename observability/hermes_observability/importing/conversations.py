@@ -6,20 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from hermes_observability.hermes.history import History, Snapshot, StoredSession
-from hermes_observability.importing.outline import Run, ToolUse
+from hermes_observability.hermes.history import History, HistorySnapshot, StoredSession
+from hermes_observability.importing.outline import AgentRun, ToolUse
 from hermes_observability.importing.transcript import read_runs
 
 _DEEPEST = 20  # subagents below this become conversations of their own
 
 
 @dataclass(slots=True, eq=False)
-class Conversation:
+class PastConversation:
     """The sessions of one agent, in order, and those of the subagents that it started."""
 
     line: list[StoredSession]
     depth: int = 0
-    subagents: list[Conversation] = field(default_factory=list)
+    subagents: list[PastConversation] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -31,19 +31,19 @@ class Conversation:
             yield from subagent.sessions()
 
 
-def conversations(sessions: Iterable[StoredSession]) -> list[Conversation]:
+def conversations(sessions: Iterable[StoredSession]) -> list[PastConversation]:
     """Newest first."""
     known = {session.id: session for session in sessions}
-    found, holding = list[Conversation](), dict[str, Conversation]()
+    found, holding = list[PastConversation](), dict[str, PastConversation]()
     for session in sorted(known.values(), key=lambda session: session.start):
         above = holding.get(session.parent)
         if above and _continues(session, known[session.parent]):
             own = above
             own.line.append(session)
         elif above and above.depth < _DEEPEST and _is_subagent(session, known[session.parent]):
-            above.subagents.append(own := Conversation([session], above.depth + 1))
+            above.subagents.append(own := PastConversation([session], above.depth + 1))
         else:
-            found.append(own := Conversation([session]))
+            found.append(own := PastConversation([session]))
         holding[session.id] = own
     return found[::-1]
 
@@ -57,7 +57,7 @@ def _is_subagent(session: StoredSession, parent: StoredSession) -> bool:
     return session.delegated or (not session.forked and (parent.end is None or session.start < parent.end - 1))
 
 
-def read_turns(history: History, conversation: Conversation, snapshot: Snapshot) -> list[Run]:
+def read_turns(history: History, conversation: PastConversation, snapshot: HistorySnapshot) -> list[AgentRun]:
     """Its turns in order, with their subagents. One that has only usage or subagents left gets one empty turn."""
     first, line = conversation.line[0], {session.id: session for session in conversation.line}
     messages = (message for name in line for message in history.messages(snapshot.messages[name]))
@@ -65,9 +65,9 @@ def read_turns(history: History, conversation: Conversation, snapshot: Snapshot)
     inherited = history.snapshot([first.parent]).messages[first.parent] if branched else []
     runs = read_runs(messages, line, history.messages(inherited))
     if not runs and (conversation.subagents or any(row.session in line for row, _ in snapshot.usage or ())):
-        runs = [Run(first, "", None, first.start, first.start)]
+        runs = [AgentRun(first, "", None, first.start, first.start)]
     _name_users(runs)
-    delegations: defaultdict[str | None, list[tuple[ToolUse, Run]]] = defaultdict(list)
+    delegations: defaultdict[str | None, list[tuple[ToolUse, AgentRun]]] = defaultdict(list)
     for run in runs:
         for tool in (tool for call in run.calls for tool in call.tools if tool.goals):
             for goal in (None, *tool.goals):
@@ -79,7 +79,7 @@ def read_turns(history: History, conversation: Conversation, snapshot: Snapshot)
     return runs
 
 
-def _name_users(runs: list[Run]) -> None:
+def _name_users(runs: list[AgentRun]) -> None:
     """Hermes keeps one user for a session, though several may share it. A turn of any other has no known user."""
     names = [run.sender[0] for run in runs if run.sender[0]]
     named, several = 2 * len(names) > len(runs), len(set(names)) > 1
@@ -93,7 +93,7 @@ def _name_users(runs: list[Run]) -> None:
             run.user = session.user
 
 
-def _adopt(child: Run, delegations: list[tuple[ToolUse, Run]], runs: list[Run]) -> None:
+def _adopt(child: AgentRun, delegations: list[tuple[ToolUse, AgentRun]], runs: list[AgentRun]) -> None:
     """Put a subagent under the nearest of the calls that may have started it, or else under the nearest turn."""
     at = child.session.start
     if delegations:
@@ -103,7 +103,7 @@ def _adopt(child: Run, delegations: list[tuple[ToolUse, Run]], runs: list[Run]) 
         min(runs, key=lambda run: run.distance(at)).subagents.append((None, child))
 
 
-def _joined(parts: list[Run]) -> Run:
+def _joined(parts: list[AgentRun]) -> AgentRun:
     """A subagent that was sent a second message is still one subagent."""
     whole = parts[0]
     for part in parts[1:]:

@@ -13,8 +13,8 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.hermes.cron_runs import Execution, executions, session_of
 from hermes_observability.hermes.databases import STATE
 from hermes_observability.hermes.history import History, HistoryError
-from hermes_observability.importing.conversations import Conversation, conversations, read_turns
-from hermes_observability.importing.outline import Run
+from hermes_observability.importing.conversations import PastConversation, conversations, read_turns
+from hermes_observability.importing.outline import AgentRun
 from hermes_observability.importing.spans import SpanMaker
 from hermes_observability.importing.usage import remainders, share_out
 from hermes_observability.journal.database import Journal
@@ -126,18 +126,20 @@ def import_history(
     return result
 
 
-def _size(conversation: Conversation) -> int:
+def _size(conversation: PastConversation) -> int:
     return sum(session.messages + 1 for session in conversation.sessions())
 
 
 class _Importer:
+    """One import, which chooses the turns that the journal lacks and counts the rest."""
+
     def __init__(self, profile: Profile, history: History, journal: Journal, since: float, result: Imported) -> None:
         self._history, self._journal, self._since, self._result = history, journal, since, result
         self._maker, self._pricer = SpanMaker(profile, history), Pricer(profile)
         failed = (run for run in executions(profile.home) if run.status != "completed")
         self._failed_runs = {session_of(profile.home, run): run for run in failed}
 
-    def turns_of(self, conversation: Conversation) -> Iterator[list[Span]]:
+    def turns_of(self, conversation: PastConversation) -> Iterator[list[Span]]:
         """The spans of each turn to import. Turns that are left out still take their share of the usage."""
         first, result = conversation.line[0], self._result
         snapshot = self._history.snapshot([session.id for session in conversation.sessions()])
@@ -178,23 +180,23 @@ class _Importer:
             for keep_sums, spans in purged.items():
                 record_purged(self._journal, spans, keep_sums=keep_sums)
         elif not (known.recorded or known.removed or known.forgotten_times or runs[-1] in gone):
-            last = Run(first, "", None, runs[-1].start, runs[-1].end, user=runs[-1].user)
+            last = AgentRun(first, "", None, runs[-1].start, runs[-1].end, user=runs[-1].user)
             share_out(remainders(snapshot.usage or (), known.counted), [last], self._pricer)
             yield self._maker.later_sums(first, ids[runs[-1]], last, known.counted)
 
 
-def turns_in(history: History, conversation: Conversation) -> Iterator[tuple[str, Run]]:
+def turns_in(history: History, conversation: PastConversation) -> Iterator[tuple[str, AgentRun]]:
     """Each turn of a conversation, with the id that it gets in the journal."""
     snapshot = history.snapshot([session.id for session in conversation.sessions()])
     return ((_trace_id(conversation, run)[:16], run) for run in read_turns(history, conversation, snapshot))
 
 
-def _trace_id(conversation: Conversation, run: Run) -> str:
+def _trace_id(conversation: PastConversation, run: AgentRun) -> str:
     """It comes from the prompt, since Hermes renumbers and restamps messages when it rewrites a transcript."""
     return trace_id("imported", conversation.id, run.digest, run.repeat)
 
 
-def _join_failure(failure: Execution, run: Run, ids: dict[Run, str], known: Known) -> Known:
+def _join_failure(failure: Execution, run: AgentRun, ids: dict[AgentRun, str], known: Known) -> Known:
     """A failed cron run may already be a turn without steps, from Hermes's cron records. Its steps then go there."""
     traced = [stretch for stretch in known.recorded if stretch[0] != failure.start_ns]
     noted = len(traced) < len(known.recorded) or trace_of(failure)[:16] in known.imported | known.forgotten_ids
@@ -203,7 +205,7 @@ def _join_failure(failure: Execution, run: Run, ids: dict[Run, str], known: Know
     return replace(known, recorded=traced)
 
 
-def _overlaps(run: Run, stretches: Sequence[tuple[int, int]]) -> bool:
+def _overlaps(run: AgentRun, stretches: Sequence[tuple[int, int]]) -> bool:
     """Whether the run fell into one of these stretches of nanoseconds, which are in order.
 
     A prompt can bear the time when it was sent, so replies are the better guide.
@@ -213,7 +215,7 @@ def _overlaps(run: Run, stretches: Sequence[tuple[int, int]]) -> bool:
     return any(last >= (start - _CLOCK_SLACK) * 1e9 for _, last in stretches[max(0, begun - 10) : begun])
 
 
-def _may_be_running(turn: Run, *, is_last: bool) -> bool:
+def _may_be_running(turn: AgentRun, *, is_last: bool) -> bool:
     """A subagent in the background can outlast later turns."""
     runs = list(turn.with_subagents())[0 if is_last else 1 :]
     unanswered = (run for run in runs if run.answer is None and (run.session.end or 0) < run.end)

@@ -11,7 +11,7 @@ from hermes_observability.model.spans import AttributeValue, Usage
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class LedgerShare:
     """A part of one row of Hermes's ledger, with its cost."""
 
     session: str
@@ -36,7 +36,7 @@ class ToolUse:
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class ImportedCall:
     """A model call, known by its reply."""
 
     session: str
@@ -47,11 +47,11 @@ class Call:
     prompt_chars: int
     reply_chars: int
     tools: list[ToolUse]
-    share: Share | None = None
+    share: LedgerShare | None = None
 
 
 @dataclass(slots=True, eq=False)
-class Run:
+class AgentRun:
     """A turn, or all that a subagent did."""
 
     session: StoredSession
@@ -59,12 +59,12 @@ class Run:
     prompt: int | None
     start: float
     end: float
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ImportedCall] = field(default_factory=list)
     answer: int | None = None
     out_of_calls: bool = False
-    subagents: list[tuple[ToolUse | None, Run]] = field(default_factory=list)
+    subagents: list[tuple[ToolUse | None, AgentRun]] = field(default_factory=list)
     #: Usage that belongs to none of its replies, such as side tasks.
-    sums: list[Share] = field(default_factory=list)
+    sums: list[LedgerShare] = field(default_factory=list)
     repeat: int = 1  # how many of the conversation's stored prompts, up to its own, have this digest
     sender: tuple[str, str] = ("", "")  # the name and the id that its prompt begins with
     platform_id: str = ""  # of its prompt
@@ -73,7 +73,7 @@ class Run:
     error: str = ""  # of a cron run, from Hermes's records of those
     user: str = ""  # who sent its prompt, if that is known
 
-    def with_subagents(self) -> Iterator[Run]:
+    def with_subagents(self) -> Iterator[AgentRun]:
         yield self
         for _, subagent in self.subagents:
             yield from subagent.with_subagents()

@@ -10,11 +10,18 @@ from hermes_observability._util.guard import report
 from hermes_observability.config.profile import Profile
 from hermes_observability.hermes.actions import Action, read_action
 from hermes_observability.hermes.effects import change_kinds
-from hermes_observability.hermes.history import FAILED, INTERRUPTED, History, Snapshot, StoredMessage, StoredSession
+from hermes_observability.hermes.history import (
+    FAILED,
+    INTERRUPTED,
+    History,
+    HistorySnapshot,
+    StoredMessage,
+    StoredSession,
+)
 from hermes_observability.hermes.tool_bridge import bridged_call
-from hermes_observability.hermes.tool_results import Verdict, judge_stored, stored_result
+from hermes_observability.hermes.tool_results import ToolVerdict, judge_stored, stored_result
 from hermes_observability.hermes.translation import Translator
-from hermes_observability.importing.outline import Call, Run, Share, ToolUse
+from hermes_observability.importing.outline import AgentRun, ImportedCall, LedgerShare, ToolUse
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Answered, Source, TurnStarted
 from hermes_observability.model.flags import flag_attributes
@@ -32,7 +39,7 @@ Values = dict[str, AttributeValue]
 
 
 @dataclass(slots=True)
-class _Turn:
+class _ImportedTurn:
     """A turn while its spans are made."""
 
     trace_id: str
@@ -47,13 +54,15 @@ class _Turn:
 
 
 class SpanMaker:
+    """A maker of spans from Hermes's history, one conversation at a time."""
+
     def __init__(self, profile: Profile, history: History) -> None:
         self._history, self._cleaner, self._keep = history, profile.cleaner(), profile.settings.capture == "full"
         self._context, self._translator = HomeTurnContext(profile, self._cleaner.label), Translator()
         self._described: tuple[tuple[str, str], Values] = ("", ""), {}
         self._seen = KnownSecrets()
 
-    def begin_conversation(self, snapshot: Snapshot) -> None:
+    def begin_conversation(self, snapshot: HistorySnapshot) -> None:
         """Learn its secrets from all its messages, since a turn may use one that a turn which is left out has shown."""
         self._seen = KnownSecrets()
         ids = sorted(id for ids in snapshot.messages.values() for id in ids) if self._keep else []
@@ -66,7 +75,7 @@ class SpanMaker:
         """The id that the journal has for the conversation that began with this session."""
         return self._cleaner.label(first.id)
 
-    def turn(self, first: StoredSession, trace_id: str, run: Run) -> list[Span]:
+    def turn(self, first: StoredSession, trace_id: str, run: AgentRun) -> list[Span]:
         turn = self._begin(first, trace_id, run)
         given = {"user_message": turn.text(run.prompt), "platform": first.platform}
         started = cast(TurnStarted, self._translator.event("pre_llm_call", 0, given))
@@ -79,17 +88,17 @@ class SpanMaker:
         root = replace(root, attributes={**root.attributes, **flag_attributes(flags)})
         return [*steps, root, *(flag.span(root) for flag in flags)]
 
-    def later_sums(self, first: StoredSession, trace_id: str, run: Run, seed: object) -> list[Span]:
+    def later_sums(self, first: StoredSession, trace_id: str, run: AgentRun, seed: object) -> list[Span]:
         """Usage that Hermes noted after this turn was imported. `seed` sets their ids apart from earlier ones."""
-        turn = self._begin(first, trace_id, Run(first, "", None, 0, 0, user=run.user))
+        turn = self._begin(first, trace_id, AgentRun(first, "", None, 0, 0, user=run.user))
         for number, share in enumerate(share for each in run.with_subagents() for share in each.sums):
             self._sum(turn, share, span_id(seed, number), trace_id[:16], {})
         return turn.spans
 
-    def _begin(self, first: StoredSession, trace_id: str, run: Run) -> _Turn:
+    def _begin(self, first: StoredSession, trace_id: str, run: AgentRun) -> _ImportedTurn:
         stored = self._history.messages(run.message_ids())
         shared = {name: value for name, value in self._describe(first, run.user).items() if name in attr.SHARED}
-        return _Turn(trace_id, first.id, shared, {message.id: message for message in stored})
+        return _ImportedTurn(trace_id, first.id, shared, {message.id: message for message in stored})
 
     def _describe(self, first: StoredSession, user: str) -> Values:
         if self._described[0] != (first.id, user):
@@ -97,7 +106,7 @@ class SpanMaker:
             self._described = (first.id, user), self._context.describe_in(first.id, turn) | {attr.IMPORTED: True}
         return self._described[1]
 
-    def _agent(self, turn: _Turn, run: Run, id: str, parent: str | None, own: Values) -> None:
+    def _agent(self, turn: _ImportedTurn, run: AgentRun, id: str, parent: str | None, own: Values) -> None:
         inherited, label, before = own if parent else {}, self._cleaner.label, len(turn.spans)
         tool_ids: dict[ToolUse | None, str] = {None: id}
         for number, call in enumerate(run.calls, 1):
@@ -123,7 +132,7 @@ class SpanMaker:
         span = self._span(turn, (id, parent), kind, name, (run.start, run.end), own, content, outcome)
         turn.spans.append(replace(span, attributes={**span.attributes, **summarise(span, turn.spans[before:])}))
 
-    def _ending(self, turn: _Turn, run: Run) -> tuple[Outcome, str]:
+    def _ending(self, turn: _ImportedTurn, run: AgentRun) -> tuple[Outcome, str]:
         """Only a cron run has a stored error. Any other failure is known by a missing answer, or a notice for one."""
         if run.error and (run.answer is None or turn.text(run.answer).startswith(FAILED)):
             return Outcome.ERROR, failed_runs.REASON
@@ -139,7 +148,7 @@ class SpanMaker:
         answered = cast(Answered, self._translator.event("post_llm_call", 0, {"assistant_response": answer}))
         return answered.outcome, answered.reason
 
-    def _call(self, turn: _Turn, call: Call, id: str, parent: str, own: Values) -> None:
+    def _call(self, turn: _ImportedTurn, call: ImportedCall, id: str, parent: str, own: Values) -> None:
         stored = turn.messages.get(call.reply)
         own = own | (self._usage(call.share) if call.share else {attr.COST_STATUS: "unknown"})
         own |= {attr.CALL_COUNT: 1} if self._history.missing_usage else {}  # so a later import does not count it again
@@ -147,13 +156,13 @@ class SpanMaker:
         name, content = f"chat {own[attr.REQUEST_MODEL]}".strip(), {"reply": stored and stored.body}
         turn.spans.append(self._span(turn, (id, parent), Kind.MODEL, name, (call.start, call.end), own, content))
 
-    def _sum(self, turn: _Turn, share: Share, id: str, parent: str, inherited: Values) -> None:
+    def _sum(self, turn: _ImportedTurn, share: LedgerShare, id: str, parent: str, inherited: Values) -> None:
         own = inherited | self._in_session(turn, share.session) | self._usage(share)
         own |= {attr.SIDE_TASK: self._cleaner.label(share.task), attr.CALL_COUNT: share.calls}
         name = f"chat {own[attr.REQUEST_MODEL]}".strip()
         turn.spans.append(self._span(turn, (id, parent), Kind.MODEL, name, (share.at, share.at), own, {}))
 
-    def _usage(self, share: Share) -> Values:
+    def _usage(self, share: LedgerShare) -> Values:
         label, route = self._cleaner.label, share.route
         own: Values = {attr.REQUEST_MODEL: label(route.model), attr.APPROXIMATE: True}
         own |= {attr.PROVIDER: label(route.provider)} if route.provider != "auto" else {}
@@ -162,14 +171,14 @@ class SpanMaker:
             own | route_attributes(route, label) | share.cost | (share.usage.attributes() if share.usage.total else {})
         )
 
-    def _tool(self, turn: _Turn, call: Call, place: int, id: str, parent: str, own: Values) -> None:
+    def _tool(self, turn: _ImportedTurn, call: ImportedCall, place: int, id: str, parent: str, own: Values) -> None:
         tool, label = call.tools[place], self._cleaner.label
         asked = turn.messages[call.reply].body.get("tool_calls", []) if call.reply in turn.messages else []
         given = asked[place]["function"]["arguments"] if place < len(asked) else "null"
         called, arguments = bridged_call(tool.name, given) or (tool.name, parsed_arguments(given))
         result = stored_result(turn.text(tool.result))
         if tool.result is None:
-            verdict = Verdict(Outcome.INCOMPLETE, "no_result_stored")
+            verdict = ToolVerdict(Outcome.INCOMPLETE, "no_result_stored")
         else:
             verdict = judge_stored(called, arguments, result)
         own = own | tool_attributes(called, arguments, label) | {attr.TOOL_CALL_ID: label(tool.id)}
@@ -181,12 +190,12 @@ class SpanMaker:
         content = {"input": arguments, "output": result, "error": verdict.error}
         turn.spans.append(self._span(turn, (id, parent), Kind.TOOL, name, times, own, content, verdict.outcome))
 
-    def _in_session(self, turn: _Turn, session: str) -> Values:
+    def _in_session(self, turn: _ImportedTurn, session: str) -> Values:
         return {} if session == turn.session_id else {attr.RAW_SESSION_ID: self._cleaner.label(session)}
 
     def _span(
         self,
-        turn: _Turn,
+        turn: _ImportedTurn,
         ids: tuple[str, str | None],
         kind: Kind,
         name: str,

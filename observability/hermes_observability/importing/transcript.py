@@ -20,7 +20,7 @@ from hermes_observability.hermes.history import (
     StoredMessage,
     StoredSession,
 )
-from hermes_observability.importing.outline import Call, Run, ToolUse
+from hermes_observability.importing.outline import AgentRun, ImportedCall, ToolUse
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import SHORTEST_IMPORTED_NS, ToolCall
 
@@ -32,7 +32,7 @@ _TOOLS_CHARS = 30_000  # about the size of the default tools' definitions, which
 
 def read_runs(
     messages: Iterable[StoredMessage], sessions: Mapping[str, StoredSession], inherited: Iterable[StoredMessage] = ()
-) -> list[Run]:
+) -> list[AgentRun]:
     """The turns in a line of sessions. `inherited` are the messages of the session that it branched from."""
     runs = _divided(messages, sessions, inherited)
     repeats: Counter[str] = Counter()
@@ -47,8 +47,8 @@ def read_runs(
 
 def _divided(
     messages: Iterable[StoredMessage], sessions: Mapping[str, StoredSession], inherited: Iterable[StoredMessage]
-) -> list[Run]:
-    runs, history_chars, was_copy, after_gap = list[Run](), 0, False, False
+) -> list[AgentRun]:
+    runs, history_chars, was_copy, after_gap = list[AgentRun](), 0, False, False
     for message, is_copy in _marking_copies(messages, inherited):
         if message is UNREADABLE:
             after_gap = True
@@ -66,16 +66,16 @@ def _divided(
     return runs
 
 
-def _without_doubles(runs: list[Run]) -> list[Run]:
+def _without_doubles(runs: list[AgentRun]) -> list[AgentRun]:
     """Some gateways store a prompt that the agent stores too, before its turn or after it."""
-    doubles = set[Run]()
+    doubles = set[AgentRun]()
     for first, second in pairwise(runs):
         if first.digest == second.digest and first not in doubles and _one_prompt(first, second):
             doubles.add(second if first.calls else first)
     return [run for run in runs if run not in doubles]
 
 
-def _one_prompt(first: Run, second: Run) -> bool:
+def _one_prompt(first: AgentRun, second: AgentRun) -> bool:
     """Whether two prompts in a row, with the same words, are one message."""
     soon = second.start - first.end < _DOUBLE_SECONDS
     if first.platform_id and second.platform_id:
@@ -85,13 +85,13 @@ def _one_prompt(first: Run, second: Run) -> bool:
     return soon or (bool(first.platform_id) and _stored_at_once(second))
 
 
-def _stored_at_once(run: Run) -> bool:
+def _stored_at_once(run: AgentRun) -> bool:
     """Older Hermes stored all of a turn at its end, and any Hermes does when it rewrites a transcript."""
     steps = sum(1 + len(call.tools) for call in run.calls)
     return run.end - run.start < steps * SHORTEST_IMPORTED_NS / 1e9
 
 
-def _forget_times(run: Run) -> None:
+def _forget_times(run: AgentRun) -> None:
     """Only its end is known. Its steps get no length, which reads as unknown, and keep their order."""
     run.start = at = run.end
     for call in run.calls:
@@ -100,7 +100,7 @@ def _forget_times(run: Run) -> None:
             tool.start = tool.end = at = at + _ONE_WRITE
 
 
-def _add(runs: list[Run], session: StoredSession, message: StoredMessage, prompt_chars: int) -> None:
+def _add(runs: list[AgentRun], session: StoredSession, message: StoredMessage, prompt_chars: int) -> None:
     run, role = runs[-1] if runs else None, message.body["role"]
     at = message.at or max(session.start, run.end if run else 0)
     if role == "user" and message.text.startswith(NOTES):
@@ -109,7 +109,7 @@ def _add(runs: list[Run], session: StoredSession, message: StoredMessage, prompt
     if is_nudge and run and (run.answer is None or at - run.end < _NUDGE_SECONDS):
         run.answer, run.out_of_calls = None, message.text.startswith(OUT_OF_CALLS)
     elif role == "user" and not message.overheard:
-        runs.append(run := Run(session, _digest(message.text), message.id, at, at, timed=message.at is not None))
+        runs.append(run := AgentRun(session, _digest(message.text), message.id, at, at, timed=message.at is not None))
         run.sender, run.platform_id = message.sender, message.platform_id
     elif role == "tool" and run and run.calls:
         waiting = [tool for tool in run.calls[-1].tools if tool.result is None]
@@ -120,12 +120,12 @@ def _add(runs: list[Run], session: StoredSession, message: StoredMessage, prompt
         if run is None or run.answer is not None:
             if not message.finish_reason:
                 return  # put into the chat from elsewhere, such as a cron job's report
-            runs.append(run := Run(session, _digest(message.text), None, at, at))
+            runs.append(run := AgentRun(session, _digest(message.text), None, at, at))
         end = max(run.end, at)
         asked = message.body.get("tool_calls", [])
         tools = [ToolUse(call["id"], call["function"]["name"], end, end, _goals(call)) for call in asked]
         sizes = prompt_chars, _chars(message) + len(message.body.get("reasoning", ""))
-        run.calls.append(Call(session.id, message.id, run.end, end, bool(message.finish_reason), *sizes, tools))
+        run.calls.append(ImportedCall(session.id, message.id, run.end, end, bool(message.finish_reason), *sizes, tools))
         run.end, run.answer = end, None if tools else message.id
         run.timed &= message.at is not None
 

@@ -13,7 +13,7 @@ from dataclasses import astuple, dataclass, replace
 from itertools import accumulate, pairwise
 
 from hermes_observability.hermes.state import LedgerRow
-from hermes_observability.importing.outline import Call, Run, Share
+from hermes_observability.importing.outline import AgentRun, ImportedCall, LedgerShare
 from hermes_observability.journal.imports import Counted
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import AttributeValue, Usage
@@ -60,10 +60,10 @@ def remainders(ledger: Sequence[tuple[LedgerRow, float | None]], counted: Sequen
     return [rest for rest in rows if any(rest.left)]
 
 
-def share_out(rests: Sequence[Remainder], turns: Sequence[Run], pricer: Pricer) -> None:
+def share_out(rests: Sequence[Remainder], turns: Sequence[AgentRun], pricer: Pricer) -> None:
     """Give these turns' calls their shares. What has no call to go to becomes a sum under the nearest run."""
     runs = [run for turn in turns for run in turn.with_subagents()]
-    free, runs_of = defaultdict[str, list[Call]](list), defaultdict[str, dict[Run, None]](dict)
+    free, runs_of = defaultdict[str, list[ImportedCall]](list), defaultdict[str, dict[AgentRun, None]](dict)
     for run in runs:
         runs_of[run.session.id][run] = None
         for call in run.calls:
@@ -85,7 +85,7 @@ def share_out(rests: Sequence[Remainder], turns: Sequence[Run], pricer: Pricer) 
             min(begun, key=lambda run: run.distance(whole.at)).sums.append(whole)
 
 
-def _take(free: list[Call], rest: Remainder, *, all_the_rest: bool) -> list[Call]:
+def _take(free: list[ImportedCall], rest: Remainder, *, all_the_rest: bool) -> list[ImportedCall]:
     """Remove and give the calls that a row stands for. The ledger's count can be short: it misses a cut-off reply."""
     wanted = rest.left[0]
     if all_the_rest:
@@ -96,7 +96,7 @@ def _take(free: list[Call], rest: Remainder, *, all_the_rest: bool) -> list[Call
     return calls
 
 
-def _priced(rest: Remainder, at: float, pricer: Pricer) -> Share:
+def _priced(rest: Remainder, at: float, pricer: Pricer) -> LedgerShare:
     row, calls, usage = rest.row, rest.left[0], Usage(*rest.left[1:])
     part = usage.total / row.usage.total if row.usage.total else calls / (row.calls or 1)
     cost = pricer.cost(
@@ -108,10 +108,10 @@ def _priced(rest: Remainder, at: float, pricer: Pricer) -> Share:
         hermes_usd=row.estimated_usd * part,
         task=row.task,
     )
-    return Share(row.session, row.task, row.route, at, max(calls, 1), usage, cost)
+    return LedgerShare(row.session, row.task, row.route, at, max(calls, 1), usage, cost)
 
 
-def _split(whole: Share, calls: Sequence[Call]) -> Iterator[Share]:
+def _split(whole: LedgerShare, calls: Sequence[ImportedCall]) -> Iterator[LedgerShare]:
     """Where Hermes has lost some replies, such as by /undo, the others stand for them too."""
     prompts, usage = [call.prompt_chars for call in calls], whole.usage
     outputs = _parts(usage.output, [call.reply_chars + 1 for call in calls])
@@ -122,7 +122,7 @@ def _split(whole: Share, calls: Sequence[Call]) -> Iterator[Share]:
         yield replace(whole, calls=count, usage=part, cost=_cost_of(part, whole, 1 / len(calls)))
 
 
-def _cost_of(part: Usage, whole: Share, even: float) -> dict[str, AttributeValue]:
+def _cost_of(part: Usage, whole: LedgerShare, even: float) -> dict[str, AttributeValue]:
     """Each kind of token keeps its rate. Any other amount follows the money, or failing that the tokens."""
     amounts = {name: value for name, value in whole.cost.items() if isinstance(value, float)}
     parts = {

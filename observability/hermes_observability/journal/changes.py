@@ -23,7 +23,7 @@ class SpanRow(NamedTuple):
     start_ns: int
 
 
-class Changes:
+class SpanCursor:
     """A position in the table `spans`. A row's id is never used again, and an open span keeps its row when it ends."""
 
     def __init__(self, after: int = 0, open_rows: Collection[int] = ()) -> None:
@@ -32,7 +32,7 @@ class Changes:
         self.behind = False
 
     @classmethod
-    def starting(cls, journal: Journal, since_ns: int | None) -> Changes:
+    def starting(cls, journal: Journal, since_ns: int | None) -> SpanCursor:
         """From now on, or from the first turn that began at or after that time."""
         first = "SELECT min(spans.id) - 1 FROM turns CROSS JOIN spans ON turn = turns.id WHERE turns.start_ns >= :since"
         position = f"SELECT coalesce(({first}), (SELECT max(id) FROM spans), 0)"

@@ -61,7 +61,7 @@ class _Stored:
 
 
 class ContentWriter:
-    """Turns spans' content into references, and collects the `rows` that they need."""
+    """An encoder of spans' content as references. It collects the `rows` that they need."""
 
     def __init__(self) -> None:
         self.rows: list[Row] = []
@@ -169,7 +169,7 @@ class ContentWriter:
 
 
 class ContentReader:
-    """Gives the same objects again for the same content, while its cache lasts."""
+    """A decoder of stored content. It gives the same objects again for the same content, while its cache lasts."""
 
     def __init__(self) -> None:
         # A key is a hash of its content, so sessions share what they have in common, such as tool definitions.

@@ -20,7 +20,7 @@ _CALLS = """SELECT spans.id, turn, span_id, session_id, spans.start_ns, spans.ou
   FROM spans CROSS JOIN turns ON turns.id = turn WHERE spans.kind = 'tool' AND spans.end_ns IS NOT NULL"""
 
 
-class Counted(NamedTuple):
+class ChangeCount(NamedTuple):
     """How many changes of one kind a call made. `turn` and `span` are rows."""
 
     turn: int
@@ -42,13 +42,13 @@ class StoredCall(NamedTuple):
     unapproved: bool  # it asked for an approval and got none
 
 
-def counted_changes(journal: Journal, where: TurnFilter) -> list[Counted]:
+def counted_changes(journal: Journal, where: TurnFilter) -> list[ChangeCount]:
     """Those of the newest turn first."""
     condition, parameters = where.sql()
     query = f"""SELECT turn, span, changes.kind, count FROM turns CROSS JOIN changes ON turn = turns.id
       WHERE {condition} ORDER BY turns.start_ns DESC, span DESC"""
     with journal.read() as connection:
-        return list(map(Counted._make, connection.execute(query, parameters)))
+        return list(map(ChangeCount._make, connection.execute(query, parameters)))
 
 
 def turns_with_unknown_changes(journal: Journal, where: TurnFilter, limit: int = -1) -> list[int]:
@@ -69,7 +69,7 @@ def stored_calls(journal: Journal, rows: Collection[int]) -> Iterator[StoredCall
     return _calls(journal, f"spans.id IN {_LIST}", rows)
 
 
-def store_changes(journal: Journal, turns: Collection[int], found: Iterable[Counted]) -> None:
+def store_changes(journal: Journal, turns: Collection[int], found: Iterable[ChangeCount]) -> None:
     """Keep what was found in the `unjudged_calls` of these turns."""
     query = "INSERT OR IGNORE INTO changes SELECT id, ?2, ?3, ?4 FROM turns WHERE id = ?1"
     with journal.write() as connection:

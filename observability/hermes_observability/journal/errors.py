@@ -47,6 +47,8 @@ class Damaged(sqlite3.DatabaseError):
 
 
 class JournalError(Exception):
+    """A journal that cannot be read or written. The message gives the fix."""
+
     def __init__(self, reason: str, path: Path, detail: str = "") -> None:
         cause, fix = _MESSAGES[reason]
         self.reason = reason

@@ -12,8 +12,8 @@ _REFERENCES = """SELECT json_group_object(span_id, json(content)) FROM spans JOI
   WHERE root_id = ? AND json_valid(content)"""
 
 
-class Recorded:
-    """Reads single fields of spans' content, within one snapshot."""
+class FieldReader:
+    """A reader of single fields of spans' content, within one snapshot."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection, self._reader = connection, ContentReader()

@@ -28,7 +28,7 @@ else:
 
 
 class FileLock(ForkAware):
-    """Excludes every other FileLock on the path, in this process too. For one thread at a time."""
+    """A lock that excludes every other FileLock on the path, in this process too. For one thread at a time."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()

@@ -24,6 +24,8 @@ OTHER_KEYS = """outboxes AS other WHERE other.id != outboxes.id AND other.link !
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """A span that waits in an outbox."""
+
     row: int
     span: Span
     sent_ns: int | None = None
@@ -31,6 +33,8 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class OutboxState:
+    """What an outbox holds, and how its last attempt went."""
+
     waiting: bool  # spans that are not in doubt
     oldest_doubt_ns: int | None
     attempt_ns: int | None
@@ -44,6 +48,8 @@ class OutboxState:
 
 
 class Outbox:
+    """The queue of spans for one destination."""
+
     def __init__(self, journal: Journal, id: int) -> None:
         self.journal, self.id = journal, id
         self.lock = FileLock(journal.directory / "locks" / f"outbox-{id}")

@@ -22,7 +22,7 @@ PULLED = f"""(spans.kind = 'score' AND instr(attributes, '"{attr.SCORE_SOURCE}"'
 
 @dataclass(frozen=True, slots=True)
 class DeliveryStats:
-    """recorded = delivered + waiting + sampled_out + the sum of lost."""
+    """One outbox's counts: recorded = delivered + waiting + sampled_out + the sum of lost."""
 
     id: int
     name: str
@@ -148,14 +148,16 @@ def move(journal: Journal, source: int, target: int, *, content: bool = True) ->
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class OutboxHistory:
     """The turns of a time range as one outbox sees them, by row id."""
 
     new: Mapping[int, int]  # never queued for it; with their routes
     had: Mapping[int, int]  # queued before, so sending them again would double them
 
 
-def history(journal: Journal, outbox: int, spec: DestinationSpec, since_ns: int, until_ns: int = 2**63 - 1) -> History:
+def history(
+    journal: Journal, outbox: int, spec: DestinationSpec, since_ns: int, until_ns: int = 2**63 - 1
+) -> OutboxHistory:
     """Turns that the destination's sampling leaves out are in neither part."""
     query = """SELECT id, trace_id, json_extract(routes, ?) FROM turns WHERE start_ns >= ? AND start_ns < ?
                ORDER BY start_ns"""
@@ -164,7 +166,7 @@ def history(journal: Journal, outbox: int, spec: DestinationSpec, since_ns: int,
         for turn, trace_id, before in connection.execute(query, (f'$."{outbox}"', since_ns, until_ns)):
             if mode := route(spec, trace_id):
                 (had if before else new)[turn] = mode
-    return History(new, had)
+    return OutboxHistory(new, had)
 
 
 def enqueue(journal: Journal, outbox: int, turns: Mapping[int, int]) -> int:

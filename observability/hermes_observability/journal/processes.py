@@ -22,6 +22,8 @@ _NEW_LOCK_SECONDS = 60
 
 @dataclass(frozen=True, slots=True)
 class Process:
+    """A process that records, or has recorded, into the journal."""
+
     id: str
     host: str
     pid: int

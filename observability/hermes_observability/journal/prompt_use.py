@@ -180,7 +180,7 @@ def earlier_turns(journal: Journal, turn: TurnRow, limit: int) -> list[int]:
 
 
 class RequestReader:
-    """Reads the requests of turns. Equal lists of tools are one object, whichever session they are in."""
+    """A reader of turns' requests. Equal lists of tools are one object, whichever session they are in."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal, self._content = journal, ContentReader()

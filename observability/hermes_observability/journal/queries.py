@@ -332,7 +332,7 @@ def queued_for(journal: Journal, turn: TurnRow) -> list[str]:
 
 
 class SpanReader:
-    """Keep one while reading many spans: it unpacks a history once, however many requests repeat it.
+    """A reader of spans. Keep one for many: it unpacks a history once, however many requests repeat it.
 
     A row that cannot be read, such as one of a kind that this version does not know, is left out.
     """

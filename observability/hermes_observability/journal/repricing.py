@@ -41,7 +41,9 @@ class StoredSpan:
     text: str  # its own attributes as they were read
 
 
-class Change(NamedTuple):
+class CostChange(NamedTuple):
+    """A stored span, and the same span with its new cost."""
+
     stored: StoredSpan
     span: Span  # with its new attributes
 
@@ -80,7 +82,7 @@ def read_steps(journal: Journal, turns: Sequence[int]) -> dict[int, list[StoredS
     return found
 
 
-def apply(journal: Journal, changes: Sequence[Change]) -> list[Change]:
+def apply(journal: Journal, changes: Sequence[CostChange]) -> list[CostChange]:
     """Gives the changes that were made. A turn that has changed or gone since it was read is left alone."""
     with journal.write() as connection:
         now = json.loads(connection.execute(_NOW, (dumps([old.row for old, _ in changes]),)).fetchall()[0][0])
@@ -119,7 +121,7 @@ def removed_calls(journal: Journal, since_ns: int = 0, until_ns: int = 2**63 - 1
     return spans
 
 
-def apply_to_history(journal: Journal, changes: Iterable[Change]) -> None:
+def apply_to_history(journal: Journal, changes: Iterable[CostChange]) -> None:
     """For spans from `removed_calls`. Call it in the transaction that read them."""
     signed = (row for old, new in changes for row in (_spend(0, old.span, -1), _spend(0, new, 1)))
     rows = [(*row[1:4], *row[6:]) for row in signed]

@@ -37,6 +37,8 @@ _THEIR_WAITING = f"outbox IN (SELECT id FROM outboxes) AND span IN (SELECT id FR
 
 @dataclass(frozen=True, slots=True)
 class Purged:
+    """How many turns a purge removed, and whether their pages were wiped."""
+
     turns: int
     #: False while a reader keeps older pages of the file in use. Purging again finishes the job.
     wiped: bool

@@ -109,7 +109,7 @@ def _keep_ids_unused(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
 
 
 class _TableReader:
-    """Reads a table in the order of its key, and steps around the pages that cannot be read."""
+    """A reader of a table in the order of its key, which steps around the pages that cannot be read."""
 
     def __init__(self, old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> None:
         (sql,) = new.execute("SELECT sql FROM sqlite_master WHERE name = ?", (table,)).fetchone()

@@ -32,6 +32,8 @@ _Row = tuple[str, str, int, float, float]
 
 @dataclass(slots=True)
 class Total:
+    """One series of a metric, with its value."""
+
     metric: Metric
     labels: dict[str, str]  # by their names in the catalogue
     serial: int  # higher for a series that began later

@@ -30,8 +30,8 @@ class Accepted:
     resends: int
 
 
-class Schedule(NamedTuple):
-    """See the table `read_backs`."""
+class ReadBackSchedule(NamedTuple):
+    """When an outbox's spans are next read back: a row of the table `read_backs`."""
 
     next_ns: int = 0
     listed_ns: int = 0
@@ -77,10 +77,10 @@ class Unverified:
             count = connection.execute(query, names).rowcount
             return count, connection.execute("SELECT ifnull(max(id), 0) FROM spans").fetchone()[0]
 
-    def schedule(self) -> Schedule:
+    def schedule(self) -> ReadBackSchedule:
         query = "SELECT next_ns, listed_ns FROM read_backs WHERE outbox = :outbox"
         with self._journal.read() as connection:
-            return Schedule(*connection.execute(query, self._names).fetchone() or ())
+            return ReadBackSchedule(*connection.execute(query, self._names).fetchone() or ())
 
     def remaining(self, last_row: int = 2**63 - 1) -> Remaining:
         query = f"""SELECT count(*), ifnull(sum(asked_ns = 0), 0), ifnull(max(accepted_ns), 0) FROM unverified

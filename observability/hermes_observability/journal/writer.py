@@ -34,12 +34,14 @@ _KNOWN = """SELECT json_group_array(json_array(root_id, spans.span_id, session_i
 
 @dataclass(frozen=True, slots=True)
 class _Encoded:
+    """A span with its row for the table `spans`."""
+
     span: Span
     row: tuple[object, ...]
 
 
 class Writer:
-    """Stores spans. Only a writer with `process`, the id of a registered process, can leave spans open."""
+    """A writer of spans. Only one with `process`, the id of a registered process, can leave spans open."""
 
     def __init__(self, journal: Journal, process: str | None = None) -> None:
         self.journal, self._process = journal, process

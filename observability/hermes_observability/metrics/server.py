@@ -13,13 +13,17 @@ from hermes_observability.metrics.text import CONTENT_TYPE
 
 
 class MetricsServer(ThreadingHTTPServer):
+    """An HTTP server for `/metrics`."""
+
     def __init__(self, host: str, port: int, render: Callable[[], bytes]) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.render = render
-        super().__init__((host, port), _Handler)
+        super().__init__((host, port), _MetricsHandler)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _MetricsHandler(BaseHTTPRequestHandler):
+    """One scrape."""
+
     server: MetricsServer
     timeout = 30
 

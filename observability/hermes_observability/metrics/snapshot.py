@@ -32,6 +32,8 @@ _STEADY_RESOURCE = ("service.name", "service.namespace", "host.name", "deploymen
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """The values of all metrics at one moment."""
+
     start_ns: int  # when the journal began
     at_ns: int
     identity: Mapping[str, str]  # the labels of every series

@@ -14,6 +14,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Sample(NamedTuple):
+    """One line of Prometheus's text format."""
+
     name: str
     labels: dict[str, str]
     value: float
@@ -29,6 +31,8 @@ def prometheus_text(snapshot: Snapshot) -> bytes:
     import prometheus_client as client
 
     class Collector:
+        """A snapshot in the form that prometheus-client asks for."""
+
         def collect(self) -> Iterator[client.Metric]:
             for metric, samples in families(snapshot):
                 family = client.Metric(metric.prometheus.removesuffix("_total"), metric.description, metric.type)

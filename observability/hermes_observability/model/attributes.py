@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Attribute(NamedTuple):
+    """An attribute's entry in the reference."""
+
     name: str
     type: str
     group: str
@@ -17,6 +19,8 @@ CATALOGUE: list[Attribute] = []
 
 
 class _Group:
+    """A section of the reference. Calling it declares an attribute there."""
+
     def __init__(self, title: str) -> None:
         self.title = title
 

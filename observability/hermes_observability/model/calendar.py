@@ -10,7 +10,7 @@ PERIODS = ("day", "week", "month")
 
 @dataclass(frozen=True, slots=True)
 class Calendar:
-    """Converts between Unix times and the clock on the user's wall."""
+    """A time zone's calendar, which converts between Unix times and the clock on the user's wall."""
 
     zone: tzinfo | None = None  # None is this machine's
 

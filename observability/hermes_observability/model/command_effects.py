@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from hermes_observability.model.shell import INLINE, INSTALLERS, LONGEST, Part, every_part, word_set
+from hermes_observability.model.shell import INLINE, INSTALLERS, LONGEST, Program, every_part, word_set
 
 MARKS = ("delete", "commit", "push", "install", "sudo", "send")
 
@@ -59,7 +59,7 @@ def code_marks(code: str) -> tuple[str, ...] | None:
     return tuple(filter(None, found)) if found else None
 
 
-def _reads(part: Part) -> bool:
+def _reads(part: Program) -> bool:
     if part.program in ("curl", "wget") and not (part.uploads or part.writes):
         return not part.downloads or bool(_DISCARDED.search(" ".join(part.arguments)))
     if part.program == "gh" and part.subcommand == "api":
@@ -69,7 +69,7 @@ def _reads(part: Part) -> bool:
     return part.only_reads
 
 
-def _sends(part: Part) -> bool:
+def _sends(part: Program) -> bool:
     if part.uploads or any(path.startswith(("/dev/tcp/", "/dev/udp/")) for path in part.writes):
         return True
     if part.program in ("curl", "wget"):
@@ -81,7 +81,7 @@ def _sends(part: Part) -> bool:
     return part.program in _MAILERS or bool(_PUBLISHING.match(" ".join([part.verb, *part.operands[:1]])))
 
 
-def _marks(part: Part) -> Iterator[str]:
+def _marks(part: Program) -> Iterator[str]:
     verbs = {part.subcommand, *part.operands[: 0 if part.program in ("git", *INSTALLERS) else 1]}
     deleting = _DELETING_WORDS.get(part.verb)
     if part.program in _DELETERS or (part.subcommand and verbs & _DELETING):

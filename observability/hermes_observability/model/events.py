@@ -30,6 +30,8 @@ class Source:
 
 @dataclass(slots=True)
 class Request:
+    """What was sent to a model."""
+
     messages: Sequence[object] = ()  # in the provider's own format
     system: object = None
     tools: object = None
@@ -38,6 +40,8 @@ class Request:
 
 @dataclass(slots=True)
 class Response:
+    """What a model sent back."""
+
     reply: object = None
     usage: Usage | None = None
     id: str = ""
@@ -66,11 +70,15 @@ class ChatMessage:
 
 @dataclass(slots=True)
 class Event:
+    """Something that happened in an agent."""
+
     source: Source
 
 
 @dataclass(slots=True)
 class TurnStarted(Event):
+    """The start of a turn."""
+
     prompt: object = None
     model: str = ""
     user: str = ""
@@ -87,6 +95,8 @@ class TurnStarted(Event):
 
 @dataclass(slots=True)
 class RequestSent(Event):
+    """The start of an attempt at a model call."""
+
     id: str
     route: Route
     request: Request
@@ -103,6 +113,8 @@ class ResponseReceived(Event):
 
 @dataclass(slots=True)
 class RequestRaised(Event):
+    """An exception from the provider's client, as the middleware saw it."""
+
     error_type: str
     message: str
     status: int | None
@@ -112,6 +124,8 @@ class RequestRaised(Event):
 
 @dataclass(slots=True)
 class ReplyAccepted(Event):
+    """A model's reply that Hermes has taken."""
+
     id: str
     route: Route
     response: Response
@@ -123,6 +137,8 @@ class ReplyAccepted(Event):
 
 @dataclass(slots=True)
 class RequestFailed(Event):
+    """An attempt that Hermes counts as failed."""
+
     id: str
     route: Route
     error_type: str
@@ -136,6 +152,8 @@ class RequestFailed(Event):
 
 @dataclass(slots=True)
 class SideCall(Event):
+    """A finished call that Hermes made for itself, such as for a title."""
+
     task: str
     route: Route
     seconds: float
@@ -147,6 +165,8 @@ class SideCall(Event):
 
 @dataclass(slots=True)
 class ToolEnded(Event):
+    """The end of a tool call."""
+
     request_id: str
     call_id: str
     name: str
@@ -161,6 +181,8 @@ class ToolEnded(Event):
 
 @dataclass(slots=True)
 class ApprovalAsked(Event):
+    """The start of a wait for an approval."""
+
     call_id: str
     command: object
     rule: str
@@ -169,6 +191,8 @@ class ApprovalAsked(Event):
 
 @dataclass(slots=True)
 class ApprovalAnswered(ApprovalAsked):
+    """The end of a wait for an approval."""
+
     choice: str
     decided_by: str
     outcome: Outcome
@@ -185,7 +209,7 @@ class InputAsked(Event):
 
 @dataclass(slots=True)
 class InputAnswered(InputAsked):
-    """That wait is over. `choice` says how, and never what was typed."""
+    """The end of that wait. `choice` says how, and never what was typed."""
 
     choice: str
     outcome: Outcome
@@ -201,7 +225,7 @@ class Reacted(Event):
 
 @dataclass(slots=True)
 class SubagentStarted(Event):
-    """Its source is the parent."""
+    """The start of a subagent. Its source is the parent."""
 
     child_session: str
     child_id: str
@@ -211,7 +235,7 @@ class SubagentStarted(Event):
 
 @dataclass(slots=True)
 class SubagentStopped(Event):
-    """Its source is the child."""
+    """The end of a subagent. Its source is the child."""
 
     outcome: Outcome
     status: str
@@ -220,6 +244,8 @@ class SubagentStopped(Event):
 
 @dataclass(slots=True)
 class Answered(Event):
+    """A turn's final answer."""
+
     answer: object
     outcome: Outcome  # not ok where the words are Hermes's own, in place of the model's
     reason: str
@@ -227,6 +253,8 @@ class Answered(Event):
 
 @dataclass(slots=True)
 class TurnEnded(Event):
+    """The end of a turn."""
+
     completed: bool
     interrupted: bool
     failed: bool = False
@@ -235,12 +263,12 @@ class TurnEnded(Event):
 
 @dataclass(slots=True)
 class FellBack(Event):
-    """Hermes could not get the chosen provider's credentials, so the turn that follows begins on a fallback."""
+    """A turn's start on a fallback, because Hermes could not get the chosen provider's credentials."""
 
 
 @dataclass(slots=True)
 class SessionClosed(Event):
-    pass
+    """The end of a session."""
 
 
 @dataclass(slots=True)

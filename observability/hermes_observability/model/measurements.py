@@ -28,6 +28,8 @@ _PHASES = {
 
 
 class Measurement(NamedTuple):
+    """One value for one metric."""
+
     metric: m.Metric
     value: float | None  # None where it is unknown
     labels: Values  # the metric takes those that it has

@@ -15,6 +15,8 @@ YOUNG_SECONDS = 3600
 
 
 class Label(NamedTuple):
+    """A label of metrics."""
+
     name: str
     limit: int | None  # how many values one journal admits; None where we choose them all
     description: str
@@ -26,6 +28,8 @@ class Label(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Metric:
+    """A metric's name, type and labels."""
+
     name: str  # over OTLP
     type: Literal["counter", "histogram", "gauge"]
     unit: str  # Prometheus adds nothing to the name for a unit in braces

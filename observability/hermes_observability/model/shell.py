@@ -109,7 +109,7 @@ _IMPORT_PROBE = re.compile(r"\s*(?:(?:import |from \S+ import |print\()[^;\n]*+[
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class Program:
     """One program that a command runs, without what only starts it, such as `nohup`, `python -m` or `ssh HOST`."""
 
     program: str  # without its folder; a script's own name; or INLINE
@@ -173,12 +173,12 @@ class Part:
         return bool(word_set(_READING_OPTIONS.get(self.program, "")).intersection(self.arguments))
 
 
-def parts(command: str) -> list[Part]:
+def parts(command: str) -> list[Program]:
     """In the order written. Text that no shell would take gives the parts that can be made out."""
     return list(_parts(command[:LONGEST], 0))
 
 
-def every_part(command: str) -> list[Part]:
+def every_part(command: str) -> list[Program]:
     """As `parts`, with those in `$(...)`, and with what `find -exec` runs in place of the `find`."""
     commands = [command[:LONGEST]]
     for text in commands:  # which grows
@@ -187,7 +187,7 @@ def every_part(command: str) -> list[Part]:
     return [each for text in commands for part in _parts(text, 0) for each in _executed(part)]
 
 
-def _executed(part: Part) -> list[Part]:
+def _executed(part: Program) -> list[Program]:
     starts = [at for at, word in enumerate(part.arguments) if word in ("-exec", "-execdir")]
     if part.program != "find" or not starts:
         return [part]
@@ -197,7 +197,7 @@ def _executed(part: Part) -> list[Part]:
     return [search, *(replace(each, elevated=each.elevated or part.elevated) for each in inner)]
 
 
-def _parts(command: str, depth: int) -> Iterator[Part]:
+def _parts(command: str, depth: int) -> Iterator[Program]:
     documents = [match[3] for match in _HEREDOC.finditer(command)]
     text = _HEREDOC.sub(r" << document \2", command).replace("\\\n", " ")
     words, writes, document, redirect, reads = list[str](), list[str](), "", "", False
@@ -223,14 +223,14 @@ def _parts(command: str, depth: int) -> Iterator[Part]:
             words, writes, document, reads = [], [], "", False
 
 
-def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Part]:
+def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Program]:
     """At least one part."""
     while words := list(dropwhile(_ASSIGNMENT.match, words)):
         program, rest = words[0].rpartition("/")[2], words[1:]
         pair = " ".join([program, *rest[:1]])
         name, after = (pair, rest[1:]) if pair in _PREFIXES or pair in _REMOTE else (program, rest)
         if name == "command" and rest[:1] in (["-v"], ["-V"]):
-            return [Part(name, rest)]
+            return [Program(name, rest)]
         if name in ("sudo", "doas") and depth < 3:
             found = _unwrapped(_after_options(after, word_set(_PREFIXES[name])), document, depth + 1)
             return [replace(part, elevated=True) for part in found]
@@ -243,28 +243,28 @@ def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Part]:
         elif program not in _SHELLS and not _INTERPRETER.fullmatch(program):
             return [_plain([*_ALIASES.get(program, [program]), *rest])]
         elif _ASKING.intersection(rest[:1]) or rest in (["-V"], ["-v"]):
-            return [Part(program, ["--version"])]
+            return [Program(program, ["--version"])]
         else:
             words = _after_options(rest, frozenset({"-W", "-X", "-o"}))
             options = rest[: len(rest) - len(words)]
             inline = "-c|-[a-z]+c" if program in _SHELLS else "-c|-[a-z]*e"
             if not words or "-" in options or any(re.fullmatch(inline, option) for option in options):
                 code = document or " ".join(words)
-                return _nested(code, depth) if program in _SHELLS and depth < 3 else [Part(INLINE, [code])]
-    return [Part(":")]
+                return _nested(code, depth) if program in _SHELLS and depth < 3 else [Program(INLINE, [code])]
+    return [Program(":")]
 
 
-def _nested(command: str, depth: int) -> list[Part]:
-    return list(_parts(command, depth + 1)) or [Part(":")]
+def _nested(command: str, depth: int) -> list[Program]:
+    return list(_parts(command, depth + 1)) or [Program(":")]
 
 
-def _plain(words: Sequence[str]) -> Part:
+def _plain(words: Sequence[str]) -> Program:
     program, *arguments = words
     if program == "uv" and arguments[:1] == ["pip"]:
         return _plain(arguments)
     if program in _SUBCOMMANDS and (rest := _after_options(arguments, _GLOBAL_OPTIONS)):
-        return Part(program, rest[1:], rest[0])
-    return Part(program, arguments)
+        return Program(program, rest[1:], rest[0])
+    return Program(program, arguments)
 
 
 def _after_options(words: Sequence[str], with_value: frozenset[str]) -> list[str]:

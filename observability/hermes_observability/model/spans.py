@@ -18,6 +18,8 @@ Capture = Literal["full", "metadata"]
 
 
 class Kind(StrEnum):
+    """What a span stands for."""
+
     TURN = "turn"
     SUBAGENT = "subagent"
     MODEL = "model"
@@ -29,6 +31,8 @@ class Kind(StrEnum):
 
 
 class Outcome(StrEnum):
+    """How a span ended."""
+
     OK = "ok"
     ERROR = "error"
     TIMEOUT = "timeout"
@@ -63,11 +67,15 @@ def seconds_between(start_ns: int, end_ns: int | None, *, imported: bool) -> flo
 
 
 class Function(TypedDict):
+    """The tool that a model asked for, with its arguments."""
+
     name: str
     arguments: str  # JSON text, as the model wrote it
 
 
 class ToolCall(TypedDict):
+    """A model's request for a tool, in the chat-completions format."""
+
     id: str
     type: Literal["function"]
     function: Function

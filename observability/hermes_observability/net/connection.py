@@ -26,6 +26,8 @@ _SECRET_NAME = re.compile("auth|key|token|secret|password|cookie|dsn|honeycomb-t
 
 @dataclass(frozen=True, slots=True)
 class Connection:
+    """All that is needed to reach one backend."""
+
     url: str  # without credentials or a query, so it may be shown
     query: str = field(default="", repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # names in lower case
@@ -52,6 +54,8 @@ class Connection:
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A typed address, taken apart."""
+
     scheme: str
     host: str
     port: int | None

@@ -12,6 +12,8 @@ _PIECE = 65_536
 
 
 class DeadlineBackend(httpcore.NetworkBackend):
+    """A network backend whose sockets all time out at one moment."""
+
     def __init__(self) -> None:
         self._sockets = httpcore.SyncBackend()
         self._deadline = 0.0
@@ -37,6 +39,8 @@ class DeadlineBackend(httpcore.NetworkBackend):
 
 
 class _Stream(httpcore.NetworkStream):
+    """A socket that waits no longer than the deadline."""
+
     def __init__(self, stream: httpcore.NetworkStream, backend: DeadlineBackend) -> None:
         self._stream = stream
         self._backend = backend

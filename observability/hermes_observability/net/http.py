@@ -17,7 +17,7 @@ from hermes_observability.model.destination import Result, Unavailable, Verdict
 from hermes_observability.net import tls
 from hermes_observability.net.connection import Connection
 from hermes_observability.net.deadline import DeadlineBackend
-from hermes_observability.net.replies import ADDRESS_FIX, LATER_FIX, Reply, export_result, failure
+from hermes_observability.net.replies import ADDRESS_FIX, LATER_FIX, HttpReply, export_result, failure
 
 MAX_REPLY_BYTES = 4_000_000
 _PROXY_FIX = "Check `proxy`, or HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
@@ -32,6 +32,8 @@ _FAILURES = (
 
 
 class HttpClient:
+    """An HTTP client for one backend."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._backend = DeadlineBackend()
@@ -56,7 +58,7 @@ class HttpClient:
             return reply
         return export_result(reply, self._connection.url + path, langfuse=langfuse)
 
-    def request(self, method: str, path: str, *, query: Mapping[str, str]) -> Reply | Result:
+    def request(self, method: str, path: str, *, query: Mapping[str, str]) -> HttpReply | Result:
         """A successful reply, or what went wrong."""
         return self._checked(self.exchange(method, path, query=query), path)
 
@@ -68,7 +70,7 @@ class HttpClient:
         query: Mapping[str, str] | None = None,
         body: bytes | None = None,
         headers: Mapping[str, str] | None = None,
-    ) -> Reply | Result:
+    ) -> HttpReply | Result:
         """The reply, whatever its status, or why there is none."""
         connection, progress = self._connection, _Progress()
         url = connection.url + path
@@ -90,7 +92,7 @@ class HttpClient:
     def close(self) -> None:
         self._pool.close()
 
-    def _checked(self, reply: Reply | Result, path: str) -> Reply | Result:
+    def _checked(self, reply: HttpReply | Result, path: str) -> HttpReply | Result:
         return reply if isinstance(reply, Result) else failure(reply, self._connection.url + path) or reply
 
     def _unanswered(self, error: Exception, url: str, sent: bool) -> Result:
@@ -122,7 +124,7 @@ class _Progress:
             self.sent = not self._tunnelling
 
 
-def _read(response: httpcore.Response) -> Reply:
+def _read(response: httpcore.Response) -> HttpReply:
     body = bytearray()
     try:
         for piece in response.iter_stream():
@@ -133,7 +135,7 @@ def _read(response: httpcore.Response) -> Reply:
         if response.status < 300:  # any other status is a whole answer by itself
             raise
     headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers}
-    return Reply(response.status, headers, bytes(body))
+    return HttpReply(response.status, headers, bytes(body))
 
 
 def _misconfigured(error: Exception, url: str) -> Result | None:

@@ -42,7 +42,9 @@ _BY_STATUS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class HttpReply:
+    """A backend's answer over HTTP."""
+
     status: int
     headers: Mapping[str, str] = field(repr=False)  # names in lower case
     body: bytes = field(repr=False)
@@ -54,7 +56,7 @@ class Reply:
         return start.startswith((b"<!doctype", b"<html")) or (declared and bool(start))
 
 
-def failure(reply: Reply, url: str) -> Result | None:
+def failure(reply: HttpReply, url: str) -> Result | None:
     """None for a status of success, unless it comes with a web page."""
     if 200 <= reply.status < 300 and not reply.is_page:
         return None
@@ -64,7 +66,7 @@ def failure(reply: Reply, url: str) -> Result | None:
     return Result(verdict, cause, fix, wait, server_error=reply.status == 500 and wait is None)
 
 
-def export_result(reply: Reply, url: str, *, langfuse: bool = False) -> Result:
+def export_result(reply: HttpReply, url: str, *, langfuse: bool = False) -> Result:
     """What the reply to an export means. Proxies and sign-in pages answer 200 too, so only a backend's own will do."""
     if failed := failure(reply, url):
         return failed
@@ -116,7 +118,7 @@ def _unrecognised(url: str) -> Result:
     return Result(Verdict.IN_DOUBT, cause, f"{ADDRESS_FIX} A proxy or a sign-in page may be in the way.")
 
 
-def _meaning(reply: Reply) -> tuple[Verdict, str, str]:
+def _meaning(reply: HttpReply) -> tuple[Verdict, str, str]:
     status, text = reply.status, reply.body[:1000].lower()
     if status < 300:
         return Verdict.BLOCKED, "a web page, not an API", f"{ADDRESS_FIX} A sign-in page may be in the way."

@@ -113,7 +113,7 @@ def span_kind(span: Span) -> str:
 
 
 class GenAiMapping:
-    """Gives a span's name and attributes for any OpenTelemetry backend."""
+    """The mapping of spans to names and attributes for any OpenTelemetry backend."""
 
     def __init__(self) -> None:
         self._message: JsonCache[Message] = JsonCache(_message)

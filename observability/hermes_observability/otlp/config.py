@@ -31,7 +31,9 @@ ATTRIBUTE_LIMIT = (
 )
 
 
-class Options(NetworkOptions):
+class OtlpOptions(NetworkOptions):
+    """The settings of a destination of type `otlp`."""
+
     endpoint: str = Field(description="The backend's URL. Over HTTP, `/v1/traces` or `/v1/metrics` is added to it.")
     protocol: Literal["http", "http/protobuf", "grpc"] = Field(default="http", description="The transport.")
     signals: list[Signal] = Field(default=["traces"], description="What it gets: `traces`, `metrics` or both.")
@@ -68,7 +70,7 @@ class Options(NetworkOptions):
 def from_settings(name: str, raw: Mapping[str, object], env: Mapping[str, str]) -> Found:
     """A disabled entry gives a spec with no signals, so that it still overrides the variables."""
     where = f"destinations.{name}"
-    options, problems = validate(Options, raw, where, safe={**SAFE, "signals": []})
+    options, problems = validate(OtlpOptions, raw, where, safe={**SAFE, "signals": []})
     if options is None:
         return Found(problems=problems)
     resolver = Resolver(env, problems)

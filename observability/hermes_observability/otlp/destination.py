@@ -14,7 +14,7 @@ from hermes_observability.otlp.transport import Resolved, Transport
 
 
 class OtlpDestination(Destination):
-    """Sends spans over OTLP, by HTTP or gRPC."""
+    """A destination that sends spans over OTLP, by HTTP or gRPC."""
 
     batch_bytes = 1_800_000  # some content is sent under two names, and gRPC servers stop at 4 MiB
 

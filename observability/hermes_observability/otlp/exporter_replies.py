@@ -9,13 +9,13 @@ from collections.abc import Mapping
 import requests  # type: ignore[import-untyped]
 
 from hermes_observability.model.destination import DELIVERED, Result
-from hermes_observability.net.replies import Reply, export_result, failure
+from hermes_observability.net.replies import HttpReply, export_result, failure
 
 _OWN_SESSION = "OTEL_PYTHON_EXPORTER_OTLP_HTTP_"  # how the variables begin that name a session with credentials
 
 
 class ReplyWatcher:
-    """Lends an exporter a `requests` session, and judges the last reply that came through it."""
+    """A `requests` session to lend to an exporter, and the verdict on the last reply that came through it."""
 
     def __init__(self, server: str) -> None:
         self._server = server  # in place of its address, which may be a secret
@@ -42,7 +42,7 @@ class ReplyWatcher:
         if request.method == "GET":  # a redirect was followed without the spans, so it stays the answer
             return
         headers = {name.lower(): value for name, value in response.headers.items()}
-        reply = Reply(response.status_code, headers, response.content)
+        reply = HttpReply(response.status_code, headers, response.content)
         if request.path_url.partition("?")[0].endswith("/v1/traces"):
             self._last = export_result(reply, self._server)
         else:

@@ -43,6 +43,8 @@ _TOO_LARGE = re.compile("larger than max|too large|exceeds maximum")
 
 
 class GrpcClient:
+    """A gRPC client for one backend."""
+
     def __init__(self, connection: Connection, signal: Signal) -> None:
         if not all(re.fullmatch("[a-z0-9_.-]+(?<!-bin)", name) for name in connection.headers):
             raise Unavailable("A header has a name that gRPC does not allow.", "Use letters, digits, - and _.")

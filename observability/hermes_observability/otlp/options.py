@@ -27,6 +27,8 @@ _ABOUT_ROUTE = re.compile("url|host|endpoint|address|key|token|header|cert|prox|
 
 
 class NetworkOptions(DestinationOptions):
+    """The settings that all destinations on the network share."""
+
     headers: dict[str, str] = Field(default={}, description="Headers that are not secret.")
     headers_env: VariableName | None = Field(
         default=None, description="The variable that holds secret headers, as `name=value,name=value`."
@@ -44,7 +46,7 @@ class NetworkOptions(DestinationOptions):
 
 
 class Resolver:
-    """Collects the problems met on the way. After one that leaves the route unsure, spans wait."""
+    """A builder of connections that collects the problems met. After one that leaves the route unsure, spans wait."""
 
     def __init__(self, env: Mapping[str, str], problems: Sequence[Problem] = ()) -> None:
         self.env = env

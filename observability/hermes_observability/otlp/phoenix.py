@@ -41,12 +41,12 @@ _CREATE = "mutation ($input: CreateModelMutationInput!) { createModel(input: $in
 Prices = Mapping[str, float]  # dollars for a million tokens, by Phoenix's type of token
 
 
-class _Refused(Exception):
-    pass
+class _PhoenixRefused(Exception):
+    """A query that Phoenix did not carry out."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _ModelRow:
     """A row of Phoenix's table of models."""
 
     pattern: str
@@ -57,7 +57,7 @@ class _Entry:
     ours: bool
 
     @classmethod
-    def of(cls, node: Json) -> _Entry:
+    def of(cls, node: Json) -> _ModelRow:
         prices = {each["tokenType"]: each["costPerMillionTokens"] for each in node["tokenPrices"]}
         start, created = (datetime.fromisoformat(node[n]).timestamp() if node[n] else 0 for n in _TIMES)
         ours = (node["provider"] or "").startswith(PROVIDER)
@@ -75,8 +75,8 @@ class Phoenix:
 
     def __init__(self, connection: Connection) -> None:
         self._client, self._url = HttpClient(connection), connection.url
-        self._entries: list[_Entry] = []
-        self._matching: dict[str, list[_Entry]] = {}
+        self._entries: list[_ModelRow] = []
+        self._matching: dict[str, list[_ModelRow]] = {}
         self._listed_at = self._refused_at = -math.inf
 
     def trace_link(self) -> str | None:
@@ -93,13 +93,13 @@ class Phoenix:
             return 0
         try:
             if time.monotonic() - self._listed_at > _ASK_AGAIN_SECONDS:
-                self._entries = [_Entry.of(edge["node"]) for edge in self._ask(_LIST)["generativeModels"]["edges"]]
+                self._entries = [_ModelRow.of(edge["node"]) for edge in self._ask(_LIST)["generativeModels"]["edges"]]
                 self._matching, self._listed_at = {}, time.monotonic()
             for position, call in enumerate(calls):
                 self._price(call, calls[position + 1 :])
         except ConnectionError:
             self._listed_at = -math.inf  # sending fails as well, and says why
-        except (_Refused, ValueError, LookupError, TypeError):
+        except (_PhoenixRefused, ValueError, LookupError, TypeError):
             self._refused_at = time.monotonic()
             log.warning("%s took no prices, so Phoenix may show wrong costs. Its key must allow writing.", self._url)
         newest = max((entry.created for entry in self._entries if entry.ours), default=0)
@@ -130,7 +130,7 @@ class Phoenix:
         self._entries.append(entry)
         matching.append(entry)
 
-    def _create(self, model: str, prices: Prices, at: float, number: int) -> _Entry:
+    def _create(self, model: str, prices: Prices, at: float, number: int) -> _ModelRow:
         start = datetime.fromtimestamp(at - 0.001, UTC).isoformat()
         costs = [
             {"tokenType": name, "costPerMillionTokens": price, "kind": "COMPLETION" if name == "output" else "PROMPT"}
@@ -138,7 +138,7 @@ class Phoenix:
         ]
         names = {"name": f"{model} from {start[:23]}", "provider": f"{PROVIDER} {number}"}
         entry = {**names, "namePattern": f"^{re.escape(model)}$", "costs": costs, "startTime": start}
-        return _Entry.of(self._ask(_CREATE, input=entry)["createModel"]["model"])
+        return _ModelRow.of(self._ask(_CREATE, input=entry)["createModel"]["model"])
 
     def _ask(self, query: str, **variables: Json) -> Json:
         body = json.dumps({"query": query, "variables": variables}).encode()
@@ -146,7 +146,7 @@ class Phoenix:
         if isinstance(reply, Result) or reply.status >= 500:
             raise ConnectionError
         if reply.status != 200:
-            raise _Refused
+            raise _PhoenixRefused
         return json.loads(reply.body)["data"]
 
 

@@ -24,12 +24,16 @@ class Resolved:
 
 
 class _Client(Protocol):
+    """What the clients for HTTP and gRPC have in common."""
+
     def export(self, payload: bytes) -> Result: ...
 
     def close(self) -> None: ...
 
 
 class Transport:
+    """The way to one OTLP backend, by HTTP or gRPC."""
+
     def __init__(self, resolved: Resolved, signals: Collection[Signal] = SIGNALS) -> None:
         if resolved.obstacle:
             raise Unavailable(f"{resolved.obstacle.subject}: {resolved.obstacle.cause}", resolved.obstacle.fix)

@@ -28,11 +28,13 @@ _TOLERANCE = 0.01
 
 
 class CannotMeasure(Exception):
-    """Its text says what is missing."""
+    """A measurement that cannot be made. Its text says what is missing."""
 
 
 @dataclass(frozen=True, slots=True)
 class ModelResult:
+    """How our price for one model compares with the published one."""
+
     provider: str
     model: str
     priced: bool  # we give it a cost, or under a subscription a list price

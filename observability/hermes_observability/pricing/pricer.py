@@ -29,7 +29,7 @@ _US_ONLY_FACTOR = 1.1  # Anthropic's, on every kind of token, for `inference_geo
 
 
 class Pricer:
-    """Prices calls for one Hermes home, in the agent's process or any other. It never uses the network.
+    """The source of prices for one Hermes home, in the agent's process or any other. It never uses the network.
 
     The first use with a public provider may wait about a second for the copy of genai-prices. Endpoints' lists are
     known only inside a process where Hermes has fetched them.

@@ -11,7 +11,7 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.journal import repricing as stored
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
-from hermes_observability.journal.repricing import Change, StoredSpan
+from hermes_observability.journal.repricing import CostChange, StoredSpan
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.pricing import COST_ATTRIBUTES, STANDARD, Billing, Rates, cost_attributes, estimate
 from hermes_observability.model.rollup import summarise
@@ -37,7 +37,7 @@ class Repriced:
     def after(self) -> Spend:
         return added(after for _, after in self.models.values())
 
-    def add(self, changes: Sequence[Change]) -> None:
+    def add(self, changes: Sequence[CostChange]) -> None:
         for old, new in changes:
             if new.kind is Kind.MODEL:
                 before, after = self.models.get(model := new.text(attr.REQUEST_MODEL) or "", (Spend(), Spend()))
@@ -56,7 +56,7 @@ def reprice_profiles(profiles: Sequence[Profile], where: TurnFilter, *, dry_run:
 
 def reprice(
     profile: Profile, journal: Journal, where: TurnFilter, *, dry_run: bool = False, progress: Progress = no_progress
-) -> Iterator[list[Change]]:
+) -> Iterator[list[CostChange]]:
     """Work out again the cost of the calls that began within the filter's times. It yields each step's changes."""
     since, until = where.period
     turns = stored.estimated_turns(journal, since, until)
@@ -83,7 +83,7 @@ def price_unpriced(
                         return
                     stored.apply(writer, changes)
 
-    def of_history(read: Journal) -> list[Change]:
+    def of_history(read: Journal) -> list[CostChange]:
         return _history_changes(profile, filter(_is_unpriced, stored.removed_calls(read)))
 
     if profile.settings.prices and of_history(journal):
@@ -91,13 +91,13 @@ def price_unpriced(
             stored.apply_to_history(writer, of_history(writer))
 
 
-def _history_changes(profile: Profile, sums: Iterable[Span]) -> list[Change]:
+def _history_changes(profile: Profile, sums: Iterable[Span]) -> list[CostChange]:
     """The history keeps no address or service tier, so only the user's own price is sure to hold."""
     changes = []
     for old in sums:
         if (rates := own_rates(profile, old.text(attr.REQUEST_MODEL) or "")) and not _may_have_cost(old, rates):
             cost = cost_attributes(old.usage, rates, None, old.count(attr.CALL_COUNT))
-            changes.append(Change(StoredSpan(0, 0, old, ""), _with_cost(old, cost)))
+            changes.append(CostChange(StoredSpan(0, 0, old, ""), _with_cost(old, cost)))
     return changes
 
 
@@ -129,7 +129,7 @@ def _changes(
     turns: Sequence[int],
     chosen: Callable[[Span], bool],
     advance: Callable[[int], None] = lambda _: None,
-) -> Iterator[list[Change]]:
+) -> Iterator[list[CostChange]]:
     """In steps, none of them empty."""
     pricer = Pricer(profile)
     for start in range(0, len(turns), _TURNS_A_STEP):
@@ -140,9 +140,9 @@ def _changes(
         advance(len(some))
 
 
-def _turn_changes(pricer: Pricer, steps: Sequence[StoredSpan], chosen: Callable[[Span], bool]) -> list[Change]:
+def _turn_changes(pricer: Pricer, steps: Sequence[StoredSpan], chosen: Callable[[Span], bool]) -> list[CostChange]:
     calls = (step for step in steps if step.span.kind is Kind.MODEL and step.span.usage and chosen(step.span))
-    changes = [Change(step, new) for step in calls if (new := _repriced(pricer, step.span)) != step.span]
+    changes = [CostChange(step, new) for step in calls if (new := _repriced(pricer, step.span)) != step.span]
     if not changes:
         return []
     now = {step.row: step.span for step in steps} | {old.row: new for old, new in changes}
@@ -152,7 +152,7 @@ def _turn_changes(pricer: Pricer, steps: Sequence[StoredSpan], chosen: Callable[
             if (total := summarise(agent, ended).get(attr.TOTAL_COST)) != agent.attributes.get(attr.TOTAL_COST):
                 others = {name: value for name, value in agent.attributes.items() if name != attr.TOTAL_COST}
                 attributes = others if total is None else others | {attr.TOTAL_COST: total}
-                changes.append(Change(step, replace(agent, attributes=attributes)))
+                changes.append(CostChange(step, replace(agent, attributes=attributes)))
     return changes
 
 

@@ -10,7 +10,7 @@ from hermes_observability.privacy.rules.grades import Grade, grade
 from hermes_observability.privacy.rules.names import secret_name
 from hermes_observability.privacy.rules.places import OTHER_LABELS
 from hermes_observability.privacy.search import find_secrets
-from hermes_observability.privacy.structures import Finding, value_under
+from hermes_observability.privacy.structures import FoundSecret, value_under
 
 _FEW = 24  # up to so many, it is quicker to search for each than to use the index
 _GRAM = 4
@@ -52,12 +52,12 @@ class KnownSecrets:
                 if level <= Grade.CHOSEN and (value.isalpha() or len(value) < 10):
                     self._weak.add(value)
 
-    def find(self, text: str) -> Iterator[Finding]:
+    def find(self, text: str) -> Iterator[FoundSecret]:
         for form in self._kinds if len(self._kinds) <= _FEW else self._likely(text):
             at = text.find(form)
             while at >= 0:
                 if form not in self._weak or _WHOLE.match(text, at) and not _GOES_ON.match(text, at + len(form)):
-                    yield Finding(at, at + len(form), self._kinds[form])
+                    yield FoundSecret(at, at + len(form), self._kinds[form])
                 at = text.find(form, at + len(form))
 
     def _likely(self, text: str) -> set[str]:

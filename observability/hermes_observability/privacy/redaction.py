@@ -8,7 +8,7 @@ from hermes_observability._util.json_text import is_json
 from hermes_observability.model.maskings import GUESS
 from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.privacy.search import find_secrets
-from hermes_observability.privacy.structures import Finding
+from hermes_observability.privacy.structures import FoundSecret
 
 _PIECE = 16_384  # the user's patterns see a piece at a time, which bounds the cost of a slow one
 _PATTERN_OVERLAP = 4096
@@ -24,7 +24,7 @@ def mask(kind: str) -> str:
 
 
 class Redactor:
-    """Masks what the rules find, the profile's own secrets, and what the user's patterns match."""
+    """A masker of what the rules find, of the profile's own secrets, and of what the user's patterns match."""
 
     def __init__(self, secrets: KnownSecrets | Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
         self._own = secrets if isinstance(secrets, KnownSecrets) else KnownSecrets(secrets)
@@ -56,7 +56,7 @@ class Redactor:
             by_rule = list(_uncovered(text))
         return text, list(kinds)
 
-    def learn(self, text: str, seen: KnownSecrets | None) -> list[Finding]:
+    def learn(self, text: str, seen: KnownSecrets | None) -> list[FoundSecret]:
         """What the rules find in the text. Its values are added to `seen`."""
         if hash(text) in self._clean:
             return []
@@ -69,11 +69,11 @@ class Redactor:
                 seen.learn(text[start:end], kind)
         return findings
 
-    def _find(self, text: str, seen: KnownSecrets | None) -> list[Finding]:
+    def _find(self, text: str, seen: KnownSecrets | None) -> list[FoundSecret]:
         findings = [*self._own.find(text), *(seen.find(text) if seen else ())]
         return findings + self._find_patterns(text) if self._patterns else findings
 
-    def _find_patterns(self, text: str) -> list[Finding]:
+    def _find_patterns(self, text: str) -> list[FoundSecret]:
         # In JSON text a line starts after the letter n, where neither \b nor ^ would match.
         unescaped = text.replace("\\n", "\n\n").replace("\\r", "\n\n").replace("\\t", "\t\t")
         ends: dict[tuple[int, int], int] = {}
@@ -81,10 +81,10 @@ class Redactor:
             for view in (text,) if unescaped == text else (unescaped, text):
                 for match in _matches(pattern, view):
                     ends.setdefault((number, match.start()), match.end())
-        return [Finding(start, end, "pattern") for (_, start), end in ends.items()]
+        return [FoundSecret(start, end, "pattern") for (_, start), end in ends.items()]
 
 
-def _uncovered(text: str) -> Iterator[Finding]:
+def _uncovered(text: str) -> Iterator[FoundSecret]:
     """A mask can uncover a secret that was glued to the one it replaces, so the lines around masks are read again."""
     stretches: list[tuple[int, int]] = []
     for found in _MASK.finditer(text):
@@ -112,12 +112,12 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
         position = max(position, end)
 
 
-def _merge(text: str, findings: list[Finding]) -> list[Finding]:
+def _merge(text: str, findings: list[FoundSecret]) -> list[FoundSecret]:
     """In order, with overlaps joined, and without what lies inside an earlier mask."""
     if not findings:
         return []
     masks = [match.span() for match in _MASK.finditer(text)]
-    merged: list[Finding] = []
+    merged: list[FoundSecret] = []
     for finding in sorted(findings, key=lambda each: each.start):
         before = bisect_right(masks, (finding.start, len(text))) - 1
         if before >= 0 and finding.end <= masks[before][1]:
@@ -131,7 +131,7 @@ def _merge(text: str, findings: list[Finding]) -> list[Finding]:
     return merged
 
 
-def _with_whole_escapes(text: str, finding: Finding) -> Finding:
+def _with_whole_escapes(text: str, finding: FoundSecret) -> FoundSecret:
     start, end = finding.start, finding.end
     if text[start] in '\\"/nrtbfu0123456789acdeABCDEF' and (cut := _OPEN_ESCAPE.search(text, max(start - 5, 0), start)):
         start = cut.start() if len(cut[0]) > 1 or text[start] in '\\"/nrtbfu' else start
@@ -144,7 +144,7 @@ def _with_whole_escapes(text: str, finding: Finding) -> Finding:
     return finding._replace(start=start, end=end)
 
 
-def _replace(text: str, findings: list[Finding]) -> str:
+def _replace(text: str, findings: list[FoundSecret]) -> str:
     pieces, position = [], 0
     for start, end, kind, quotes in findings:
         pieces += [text[position:start], quotes, mask(kind), quotes]
@@ -152,7 +152,7 @@ def _replace(text: str, findings: list[Finding]) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def _within_json_values(text: str, findings: list[Finding]) -> Iterator[Finding]:
+def _within_json_values(text: str, findings: list[FoundSecret]) -> Iterator[FoundSecret]:
     """The findings, cut up so that JSON's own quotes, commas and brackets stay."""
     first = 0
     for token in _JSON_TOKEN.finditer(text):
@@ -162,7 +162,7 @@ def _within_json_values(text: str, findings: list[Finding]) -> Iterator[Finding]
         index = first
         while index < len(findings) and (finding := findings[index]).start < end:
             if text[start] != '"':
-                yield Finding(start, end, finding.kind, '"')
+                yield FoundSecret(start, end, finding.kind, '"')
                 break
             inside = finding._replace(start=max(finding.start, start + 1), end=min(finding.end, end - 1))
             if inside.start < inside.end:

@@ -17,7 +17,7 @@ from hermes_observability.privacy.rules.grades import Grade, grade
 from hermes_observability.privacy.rules.names import Name, secret_name
 from hermes_observability.privacy.rules.places import LINKS, OTHER_LABELS, PLACES, SETTINGS, Place, Q
 from hermes_observability.privacy.rules.shapes import SHAPES
-from hermes_observability.privacy.structures import Finding, in_mappings, in_table, private_keys, value_at
+from hermes_observability.privacy.structures import FoundSecret, in_mappings, in_table, private_keys, value_at
 
 _compiled = cache(re.compile)
 
@@ -56,7 +56,7 @@ _SIGNS = bytes(map(max, _table("[A-Za-z]", b"a"), _table(r"\d", b"1"), _table("[
 _PROMISING = re.compile(rb"[1!-](?:(?<=a[1!])|(?<=1)(?:a|111)|(?<=aaa-)aaa+-aaa)")
 
 
-def find_secrets(text: str) -> list[Finding]:
+def find_secrets(text: str) -> list[FoundSecret]:
     """In no order, and they may overlap."""
     text = _unescaped(text)
     data = text.encode("ascii", "replace")  # one byte for each character
@@ -118,7 +118,7 @@ def _ending(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?:{pattern})\Z")
 
 
-def _in_places(text: str, word: bytes, starts: list[int]) -> Iterator[Finding]:
+def _in_places(text: str, word: bytes, starts: list[int]) -> Iterator[FoundSecret]:
     if word in (b"kind", b"lease"):
         yield from in_mappings(text, starts)
     elif word == b"private":
@@ -135,7 +135,7 @@ def _in_places(text: str, word: bytes, starts: list[int]) -> Iterator[Finding]:
             if not match.lastgroup:
                 found = value_at(text, match.end(), place.kind, place.needs)
             elif place.kind == "secret" or grade(match["secret"]) >= place.needs:
-                found = Finding(*match.span("secret"), place.kind) if match["secret"][0] not in "$[" else None
+                found = FoundSecret(*match.span("secret"), place.kind) if match["secret"][0] not in "$[" else None
             else:
                 found = None
             if found:
@@ -184,7 +184,7 @@ def _mention(text: str, at: int, end: int) -> tuple[int, _Mention | None]:
     return end, name and _Mention(start, end, name)
 
 
-def _beside_names(text: str, signs: bytearray, words: list[tuple[int, int]]) -> Iterator[Finding]:
+def _beside_names(text: str, signs: bytearray, words: list[tuple[int, int]]) -> Iterator[FoundSecret]:
     covered = searched = tabled = 0
     promise = -1 - _BEHIND
     for at, end in words:
@@ -217,7 +217,7 @@ def _links() -> list[re.Pattern[str]]:
     return [re.compile(link.after) for link in LINKS]
 
 
-def _linked(text: str, mention: _Mention) -> Finding | None:
+def _linked(text: str, mention: _Mention) -> FoundSecret | None:
     start, end, name = mention
     for link, after in zip(LINKS, _links(), strict=True):
         if not (gap := after.match(text, end)) or (link.before and not _ends(link.before, text, start)):
@@ -227,7 +227,7 @@ def _linked(text: str, mention: _Mention) -> Finding | None:
         kind = GUESS if link.guess else name.kind
         needs = max(name.needs, link.needs, Grade.COMPLEX if link.guess and not _is_chosen(name) else Grade.WORD)
         if name.kind == "pin" and (digits := _compiled(_PIN).match(text, gap.end())):
-            found: Finding | None = Finding(*digits.span(1), GUESS)
+            found: FoundSecret | None = FoundSecret(*digits.span(1), GUESS)
         else:
             found = value_at(text, gap.end(), kind, needs, (start, end) if link is LINKS[0] else None)
         if kind == GUESS and found and _compiled(r"[A-Z_]{3,60}+=[^=]").match(text, found.start):
@@ -237,7 +237,7 @@ def _linked(text: str, mention: _Mention) -> Finding | None:
     return None
 
 
-def _is_something_else(text: str, guess: Finding, name_end: int = 0) -> bool:
+def _is_something_else(text: str, guess: FoundSecret, name_end: int = 0) -> bool:
     """Whether a guess is code, a part of an address, or has a label of its own after the name."""
     before = text[max(guess.start - 160, name_end) : guess.start]
     if _compiled(_CODE).fullmatch(text, guess.start, min(guess.end, guess.start + 200)):
@@ -273,7 +273,7 @@ _HANDED = rf"[(,] ?b?{Q}| (?:with|/|is) |\d: |;P:|: {{0,9}}\n[\s-]{{0,12}}"
 _TYPED = rf"(?i:fill|type|keys|password|login)\({Q}|[:*d] {{0,9}}\n[ \n`]{{0,12}}|<td>"
 
 
-def _near(text: str, mention: _Mention, searched: int) -> tuple[int, list[Finding]]:
+def _near(text: str, mention: _Mention, searched: int) -> tuple[int, list[FoundSecret]]:
     """Guesses: the words near a name that look like secrets. Also says how far the text has now been searched."""
     start, end, name = mention
     first = max(start - _BEHIND, searched, text.rfind("\n", max(start - _BEHIND, 0), start))
@@ -291,7 +291,7 @@ def _near(text: str, mention: _Mention, searched: int) -> tuple[int, list[Findin
         at, early = text.index(value, word.start()), word.start() < start
         if not _is_enough(text, at, value, name):
             continue
-        guess = Finding(at, at + len(value), GUESS)
+        guess = FoundSecret(at, at + len(value), GUESS)
         if not _compiled(_IDS + "|[0-9a-f]{40}|[0-9a-f]{64}" * early).fullmatch(value) and not _is_something_else(
             text, guess
         ):
@@ -351,7 +351,7 @@ def _odd_runs(data: bytes) -> list[tuple[int, int]]:
     return runs
 
 
-def _in_runs(text: str, runs: list[tuple[int, int]]) -> Iterator[Finding]:
+def _in_runs(text: str, runs: list[tuple[int, int]]) -> Iterator[FoundSecret]:
     covered = 0
     for start, end in runs:
         position = max(start - _BEFORE_RUN, covered)
@@ -363,16 +363,16 @@ def _in_runs(text: str, runs: list[tuple[int, int]]) -> Iterator[Finding]:
             ):
                 covered = position = key.end()
                 if not _compiled(_STAND_IN).search(key[0], 0, 48):
-                    yield Finding(at + (prefix[0] == ":"), covered, str(key.lastgroup).partition("__")[0])
+                    yield FoundSecret(at + (prefix[0] == ":"), covered, str(key.lastgroup).partition("__")[0])
         if covered <= start and end - start <= _LONGEST_WORD:
             yield from _in_setting(text, start, end)
 
 
-def _in_setting(text: str, start: int, end: int) -> Iterator[Finding]:
+def _in_setting(text: str, start: int, end: int) -> Iterator[FoundSecret]:
     for setting in _SETTINGS.get(text[start - 1], ()):
         fits = _ends(setting.just_after, text, start, 8) and _compiled(setting.after).match(text, end)
         if fits and _ends(setting.before, text, start, 240) and grade(text[start:end]) >= setting.needs:
-            yield Finding(start, end, setting.kind)
+            yield FoundSecret(start, end, setting.kind)
             return
 
 
@@ -382,7 +382,7 @@ _USER_INFO = (
 )
 
 
-def _in_addresses(text: str) -> Iterator[Finding]:
+def _in_addresses(text: str) -> Iterator[FoundSecret]:
     for login in _compiled(_USER_INFO).finditer(text):
         if grade(login[1] or login[2]) >= (Grade.WORD if login[1] else Grade.RANDOM):
-            yield Finding(*login.span(1 if login[1] else 2), "url_password")
+            yield FoundSecret(*login.span(1 if login[1] else 2), "url_password")

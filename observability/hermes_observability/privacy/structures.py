@@ -16,7 +16,7 @@ from hermes_observability.privacy.rules.places import Q
 _compiled = cache(re.compile)
 
 
-class Finding(NamedTuple):
+class FoundSecret(NamedTuple):
     """A secret's place in a text."""
 
     start: int
@@ -47,7 +47,7 @@ _EXPRESSION = (
 _IDENTIFIER = r"[a-z]+(?:_[a-z]+\d?|[A-Z][a-z]+)+|_\w+|\w+_|[A-Z]?[a-z]+(?:[A-Z][a-z]+){1,3}"
 
 
-def value_at(text: str, at: int, kind: str, needs: Grade, name: tuple[int, int] | None = None) -> Finding | None:
+def value_at(text: str, at: int, kind: str, needs: Grade, name: tuple[int, int] | None = None) -> FoundSecret | None:
     """The value that begins there, if it has that grade. `name` is where the name stands that it is assigned to."""
     opening = _compiled(_OPENING).match(text, at)
     at = opening.end() if opening else at
@@ -69,7 +69,7 @@ def value_under(name: Name, value: str) -> int | None:
     return found.start if found else None
 
 
-def _graded(text: str, start: int, end: int, kind: str, needs: Grade) -> Finding | None:
+def _graded(text: str, start: int, end: int, kind: str, needs: Grade) -> FoundSecret | None:
     if kind != "password" and (scheme := _compiled(_SCHEME).match(text, start, end)):
         start, needs = scheme.end(), min(needs, Grade.CHOSEN)
     value = text[start : min(end, start + _JUDGED)]
@@ -79,11 +79,11 @@ def _graded(text: str, start: int, end: int, kind: str, needs: Grade) -> Finding
     return (
         None
         if needs is Grade.WORD and secret_name(value) and value.isalpha() and value.istitle()
-        else Finding(start, end, kind)
+        else FoundSecret(start, end, kind)
     )
 
 
-def _bare(text: str, at: int, kind: str, needs: Grade, pattern: str) -> Finding | None:
+def _bare(text: str, at: int, kind: str, needs: Grade, pattern: str) -> FoundSecret | None:
     if kind != "password" and (scheme := _compiled(_SCHEME).match(text, at)):
         at, needs = scheme.end(), min(needs, Grade.CHOSEN)
     if not (head := _compiled(pattern).match(text, at, at + _JUDGED)):
@@ -100,14 +100,14 @@ def _trimmed(value: str) -> str:
     return value if value.endswith("...") else value.rstrip(".,;:)]}")
 
 
-def _assigned(text: str, at: int, kind: str, needs: Grade, start: int, end: int) -> Finding | None:
+def _assigned(text: str, at: int, kind: str, needs: Grade, start: int, end: int) -> FoundSecret | None:
     """A value without quotes after `=` or `:`, where code and sentences stand too."""
     before = text[start - 1 : start]
     if text.endswith("${", 0, start):
         return None
     if quote := _compiled(r'\\*+"(?=\s*:)').match(text, end):  # in JSON, only a number can be bare
         number = _compiled(r"\d{4,}+").match(text, at) if kind == "password" else None
-        return number and Finding(*number.span(), kind, quote[0])
+        return number and FoundSecret(*number.span(), kind, quote[0])
     if block := _compiled(_BLOCK).match(text, at):
         lines = _compiled(rf"{_BLOCK_LINE}(?: *+\n{block[1]}{_BLOCK_LINE})*+").match(text, block.end())
         first = _compiled(_BLOCK_LINE).match(text, block.end(), block.end() + _JUDGED)
@@ -161,7 +161,7 @@ _HEADING = r"""[\\"'`*]{0,3}[^\W\d][\w ./()#-]{0,40}[\\"'`*]{0,3}|#|"""
 _SEPARATORS = (r"[|│]", "\t", r"</t[hd]> *<t[hd]>", ";", ",", " {2,}")
 
 
-def in_table(text: str, start: int, end: int) -> tuple[int, list[Finding]]:
+def in_table(text: str, start: int, end: int) -> tuple[int, list[FoundSecret]]:
     """The cells under a secret's name, in CSV, Markdown, a terminal's columns or SQL. Also where the table ends."""
     if not _compiled(_HEADING_END).match(text, end):
         return end, []
@@ -179,7 +179,7 @@ def in_table(text: str, start: int, end: int) -> tuple[int, list[Finding]]:
     return max(stop, last), cells
 
 
-def _rows(text: str, heading: str, separator: str, at: int, row: str) -> tuple[int, list[Finding]]:
+def _rows(text: str, heading: str, separator: str, at: int, row: str) -> tuple[int, list[FoundSecret]]:
     titles = _cells(heading, 0, len(heading), separator)
     if not all(_compiled(_HEADING).fullmatch(heading[a:b]) for a, b in titles):
         return at, []
@@ -193,7 +193,7 @@ def _rows(text: str, heading: str, separator: str, at: int, row: str) -> tuple[i
         at = line.end()
         for column, name in secret if len(cells) == len(titles) else ():
             if grade(value := text[slice(*cells[column])]) >= max(name.needs, Grade.CHOSEN):
-                found += [] if _compiled(_IDENTIFIER).fullmatch(value) else [Finding(*cells[column], GUESS)]
+                found += [] if _compiled(_IDENTIFIER).fullmatch(value) else [FoundSecret(*cells[column], GUESS)]
     return at, found
 
 
@@ -219,7 +219,7 @@ _JSON_ENTRY = rf"(?:{Q},)?\s{{0,60}}+{Q}[\w.-]{{1,253}}+{Q}: ?(?={Q})"
 _YAML_ENTRY = rf"{Q}?+ {{0,20}}+\n( {{1,40}}+)[\w.-]{{1,253}}+: (?![|>])"
 
 
-def in_mappings(text: str, marks: list[int]) -> Iterator[Finding]:
+def in_mappings(text: str, marks: list[int]) -> Iterator[FoundSecret]:
     """Every value of a Kubernetes Secret or of a reply of Vault, whose marks may be at these places."""
     covered = 0
     for at in marks:
@@ -239,7 +239,7 @@ def in_mappings(text: str, marks: list[int]) -> Iterator[Finding]:
             covered = max(covered, start)
 
 
-def _entries(text: str, at: int, pattern: str) -> Generator[Finding, None, int]:
+def _entries(text: str, at: int, pattern: str) -> Generator[FoundSecret, None, int]:
     """Each value of a flat mapping. Returns where it ends."""
     entry = _compiled(pattern)
     first = key = entry.match(text, at)
@@ -262,7 +262,7 @@ _PEM_LOOK_BACK = 8000
 _PEM_REACH = 600  # two lines of a key, with what `grep` or a log puts before each
 
 
-def private_keys(text: str) -> Iterator[Finding]:
+def private_keys(text: str) -> Iterator[FoundSecret]:
     """Also a key whose first or last line is missing, as `head` and `tail` leave it."""
     covered = 0
     for mark in _compiled(_PEM_MARK).finditer(text):
@@ -273,13 +273,13 @@ def private_keys(text: str) -> Iterator[Finding]:
             headers = _compiled(_PEM_HEADERS).match(text, end)
             body = headers.end() if headers else end
             if (end := _end_of_key(text, body)) > body:
-                yield Finding(begin.start(), end, "private_key")
+                yield FoundSecret(begin.start(), end, "private_key")
         else:
             position = max(start - _PEM_LOOK_BACK, covered)
             while line := _compiled(_PEM_TAIL).search(text, position, start):
                 position = _end_of_key(text, line.start())
                 if position >= end:
-                    yield Finding(line.start(), position, "private_key")
+                    yield FoundSecret(line.start(), position, "private_key")
         covered = end
 
 

@@ -24,6 +24,8 @@ _SHORT_CHARS = 1000  # what each string still keeps once a value has used up its
 
 
 class Cleaned(NamedTuple):
+    """A value that is fit for the journal, the kinds of secret masked in it, and whether it was cut."""
+
     value: Json
     masked: list[str]
     cut: bool
@@ -50,7 +52,10 @@ class _Notes:
 
 
 class Cleaner:
-    """For one thread at a time. An error in the redactor is passed on, so that the caller can drop the content."""
+    """A maker of values that are fit for the journal.
+
+    For one thread at a time. An error in the redactor is passed on, so that the caller can drop the content.
+    """
 
     def __init__(self, redactor: Redactor, max_chars: int) -> None:
         self._redactor = redactor

@@ -55,7 +55,7 @@ def _fit(content: dict[str, Any], view: View, selection: Selection) -> dict[str,
         return fitted
     tools_bytes = _tools(tools).bytes
     room = view.max_span_bytes - sum(sizes.values())
-    history = _History(messages, selection, view.max_chars)
+    history = _FittedHistory(messages, selection, view.max_chars)
     notes = history.note_bytes
     history.extend(room - tools_bytes)
     if not history.complete or history.bytes + history.note_bytes + tools_bytes > room:
@@ -65,7 +65,7 @@ def _fit(content: dict[str, Any], view: View, selection: Selection) -> dict[str,
         for name in (name for name, size in sizes.items() if size > share):
             fitted[name] = _squeeze(name, content[name], share, view.max_chars)
         room = view.max_span_bytes - sum(_field_bytes(name, fitted[name]) for name in sizes) - notes
-        history = _History(messages, selection, view.max_chars, share)
+        history = _FittedHistory(messages, selection, view.max_chars, share)
         if tools:
             fitted["tools"], tools_bytes = _tools(tools).within(min(room - history.bytes, view.max_span_bytes // 2))
             history.extend(room - tools_bytes)
@@ -76,7 +76,7 @@ def _fit(content: dict[str, Any], view: View, selection: Selection) -> dict[str,
     return fitted
 
 
-class _History:
+class _FittedHistory:
     """The essential messages, and then as many of the newest as are wanted and there is room for."""
 
     def __init__(

@@ -41,7 +41,7 @@ _MOST_PASSED_OVER = 200
 
 
 class ReplayRefused(Exception):
-    """Nothing was sent. Its text says why."""
+    """A replay that sent nothing. Its text says why."""
 
 
 @dataclass(frozen=True)

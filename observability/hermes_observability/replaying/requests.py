@@ -35,7 +35,7 @@ class ReplayRequest:
 
 
 class RequestMaker:
-    """Makes requests with some tools taken out, or with another system prompt. Subagents keep their own prompts."""
+    """A maker of requests with some tools taken out, or with another system prompt. Subagents keep their prompts."""
 
     def __init__(self, toolsets: Toolsets, without: Collection[str] = (), system: str | None = None) -> None:
         self._toolsets, self._without, self._system = toolsets, set(without), system

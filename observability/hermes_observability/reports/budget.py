@@ -89,7 +89,7 @@ class LimitUse:
 
 
 @dataclass(frozen=True, slots=True)
-class Proposal:
+class SuggestedLimit:
     """A limit that the last 30 days suggest."""
 
     limit: Limit
@@ -108,7 +108,7 @@ class BudgetReport:
     month: Spend
     expected_cost: Amount  # at the month's end, at the daily mean of the last week
     expected_tokens: int
-    proposals: Sequence[Proposal] = ()  # only where no limit is set
+    proposals: Sequence[SuggestedLimit] = ()  # only where no limit is set
     past_turns: int = 0  # that the proposals rest on
 
     def expected(self, use: LimitUse) -> float | None:
@@ -236,7 +236,7 @@ def _used(turn: TurnRow) -> Used:
     return Used(Amount(turn.cost_usd).known_usd, turn.tokens or 0)
 
 
-def _proposals(turns: Sequence[TurnRow], calendar: Calendar) -> Iterator[Proposal]:
+def _proposals(turns: Sequence[TurnRow], calendar: Calendar) -> Iterator[SuggestedLimit]:
     """With room for an unusual turn or day, and none for a runaway. In tokens where most turns have no cost."""
     worked = [turn for turn in turns if turn.tokens]
     if not worked:
@@ -253,7 +253,7 @@ def _proposals(turns: Sequence[TurnRow], calendar: Calendar) -> Iterator[Proposa
     amounts = ("turn", "turn", for_turn), ("daily", "day", for_day), ("monthly", "month", for_month)
     for word, period, amount in amounts:
         limit = Limit(f"{word}_{unit}", period, unit, amount if unit == "usd" else math.ceil(amount))
-        yield Proposal(limit, _stopped(worked, limit, calendar))
+        yield SuggestedLimit(limit, _stopped(worked, limit, calendar))
 
 
 def _stopped(turns: Sequence[TurnRow], limit: Limit, calendar: Calendar) -> int:

@@ -10,7 +10,7 @@ CACHE_LIFE_SECONDS = 300  # the shortest among the large providers
 _LEAST_CACHED = 1024  # tokens; they cache no shorter prompt
 
 
-class Cause(StrEnum):
+class MissCause(StrEnum):
     """Why a call was not served what the call before it had cached."""
 
     MODEL = "model"
@@ -43,10 +43,10 @@ def reusable_tokens(before: Span, after: Span) -> int:
     return expected - served if fresh and expected >= _LEAST_CACHED and served < expected / 2 else 0
 
 
-def spoils_cache(cause: Cause, after: Span) -> bool:
+def spoils_cache(cause: MissCause, after: Span) -> bool:
     """Whether that change explains `reusable_tokens`. After a change to a message, the start would still be served."""
-    return cause in (Cause.TOOLS, Cause.SYSTEM_PROMPT) or (
-        cause is Cause.HISTORY and bool(after.usage and after.usage.cache_read)
+    return cause in (MissCause.TOOLS, MissCause.SYSTEM_PROMPT) or (
+        cause is MissCause.HISTORY and bool(after.usage and after.usage.cache_read)
     )
 
 
@@ -54,16 +54,16 @@ def seconds_between(before: Span, after: Span) -> float:
     return (after.start_ns - (before.end_ns or before.start_ns)) / 1e9
 
 
-def miss_cause(before: Span, after: Span, field: Field) -> Cause:
+def miss_cause(before: Span, after: Span, field: Field) -> MissCause:
     """The first thing that differs between two calls, in the order in which a cache reads them."""
     if model_name(before) != model_name(after):
-        return Cause.MODEL
+        return MissCause.MODEL
     old_tools, new_tools = field(before, "tools"), field(after, "tools")
     if old_tools and new_tools and old_tools != new_tools:
-        return Cause.TOOLS
+        return MissCause.TOOLS
     old, new = field(before, "messages"), field(after, "messages")
     if old and new and (same := common_prefix(old, new)) < min(len(old), len(new)):
-        return Cause.SYSTEM_PROMPT if old[same]["role"] == "system" else Cause.HISTORY
+        return MissCause.SYSTEM_PROMPT if old[same]["role"] == "system" else MissCause.HISTORY
     if seconds_between(before, after) >= CACHE_LIFE_SECONDS:
-        return Cause.EXPIRY
-    return Cause.PROVIDER if old and new else Cause.UNKNOWN
+        return MissCause.EXPIRY
+    return MissCause.PROVIDER if old and new else MissCause.UNKNOWN

@@ -14,10 +14,10 @@ from hermes_observability._util.progress import Progress, no_progress
 from hermes_observability.hermes.effects import change_kinds, effects
 from hermes_observability.hermes.home import profile_name
 from hermes_observability.hermes.timezone import home_calendar
-from hermes_observability.hermes.tool_results import Verdict
+from hermes_observability.hermes.tool_results import ToolVerdict
 from hermes_observability.journal import effects as stored
 from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.effects import Counted, StoredCall
+from hermes_observability.journal.effects import ChangeCount, StoredCall
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import TurnFilter, TurnRow, turns_at
 from hermes_observability.model import attributes as attr
@@ -187,20 +187,20 @@ def judge_stored_calls_of(home: Path, where: TurnFilter, progress: Progress = no
         log.debug("The changes of earlier turns were not stored: %s", error)
 
 
-def _judged(journal: Journal, turns: Collection[int]) -> Iterator[Counted]:
+def _judged(journal: Journal, turns: Collection[int]) -> Iterator[ChangeCount]:
     for call in stored.unjudged_calls(journal, turns):
         own, kinds = call.attributes, [NONE]
         code = own.get(attr.EXIT_CODE)
-        verdict = Verdict(call.outcome, str(own.get(attr.ERROR_TYPE)), "", code if isinstance(code, int) else None)
+        verdict = ToolVerdict(call.outcome, str(own.get(attr.ERROR_TYPE)), "", code if isinstance(code, int) else None)
         if not call.unapproved:
             with guarded("finding what a stored call changed"):
                 kinds = change_kinds(_tool(call), call.content.get("input"), call.content.get("output"), verdict)
         yield from (
-            Counted(call.turn, call.row, kind, kinds.count(kind)) for kind in dict.fromkeys(kinds) if kind != NONE
+            ChangeCount(call.turn, call.row, kind, kinds.count(kind)) for kind in dict.fromkeys(kinds) if kind != NONE
         )
 
 
-def _effects(journal: Journal, counted: Sequence[Counted]) -> Iterator[tuple[StoredCall, Effect]]:
+def _effects(journal: Journal, counted: Sequence[ChangeCount]) -> Iterator[tuple[StoredCall, Effect]]:
     """As many as were counted from the raw call, even where masking or cutting has left less to tell them by."""
     calls = {call.row: call for call in stored.stored_calls(journal, [each.span for each in counted])}
     for each in counted:

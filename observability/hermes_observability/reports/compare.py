@@ -190,7 +190,7 @@ _EachJournal = Callable[[Callable[[Journal, TurnFilter], list[_Sums]], Mapping[s
 
 
 class _Factors(NamedTuple):
-    """Of one model in one period."""
+    """The factors of one model's cost in one period."""
 
     share: float  # of the calls
     prompt: float  # tokens a call

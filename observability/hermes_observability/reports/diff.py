@@ -13,7 +13,7 @@ from hermes_observability._util.prefix import common_prefix
 from hermes_observability._util.terminal import one_line
 from hermes_observability._util.units import counted, duration, number
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.fields import Recorded
+from hermes_observability.journal.fields import FieldReader
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFilter, TurnRow, list_turns
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.error_kinds import error_line
@@ -32,7 +32,7 @@ _SESSION_LINES = re.compile(r"^(?:Conversation started|Session ID): .*$", re.M)
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Difference:
     """Something about the whole turn that differs. Of a long text, the excerpts begin where the two part."""
 
     what: str
@@ -41,7 +41,7 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class DiffStep:
     """A model call, a tool call, an approval or a subagent."""
 
     span_id: str
@@ -59,8 +59,8 @@ class Step:
 class StepPair:
     """The same step in both turns, or a step that only one of them has."""
 
-    a: Step | None
-    b: Step | None
+    a: DiffStep | None
+    b: DiffStep | None
     #: Of `only_a`, `only_b`, `model`, `arguments`, `outcome` and `result`. Time and cost always differ a little.
     differs: tuple[str, ...]
 
@@ -71,7 +71,7 @@ class Diff:
 
     a: Turn
     b: Turn
-    changes: Sequence[Change]
+    changes: Sequence[Difference]
     steps: Sequence[StepPair]
     notes: Sequence[str]  # what cannot be known
     has_content: bool  # if not, steps that seem equal may differ in their arguments and results
@@ -117,7 +117,7 @@ class Side:
         self._children, self._numbers = grouped(spans, lambda span: span.parent_id), step_numbers(spans)
         self.steps = list(self._below(row.root_id, 0))
         with journal.read() as connection:
-            field = Recorded(connection).field
+            field = FieldReader(connection).field
             self.inputs = {span.id: _text(field(span, "input")) for span in spans}
             self.gists = {span.id: gist(field(span, "input")) for _, span in self.steps}
             self.results = {span.id: _result(span, field) for span in spans}
@@ -141,7 +141,7 @@ class Side:
                 yield depth, span
                 yield from self._below(span.id, depth + 1)
 
-    def step(self, index: int, other_result: str) -> Step:
+    def step(self, index: int, other_result: str) -> DiffStep:
         depth, span = self.steps[index]
         name = {Kind.MODEL: "model call", Kind.SUBAGENT: "subagent"}.get(span.kind)
         label = f"{name} {self._numbers[span.id]}" if name else tool_name(span)
@@ -149,7 +149,7 @@ class Side:
         result = _excerpt(self.results[span.id], other_result)
         outcome, spend = span.outcome or ("abandoned" if self.turn.abandoned else "running"), spend_of([span])
         cost = price(spend) if spend.priced_calls or spend.unpriced_calls else ""
-        return Step(span.id, span.kind, label, depth, outcome, span.seconds, span.cost_usd, result, cost)
+        return DiffStep(span.id, span.kind, label, depth, outcome, span.seconds, span.cost_usd, result, cost)
 
     def keys(self, *, exact: bool) -> list[tuple[object, ...]]:
         """What must be equal for two steps to be paired. A model call is known by the step that it led to."""
@@ -213,22 +213,22 @@ def _pair(a: Side, b: Side, left: int | None, right: int | None) -> StepPair:
     return StepPair(a.step(left, result_b), b.step(right, result_a), tuple(filter(aspects.get, aspects)))
 
 
-def _changes(a: Side, b: Side) -> Iterator[Change]:
+def _changes(a: Side, b: Side) -> Iterator[Difference]:
     texts = {
         "prompt": (a.inputs.get(a.turn.id, ""), b.inputs.get(b.turn.id, "")),
         "system prompt": (_system(a), _system(b)),
     }
-    yield from (Change(what, _excerpt(x, y), _excerpt(y, x)) for what, (x, y) in texts.items() if _differ(x, y))
+    yield from (Difference(what, _excerpt(x, y), _excerpt(y, x)) for what, (x, y) in texts.items() if _differ(x, y))
     if a.messages and b.messages:
         if a.tools != b.tools:
-            yield Change("tools offered", _tools(a, b), _tools(b, a))
+            yield Difference("tools offered", _tools(a, b), _tools(b, a))
         if len(a.messages) != len(b.messages):
-            yield Change("first request", counted(len(a.messages), "message"), counted(len(b.messages), "message"))
+            yield Difference("first request", counted(len(a.messages), "message"), counted(len(b.messages), "message"))
     figures = zip(_figures(a).items(), _figures(b).values(), strict=True)
-    yield from (Change(what, x, y) for (what, x), y in figures if x != y)
+    yield from (Difference(what, x, y) for (what, x), y in figures if x != y)
     x, y = a.results.get(a.turn.id, ""), b.results.get(b.turn.id, "")
     if x != y and a.inputs.get(a.turn.id) and b.inputs.get(b.turn.id):
-        yield Change("answer", _excerpt(x, y), _excerpt(y, x))
+        yield Difference("answer", _excerpt(x, y), _excerpt(y, x))
 
 
 def _figures(side: Side) -> dict[str, str]:

@@ -9,7 +9,7 @@ from functools import partial
 from hermes_observability._util.terminal import one_line
 from hermes_observability._util.units import counted, duration
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.fields import Recorded
+from hermes_observability.journal.fields import FieldReader
 from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.prompt_use import previous_call
 from hermes_observability.journal.queries import SpanReader, TurnRow
@@ -76,7 +76,7 @@ def explain_turn(journal: Journal, turn: TurnRow, *, quoting: bool = True) -> Ex
     reader = SpanReader(journal)
     with journal.read() as connection:
         spans = reader.of_turn(turn.root_id)
-        field = Recorded(connection).field
+        field = FieldReader(connection).field
         found = explain(spans, previous_call(journal, turn), field, quoting=quoting)
         if turn.tool_calls and not (turn.imported or any(field(span, "input") is not None for span in spans)):
             found = replace(found, summary=f"{found.summary} {_WITHOUT_CONTENT}")

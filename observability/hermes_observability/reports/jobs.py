@@ -164,7 +164,7 @@ def _is_plain(expected: object) -> bool:
 
 
 class _Reader:
-    """Reads the jobs of one home."""
+    """A reader of one home's jobs."""
 
     def __init__(self, home: Path, journal: Journal | None, profile: Profile | None) -> None:
         self._home, self._journal, self._profile = home, journal, profile

@@ -12,7 +12,7 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Span, Usage
 from hermes_observability.reports.cache import CACHE_LIFE_SECONDS as CACHE_LIFE_SECONDS
 from hermes_observability.reports.cache import (
-    Cause,
+    MissCause,
     cached_tokens,
     lost_tokens,
     miss_cause,
@@ -122,18 +122,18 @@ def _price_of_miss(turn: Evidence, before: Span, after: Span) -> float | None:
 
 def _why_missed(turn: Evidence, before: Span, after: Span) -> str:
     match miss_cause(before, after, turn.field):
-        case Cause.MODEL:
+        case MissCause.MODEL:
             return f"The model changed from {model_name(before)} to {model_name(after)}."
-        case Cause.TOOLS:
+        case MissCause.TOOLS:
             return f"The tools changed: {tool_change(turn.field(before, 'tools'), turn.field(after, 'tools'))}."
-        case Cause.SYSTEM_PROMPT | Cause.HISTORY:
+        case MissCause.SYSTEM_PROMPT | MissCause.HISTORY:
             old, new = turn.field(before, "messages"), turn.field(after, "messages")
             same = common_prefix(old, new)
             return _message_change(turn, same + 1, old[same], new[same])
-        case Cause.EXPIRY:
+        case MissCause.EXPIRY:
             gap = duration(seconds_between(before, after))
             return f"{gap} had passed since the call before, so the cache had probably expired."
-        case Cause.PROVIDER:
+        case MissCause.PROVIDER:
             return "No earlier message differs as recorded, so the cause is probably the provider's."
     return "The requests were not captured, so what changed is unknown."
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.fields import Recorded
+from hermes_observability.journal.fields import FieldReader
 from hermes_observability.journal.queries import SpanReader, TurnFilter, list_turns
 from hermes_observability.model.flags import Flag
 from hermes_observability.model.spans import Kind
@@ -31,5 +31,5 @@ def running_turns(journal: Journal) -> Iterator[RunningTurn]:
             spans = SpanReader(journal).of_turn(turn.id)
             running = {span.id for span in spans if span.end_ns is None}
             recent = [span for span in spans if span.kind is Kind.TOOL and span.parent_id in running][-_RECENT_CALLS:]
-            steps = steps_of(recent, stored_actions(recent, Recorded(connection).field))
+            steps = steps_of(recent, stored_actions(recent, FieldReader(connection).field))
             yield RunningTurn(turn, loop_flag(steps, current=True))

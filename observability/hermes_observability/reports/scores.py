@@ -23,6 +23,8 @@ VALUES = {"good": 1.0, "bad": 0.0}
 
 @dataclass(frozen=True, slots=True)
 class Scored:
+    """A verdict that has been recorded. `str` says where it goes."""
+
     span: Span
     verdict: str
     comment_dropped: bool

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from hermes_observability.journal.changes import Changes, SpanRow, turns_among
+from hermes_observability.journal.changes import SpanCursor, SpanRow, turns_among
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outline import outline_rows
@@ -69,10 +69,10 @@ class Tail:
         self._journal, self._where = journal, where
         self._announced: set[int] = set()  # open rows
         self._held: dict[int, set[int]] = {}  # rows by turn, the turn that was quiet longest first
-        self._changes, self._opening = Changes(), 0
+        self._changes, self._opening = SpanCursor(), 0
         try:
             self._opening = journal.opening()
-            self._changes = Changes.starting(journal, where.since_ns)
+            self._changes = SpanCursor.starting(journal, where.since_ns)
         except JournalError as error:
             if error.reason != "missing":
                 raise
@@ -84,7 +84,7 @@ class Tail:
     def poll(self) -> list[Step]:
         try:
             if (opening := self._journal.opening()) != self._opening:
-                self._opening, self._changes, self._announced, self._held = opening, Changes(), set(), {}
+                self._opening, self._changes, self._announced, self._held = opening, SpanCursor(), set(), {}
             with self._journal.read():
                 return self._steps(self._due(self._changes.read(self._journal)))
         except JournalError as error:

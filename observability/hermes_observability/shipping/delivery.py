@@ -15,7 +15,7 @@ from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats
 from hermes_observability.metrics.push import push_metrics
 from hermes_observability.model.destination import DestinationSpec, Verdict
 from hermes_observability.worker.delivery.drain import Lane, Limits, Push, wait_for
-from hermes_observability.worker.delivery.shipper import Step
+from hermes_observability.worker.delivery.shipper import StepResult
 
 _PROGRESS_EVERY = 2.0
 
@@ -81,14 +81,14 @@ def _trouble(entry: DeliveryStats, lane: Lane, started_ns: int) -> str | None:
     if lane.unavailable:
         return f"{lane.unavailable.cause} {lane.unavailable.fix}".strip()
     unanswered = f"Time ran out while {entry.address} had not answered."
-    if entry.attempt_ns and entry.error_verdict == Verdict.IN_DOUBT and lane.step is not Step.BUSY:
+    if entry.attempt_ns and entry.error_verdict == Verdict.IN_DOUBT and lane.step is not StepResult.BUSY:
         return unanswered
     if (entry.error_ns or 0) >= started_ns and (entry.failing_since_ns or entry.in_doubt):
         held = f" It asks us to wait {duration(lane.due_in)}." if lane.due_in > 60 else ""
         return f"{entry.error_cause} {entry.error_fix}".strip() + held
     if not entry.waiting:
         return " ".join(unlisted(entry)) if entry.unlisted else None
-    if lane.step is Step.BUSY:
+    if lane.step is StepResult.BUSY:
         return "Another process is sending to it."
     if entry.attempt_ns:
         return unanswered
@@ -96,7 +96,7 @@ def _trouble(entry: DeliveryStats, lane: Lane, started_ns: int) -> str | None:
         return "They may have arrived, and are sent again only once the backend has had time to list them."
     if entry.waiting == entry.suspects:
         return f"{entry.error_cause} It takes other spans, so these are set aside and tried alone."
-    if lane.step is Step.IDLE:
+    if lane.step is StepResult.IDLE:
         return "It takes whole turns, and these are still running."
     return "Time ran out. Run this again for the rest."
 

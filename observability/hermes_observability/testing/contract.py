@@ -17,7 +17,7 @@ from hermes_observability.model import ids
 from hermes_observability.model.destination import Destination, Result
 from hermes_observability.model.spans import Content, Kind, Message, Outcome, Span
 from hermes_observability.testing.pipeline import Killed, Pipeline
-from hermes_observability.worker.delivery.shipper import Shipper, Step
+from hermes_observability.worker.delivery.shipper import Shipper, StepResult
 
 
 class Backend:
@@ -76,7 +76,10 @@ def sample_turns(count: int = 2, seed: object = "") -> list[Span]:
 
 
 class DeliveryContract:
-    """Subclass it under a name that starts with `Test`, and give it a fixture `backend` that returns a Backend."""
+    """The tests that every destination must pass.
+
+    Subclass it under a name that starts with `Test`, and give it a fixture `backend` that returns a Backend.
+    """
 
     def test_all_arrives_once(self, backend: Backend, tmp_path: Path) -> None:
         with _pipeline(backend, tmp_path) as line:
@@ -84,7 +87,7 @@ class DeliveryContract:
             stats = line.drain()
             _check(backend, spans)
             assert (stats.delivered, stats.error_cause) == (len(spans), None), stats
-            assert line.shipper.step() is Step.IDLE
+            assert line.shipper.step() is StepResult.IDLE
 
     def test_an_outage_is_explained_and_loses_nothing(self, backend: Backend, tmp_path: Path) -> None:
         backend.break_down()

@@ -12,13 +12,14 @@ from hermes_observability.journal.outboxes import DeliveryStats, bind, delivery_
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.spans import Span
-from hermes_observability.worker.delivery.shipper import Shipper, Timing
+from hermes_observability.worker.delivery.shipper import Shipper
+from hermes_observability.worker.delivery.timing import Timing
 
 FAST = Timing(first_back_off=0.005, longest_back_off=0.02, longest_blocked=0.02, settle=0.3, between_questions=0.01)
 
 
 class Killed(BaseException):
-    """Stands for the death of the process: nothing in the product catches it."""
+    """An exception that stands for the death of the process: nothing in the product catches it."""
 
 
 def balanced(journal: Journal) -> list[DeliveryStats]:

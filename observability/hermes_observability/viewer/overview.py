@@ -22,7 +22,7 @@ _ROUND_SECONDS = (1, 2, 4, 10, 20, 30, 60, 120, 240, 600, 1200, 1800, 3600, 7200
 _ROUND_COUNTS = (2, 4, 6, 8, 10)
 
 
-class Period(NamedTuple):
+class ChartPeriod(NamedTuple):
     """One column of the overview's charts."""
 
     label: str
@@ -53,11 +53,13 @@ def overview_page(journals: JournalReader, span: str, now_ns: int) -> dict[str, 
     }
 
 
-def _periods(edges: Sequence[int], activities: Sequence[Activity], calendar: Calendar, hourly: bool) -> list[Period]:
+def _periods(
+    edges: Sequence[int], activities: Sequence[Activity], calendar: Calendar, hourly: bool
+) -> list[ChartPeriod]:
     starts = [calendar.at(edge) for edge in edges[:-1]]
     bounds = [f"{start:%Y-%m-%dT%H:%M}".removesuffix("T00:00") for start in starts] + [""]
     return [
-        Period(
+        ChartPeriod(
             f"{start:%H:%M}" if hourly else f"{start:%b} {start.day}",
             bounds[index],
             bounds[index + 1],
@@ -68,7 +70,7 @@ def _periods(edges: Sequence[int], activities: Sequence[Activity], calendar: Cal
     ]
 
 
-def _charts(periods: Sequence[Period], total: Activity) -> dict[str, Chart]:
+def _charts(periods: Sequence[ChartPeriod], total: Activity) -> dict[str, Chart]:
     def columns(values: Callable[[Activity], Mapping[str, float | None]], **query: str) -> list[Column]:
         return [
             Column(

@@ -12,13 +12,13 @@ from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.spend import turn_totals
-from hermes_observability.worker.connection import Connection
+from hermes_observability.worker.connection import AgentConnection
 
 
 class Budgets:
-    """Does nothing without `budget.stop`."""
+    """The worker's side of a budget. Does nothing without `budget.stop`."""
 
-    def __init__(self, agent: Connection) -> None:
+    def __init__(self, agent: AgentConnection) -> None:
         self._agent = agent
         self._profile: Profile | None = None
         self._tally: Tally | None = None

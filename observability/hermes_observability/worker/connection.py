@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hermes_observability.agent import wire
-from hermes_observability.agent.wire import Notice, Reply
+from hermes_observability.agent.wire import Notice, WorkerReply
 from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.logs import append_to_logs
 
@@ -23,8 +23,8 @@ _LEAST_PIPE_BYTES = 16_384 if os.name == "posix" else 4096  # a read of less sho
 _BETWEEN_READS_SECONDS = 0.04  # a write costs the agent less when nobody is waiting to read it
 
 
-class Connection:
-    """Reads the agent's frames on a thread, so that the pipe stays empty however busy the worker is.
+class AgentConnection:
+    """The worker's end of the pipe. A thread reads it, so that it stays empty however busy the worker is.
 
     What is read and not yet committed cannot grow past the limit of the agent's own queue.
     """
@@ -85,12 +85,12 @@ class Connection:
     def waiting_calls(self) -> int:
         return sum(marshal.loads(body)[0] not in set(Notice) for _, body in self.frames.copy())
 
-    def reply(self, kind: Reply, value: object = None) -> None:
+    def reply(self, kind: WorkerReply, value: object = None) -> None:
         self._write(wire.reply_line(kind, value))
 
     def share(self, name: str, value: object) -> None:
         """Give the agent a value that JSON can hold. It is then in `Supervisor.shared`, and in the next hello."""
-        self.reply(Reply.SHARED, [name, value])
+        self.reply(WorkerReply.SHARED, [name, value])
 
     def say(self, text: str) -> None:
         self._write(f"{text}\n".encode(errors="replace"))
@@ -109,7 +109,7 @@ class Connection:
     def _end(self) -> None:
         self._ended = True
         self.bell.set()
-        self.reply(Reply.RECEIVED)
+        self.reply(WorkerReply.RECEIVED)
         time.sleep(_LONGEST_LIFE_SECONDS)
         time.sleep(self.exit_wait_seconds)
         os._exit(1)
@@ -130,15 +130,15 @@ class Connection:
 
 
 class LogHandler(logging.Handler):
-    """Gives our messages to the agent for Hermes's log. Once the agent has left, it writes them there itself."""
+    """A handler that gives our messages to the agent for Hermes's log, or writes them there once the agent has left."""
 
-    def __init__(self, agent: Connection, home: Path) -> None:
+    def __init__(self, agent: AgentConnection, home: Path) -> None:
         super().__init__()
         self._agent, self._home = agent, home
 
     def emit(self, record: logging.LogRecord) -> None:
         if not self._agent.ended:
-            self._agent.reply(Reply.LOG, [record.name, record.levelno, self.format(record)])
+            self._agent.reply(WorkerReply.LOG, [record.name, record.levelno, self.format(record)])
             return
         with suppress(ImportError):  # which may be the very failure that is being logged
             from hermes_observability.privacy.known import secret_values

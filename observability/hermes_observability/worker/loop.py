@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from hermes_observability._util.guard import guarded, log, report
-from hermes_observability.agent.wire import Notice, Reply, Requests
+from hermes_observability.agent.wire import Notice, Requests, WorkerReply
 from hermes_observability.hermes import price_lists
 from hermes_observability.hermes.hooks import Arguments, strip
 from hermes_observability.journal.errors import JournalError
@@ -18,7 +18,7 @@ from hermes_observability.journal.processes import AgentProcess
 from hermes_observability.journal.recovery import recover
 from hermes_observability.model.spans import Kind
 from hermes_observability.worker.budgets import Budgets
-from hermes_observability.worker.connection import Connection
+from hermes_observability.worker.connection import AgentConnection
 from hermes_observability.worker.delivery.pool import Pool
 from hermes_observability.worker.receipts import Receipts
 from hermes_observability.worker.recording.recorder import Recorder
@@ -34,9 +34,9 @@ _MEMORY = "recorder"
 
 
 class Loop:
-    """Records one agent's hook calls for one home, and keeps delivery and upkeep running beside that."""
+    """The worker's main loop, which records one agent's hook calls and keeps delivery and upkeep running."""
 
-    def __init__(self, agent: Connection, hello: Arguments, lock: FileLock) -> None:
+    def __init__(self, agent: AgentConnection, hello: Arguments, lock: FileLock) -> None:
         self._agent = agent
         price_lists.use(hello["price_lists"])
         self._process = AgentProcess(*hello["agent"])._replace(lock=lock)
@@ -148,7 +148,7 @@ class Loop:
             clear_worker_failure(self._recorder.journal.directory)
             self._agent.share(_MEMORY, self._recorder.memory())
         if receipt := self._receipts.take(self._recorder.open_turns(), final=final):
-            self._agent.reply(Reply.COMMITTED, receipt)
+            self._agent.reply(WorkerReply.COMMITTED, receipt)
             if receipt.settled and not self._recorder.busy:
                 self._requests.forget(set(receipt.settled))
         with guarded("following the budget"):
@@ -190,7 +190,7 @@ class Loop:
             note_lost(recorder.journal.directory, lost)
         recorder.close()
         self._agent.exit_wait_seconds = recorder.profile.settings.exit_wait_seconds
-        self._agent.reply(Reply.FINISHED, self._agent.exit_wait_seconds)
+        self._agent.reply(WorkerReply.FINISHED, self._agent.exit_wait_seconds)
         if not self._trouble:
             self._tell_senders()
 

@@ -9,16 +9,16 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from hermes_observability.agent.wire import Reply
+from hermes_observability.agent.wire import WorkerReply
 from hermes_observability.journal import folder
-from hermes_observability.worker.connection import Connection, LogHandler
+from hermes_observability.worker.connection import AgentConnection, LogHandler
 
 _LEAVING_SECONDS = 0.2  # for an agent that was leaving just as we failed, and did not hear of it
 
 
 def main() -> int:
     """The exit code."""
-    agent = Connection()
+    agent = AgentConnection()
     signal.signal(signal.SIGTERM, lambda *_: agent.terminate())
     if (hello := agent.read_hello()) is None:
         return 1
@@ -27,7 +27,7 @@ def main() -> int:
     _running, recording = folder.hold(directory, "worker", process), folder.hold(directory, "process", process)
     logging.getLogger("hermes_observability").addHandler(LogHandler(agent, home))
     agent.listen()
-    agent.reply(Reply.STARTED, True)
+    agent.reply(WorkerReply.STARTED, True)
     try:
         from hermes_observability.worker.loop import Loop
 
@@ -36,7 +36,7 @@ def main() -> int:
         gc.enable()
         loop.run()
     except BaseException as error:  # a library may raise SystemExit
-        agent.reply(Reply.STARTED, False)
+        agent.reply(WorkerReply.STARTED, False)
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         logging.getLogger("hermes_observability.internal").exception("The worker failed. Hermes is not affected.")
         agent.say(cause)

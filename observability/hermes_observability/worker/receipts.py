@@ -17,7 +17,7 @@ class Receipt(NamedTuple):
 
 
 class Receipts:
-    """Keeps the numbers of the frames that have been read, by their turn."""
+    """The numbers of the frames that have been read, by their turn."""
 
     def __init__(self) -> None:
         self._by_turn: dict[str | None, list[int]] = {}

@@ -49,7 +49,7 @@ def catch_up_on(profile: Profile) -> None:
 
 
 class Upkeep(Periodic):
-    """Does a little of it every half minute. It calls `spans_finished` when there is something new to send."""
+    """A thread for a little housekeeping every half minute. It calls `spans_finished` if there is more to send."""
 
     _SECONDS = 30.0
     _PRUNE_SECONDS = 60.0

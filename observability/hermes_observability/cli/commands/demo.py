@@ -31,8 +31,8 @@ from hermes_observability.shipping.once import ship_everything
 from hermes_observability.worker.upkeep import catch_up_on
 
 
-class _Failed(Exception):
-    pass
+class _DemoFailed(Exception):
+    """A demo that gave no trace. Its text says why."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         demo = _play()
         trace, deliveries = _collect(demo, profile)
-    except _Failed as failure:
+    except _DemoFailed as failure:
         for line in str(failure).split("\n"):
             remark(line)
         return 1
@@ -67,20 +67,20 @@ def run(args: argparse.Namespace) -> int:
 
 def _play() -> DemoRun:
     if not find_spec("hermes_cli"):
-        raise _Failed(f"The demo runs Hermes, which this Python lacks. Run: {install_command(['hermes-agent'])}")
+        raise _DemoFailed(f"The demo runs Hermes, which this Python lacks. Run: {install_command(['hermes-agent'])}")
     remark("Running one turn of Hermes against a scripted model, in a throwaway home…")
     try:
         demo = run_demo(Path(tempfile.mkdtemp(prefix="hermes-demo-")), settings={"tags": ["demo"]})
     except subprocess.TimeoutExpired as error:
-        raise _Failed(f"Hermes did not finish the turn within {error.timeout:.0f} s.") from error
+        raise _DemoFailed(f"Hermes did not finish the turn within {error.timeout:.0f} s.") from error
     if demo.exit_code:
         raise _failure(demo, f"Hermes ended with exit code {demo.exit_code}.")
     return demo
 
 
-def _failure(demo: DemoRun, cause: str) -> _Failed:
+def _failure(demo: DemoRun, cause: str) -> _DemoFailed:
     said = (demo.stdout + demo.stderr).strip().split("\n")[-15:]
-    return _Failed("\n".join([f"{cause} Its logs are in {demo.home / 'logs'}. It printed:", *said]))
+    return _DemoFailed("\n".join([f"{cause} Its logs are in {demo.home / 'logs'}. It printed:", *said]))
 
 
 def _collect(demo: DemoRun, profile: Profile | None) -> tuple[Trace, list[Delivery]]:

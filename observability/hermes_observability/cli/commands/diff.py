@@ -8,7 +8,7 @@ from hermes_observability._util.units import counted, duration
 from hermes_observability.cli import arguments
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, outcome_part, padded
 from hermes_observability.cli.waiting import waiting
-from hermes_observability.reports.diff import Diff, Step, StepPair
+from hermes_observability.reports.diff import Diff, DiffStep, StepPair
 from hermes_observability.reports.turns import Turn
 
 _STYLES = {"A": "red", "B": "green"}
@@ -74,5 +74,5 @@ def _pair(number: int, pair: StepPair, width: int) -> Iterator[Line]:
             yield [f"      {indent}", (clipped(f"{name} {detail}", width - 6 - len(indent)), _STYLES[name])]
 
 
-def _figures(step: Step) -> str:
+def _figures(step: DiffStep) -> str:
     return f"{duration(step.seconds)} {step.price}".rstrip()

@@ -30,7 +30,7 @@ from hermes_observability.relay.json_lines import json_line
 from hermes_observability.relay.runner import Failed, Relay
 from hermes_observability.relay.steps import convert
 from hermes_observability.relay.targets import AtifTarget
-from hermes_observability.relay.trajectory import Part, Session
+from hermes_observability.relay.trajectory import Trajectory, TrajectoryPart
 from hermes_observability.reports.tables import write_database
 from hermes_observability.worker.upkeep import catch_up_on
 
@@ -199,9 +199,9 @@ def _batches(turns: Iterable[Sequence[Span]]) -> Iterator[list[Span]]:
         yield batch
 
 
-def _sessions(turns: Iterable[Sequence[Span]]) -> Iterator[tuple[str, list[Part]]]:
+def _sessions(turns: Iterable[Sequence[Span]]) -> Iterator[tuple[str, list[TrajectoryPart]]]:
     relay = Relay()
-    sessions: dict[str, list[Part]] = defaultdict(list)
+    sessions: dict[str, list[TrajectoryPart]] = defaultdict(list)
     for batch in _batches(turns):
         for turn in convert(relay, batch):
             sessions[turn.spans[0].session_id] += turn.parts
@@ -213,7 +213,7 @@ def _atif(turns: Iterable[Sequence[Span]], target: AtifTarget, *, only_one: bool
     for number, (session_id, parts) in enumerate(_sessions(turns)):
         if number and only_one:
             raise UsageError("A .json file holds one session. Give --session, or a folder as --output.")
-        session = Session(session_id, target)
+        session = Trajectory(session_id, target)
         for part in parts:
             session.add(part)
         yield from json_line(session.document())

@@ -34,6 +34,8 @@ _OWN = {
 
 @dataclass(frozen=True, slots=True)
 class Use:
+    """A file or a host, and what the plugin uses it for."""
+
     place: str
     purpose: str
 

@@ -41,6 +41,8 @@ class SetupOptions:
 
 @dataclass(slots=True)
 class Proposal:
+    """A destination that `setup` is about to save."""
+
     name: str
     preset: Preset
     entry: dict[str, object] = field(default_factory=dict)  # None removes a key

@@ -49,6 +49,8 @@ _MOST_REPEATED = 30
 
 @dataclass
 class WatchState:
+    """What the watch remembers from one run to the next."""
+
     alarms: dict[str, list[str]] = field(default_factory=dict)  # the marks reported, by the name of their check
     masked: list[str] = field(default_factory=list)  # spans whose secrets have been reported
     flagged: list[str] = field(default_factory=list)  # turns whose flags have been reported
@@ -58,6 +60,8 @@ class WatchState:
 
 @dataclass
 class _Observation:
+    """What one run of the watch has found."""
+
     checks: list[Check] = field(default_factory=list)
     news: list[str] = field(default_factory=list)
     complete: bool = True  # if not, a check that is absent may still be failing

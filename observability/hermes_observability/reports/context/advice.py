@@ -28,7 +28,7 @@ class Saving(NamedTuple):
     replaces: float = 0  # the share of the whole cost that goes, with a script or a cheaper model
 
 
-class Step(NamedTuple):
+class AdviceStep(NamedTuple):
     """One thing to do about a piece of advice: a label, and text to copy."""
 
     label: str
@@ -85,13 +85,15 @@ class Advice:
         return "\n".join(_yaml(self.config, "")) if self.config else None
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[AdviceStep]:
         """How to follow it. The terminal and the viewer show these, and the terminal leaves out the optional ones."""
         commands = {"Try it first": self.replay, "Run": self.command}
-        steps = [Step(label, command) for label, command in commands.items() if command]
+        steps = [AdviceStep(label, command) for label, command in commands.items() if command]
         if self.config_yaml:
             verb = "And merge" if self.needs_both else "Or merge" if self.command else "Merge"
-            steps.append(Step(f"{verb} into config.yaml", self.config_yaml, bool(self.command) and not self.needs_both))
+            steps.append(
+                AdviceStep(f"{verb} into config.yaml", self.config_yaml, bool(self.command) and not self.needs_both)
+            )
         return steps
 
     def json(self) -> dict[str, object]:
@@ -101,7 +103,7 @@ class Advice:
 
 
 @dataclass(frozen=True, slots=True)
-class Total:
+class TotalSaving:
     """What following several items saves in a month."""
 
     usd: float | None
@@ -115,7 +117,7 @@ class Total:
         return saved and f"Together they save {saved}, counting no saving twice."
 
 
-def total(advice: Sequence[Advice]) -> Total:
+def total(advice: Sequence[Advice]) -> TotalSaving:
     """A token that is no longer sent cannot also be cached, and a run that is no longer made cannot be trimmed."""
     places: dict[object, list[Saving]] = {}
     for each in advice:
@@ -131,7 +133,7 @@ def total(advice: Sequence[Advice]) -> Total:
         usd += sum(each.usd for each in replacing) + still_paid * sum(each.usd for each in trimming)
         usd += still_paid * still_sent * cheaper
         tokens += max(sum(each.tokens for each in replacing), sum(each.tokens for each in trimming))
-    return Total(round(usd, 6) or None, round(tokens), any(each.may_save_more for each in advice))
+    return TotalSaving(round(usd, 6) or None, round(tokens), any(each.may_save_more for each in advice))
 
 
 def ranked(advice: Iterable[Advice]) -> list[Advice]:

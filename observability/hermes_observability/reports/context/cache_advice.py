@@ -9,7 +9,7 @@ from dataclasses import replace
 from hermes_observability._util.units import counted, money
 from hermes_observability.hermes.home import dig
 from hermes_observability.journal.prompt_use import Scope
-from hermes_observability.reports.cache import Cause
+from hermes_observability.reports.cache import MissCause
 from hermes_observability.reports.context.advice import Advice, Saving, joined
 from hermes_observability.reports.context.survey import Survey
 from hermes_observability.reports.context.tally import Misses
@@ -17,19 +17,19 @@ from hermes_observability.reports.context.tally import Misses
 _REPEATS = 2
 # Hermes has no setting for these, so the command shows what changed.
 _CHANGES = {
-    Cause.SYSTEM_PROMPT: (
+    MissCause.SYSTEM_PROMPT: (
         "Keep the system prompt the same within a session",
         "Look for a plugin, hook or context file that puts this there.",
     ),
-    Cause.TOOLS: (
+    MissCause.TOOLS: (
         "Keep the tools the same within a session",
         "Look for an MCP server that reconnects or changes its list.",
     ),
-    Cause.MODEL: (
+    MissCause.MODEL: (
         "Keep to one model within a session",
         "A fallback or /model does that, and each model has a cache of its own.",
     ),
-    Cause.HISTORY: (
+    MissCause.HISTORY: (
         "Keep earlier messages as they were sent",
         "Look for a plugin or memory provider that adds to a message for one turn only.",
     ),

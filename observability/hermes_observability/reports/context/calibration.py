@@ -16,7 +16,7 @@ from hermes_observability.journal.prompt_use import Opening, short_openings
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Span, Usage
 from hermes_observability.model.tokens import estimate
-from hermes_observability.reports.context.request import History, Measurer
+from hermes_observability.reports.context.request import AgentHistory, Measurer
 from hermes_observability.reports.findings import model_name
 
 _AGENTS_KEPT = 50
@@ -24,23 +24,25 @@ _SAME_PROMPT = 0.01  # the share by which two fixed prompts may differ
 
 
 @dataclass
-class _Agent:
-    history: History
+class _AgentScale:
+    """One agent's history, and how its last call's tokens compared with our estimate."""
+
+    history: AgentHistory
     last: Span | None = None
     scale: float = 1.0  # of its last call: reported tokens for each estimated one
 
 
 class Calibrator:
-    """Follows each agent's history from call to call. Give it the calls in their order."""
+    """A corrector of estimates, which follows each agent's history from call to call. Give it the calls in order."""
 
     def __init__(self, journal: Journal, measurer: Measurer) -> None:
         self.measurer, self._journal = measurer, journal
-        self._agents: OrderedDict[tuple[str, str | None], _Agent] = OrderedDict()
+        self._agents: OrderedDict[tuple[str, str | None], _AgentScale] = OrderedDict()
 
-    def history(self, call: Span, *, exact: bool) -> History:
+    def history(self, call: Span, *, exact: bool) -> AgentHistory:
         """The measured messages of a call that has them. It is valid until the next. `exact` is about its usage."""
         key = call.session_id, None if call.parent_id == call.root_id else call.parent_id
-        agent = self._agents[key] = self._agents.get(key) or _Agent(History(self.measurer))
+        agent = self._agents[key] = self._agents.get(key) or _AgentScale(AgentHistory(self.measurer))
         self._agents.move_to_end(key)
         if len(self._agents) > _AGENTS_KEPT:
             self._agents.popitem(last=False)

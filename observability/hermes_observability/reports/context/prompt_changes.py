@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability._util.terminal import one_line
 from hermes_observability.model.spans import Span
-from hermes_observability.reports.cache import Cause
+from hermes_observability.reports.cache import MissCause
 from hermes_observability.reports.context.pieces import section_at
 from hermes_observability.reports.findings import model_name
 from hermes_observability.reports.prompts import ROLES, tool_change
@@ -16,30 +16,32 @@ _QUOTED = 70
 _LEAD = 30  # of those, before the first difference
 
 
-class Change(NamedTuple):
+class PromptChange(NamedTuple):
     """A part of the prompt, and one example of how it changed."""
 
     part: str
     how: str
 
 
-def prompt_change(cause: Cause, before: Span, after: Span) -> Change | None:
+def prompt_change(cause: MissCause, before: Span, after: Span) -> PromptChange | None:
     """None where the cause is not a change."""
-    if cause is Cause.MODEL:
-        return Change("the model", f"from {model_name(before)} to {model_name(after)}")
-    if cause is Cause.TOOLS:
-        return Change("the list of tools", f"where {tool_change(before.content['tools'], after.content['tools'])}")
-    if cause not in (Cause.SYSTEM_PROMPT, Cause.HISTORY):
+    if cause is MissCause.MODEL:
+        return PromptChange("the model", f"from {model_name(before)} to {model_name(after)}")
+    if cause is MissCause.TOOLS:
+        return PromptChange(
+            "the list of tools", f"where {tool_change(before.content['tools'], after.content['tools'])}"
+        )
+    if cause not in (MissCause.SYSTEM_PROMPT, MissCause.HISTORY):
         return None
     old, new = before.content["messages"], after.content["messages"]
     index = common_prefix(old, new)
     was, now = old[index]["content"] or "", new[index]["content"] or ""
     position = common_prefix(was, now)
     part = ROLES.get(old[index]["role"], "a message")
-    if cause is Cause.SYSTEM_PROMPT:
+    if cause is MissCause.SYSTEM_PROMPT:
         part = f"the {section_at(max(was, now, key=len), position)} section of {part}"
     how = f"from “{_line_at(was, position)}” to “{_line_at(now, position)}”"
-    return Change(part, how if was != now else "in its tool calls or reasoning")
+    return PromptChange(part, how if was != now else "in its tool calls or reasoning")
 
 
 def _line_at(text: str, position: int) -> str:

@@ -10,7 +10,7 @@ from datetime import datetime
 from hermes_observability._util.units import counted
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Json
-from hermes_observability.reports.context.advice import BEST, ENOUGH_TURNS, Advice, Total, ranked, total
+from hermes_observability.reports.context.advice import BEST, ENOUGH_TURNS, Advice, TotalSaving, ranked, total
 
 #: The kinds of part, with their headings.
 KINDS = {
@@ -86,7 +86,7 @@ class Context:
         return self.advice[:BEST]
 
     @property
-    def total_saving(self) -> Total:
+    def total_saving(self) -> TotalSaving:
         """Of `best_advice`."""
         return total(self.best_advice)
 

@@ -60,7 +60,7 @@ class Measured(Message):
 
 
 class Measurer:
-    """Estimates the pieces of requests, and remembers those that many requests repeat."""
+    """An estimator of the pieces of requests. It remembers those that many requests repeat."""
 
     def __init__(self, toolsets: Toolsets) -> None:
         self._toolsets = toolsets
@@ -81,7 +81,7 @@ class Measurer:
         return self._system_pieces(text)
 
 
-class History:
+class AgentHistory:
     """One agent's latest messages with running totals, so that a call costs only what is new in it."""
 
     def __init__(self, measurer: Measurer) -> None:
@@ -153,7 +153,7 @@ class Split(NamedTuple):
     usd: Amounts
 
 
-def split(usage: Usage, prices: TokenPrices, tools: float, history: History, scale: float) -> Split:
+def split(usage: Usage, prices: TokenPrices, tools: float, history: AgentHistory, scale: float) -> Split:
     """The tools come first in a prompt, and so in its cache, then the messages."""
     whole = history.up_to(history.tokens)
     usd = {piece: tokens * scale * prices.uncached for piece, tokens in whole.items()}

@@ -31,7 +31,7 @@ from hermes_observability.reports.context.imported import RebuiltRequests
 from hermes_observability.reports.context.pieces import NOT_CAPTURED
 from hermes_observability.reports.context.report import CallParts
 from hermes_observability.reports.context.request import Measurer
-from hermes_observability.reports.context.tally import Tally, TurnCounter
+from hermes_observability.reports.context.tally import TokenTally, TurnCounter
 from hermes_observability.reports.filters import home_of
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Survey:
     #: The rows of each scope's turns, oldest first.
     rows: Mapping[Scope, Sequence[int]]
     spends: Sequence[ScopeSpend]
-    tallies: Mapping[Scope, Tally]
+    tallies: Mapping[Scope, TokenTally]
     by_call: Sequence[CallParts]
     #: How many times the surveyed calls fit into a month, at the present rate.
     monthly: float = 1.0
@@ -116,7 +116,7 @@ def survey(journal: Journal, where: TurnFilter, size: int, progress: Progress | 
     toolsets, sizes = Toolsets(profile.config), prompt_use.turn_sizes(journal, where)
     weights, measurer = sample.weights(sizes, size), Measurer(toolsets)
     recorded = RequestReader(journal)
-    tallies, calls = defaultdict[Scope, Tally](Tally), list[CallParts]()
+    tallies, calls = defaultdict[Scope, TokenTally](TokenTally), list[CallParts]()
     lists = {list_name(scope.platform) or "cli" for scope in sizes}
     todays_tools = cache(partial(offered_tools, home_of(journal), lists, journal.directory / "tools.json"))
 
@@ -174,7 +174,7 @@ def _cached_before(journal: Journal, turn: TurnRow, first: Span) -> Span | None:
     return None
 
 
-def _calibrate(tally: Tally, spend: ScopeSpend) -> None:
+def _calibrate(tally: TokenTally, spend: ScopeSpend) -> None:
     if tally.prompt_tokens:
         tally.scale(spend.usage.prompt / tally.prompt_tokens, spend.cost_usd / tally.cost_usd if tally.cost_usd else 0)
     else:  # the sample met only side calls

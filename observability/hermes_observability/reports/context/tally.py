@@ -12,7 +12,7 @@ from hermes_observability.model.pricing import Rates
 from hermes_observability.model.spans import Json, Span, Usage
 from hermes_observability.model.tokens import apportion
 from hermes_observability.reports.cache import (
-    Cause,
+    MissCause,
     lost_tokens,
     miss_cause,
     reusable_tokens,
@@ -21,7 +21,7 @@ from hermes_observability.reports.cache import (
 )
 from hermes_observability.reports.context.calibration import Calibrator
 from hermes_observability.reports.context.pieces import FIXED_NOT_CAPTURED, NOT_CAPTURED, NOT_IN_HISTORY, Piece
-from hermes_observability.reports.context.prompt_changes import Change, prompt_change
+from hermes_observability.reports.context.prompt_changes import PromptChange, prompt_change
 from hermes_observability.reports.context.report import CallParts
 from hermes_observability.reports.context.request import Amounts, prices_of, split
 from hermes_observability.reports.findings import model_name
@@ -43,7 +43,7 @@ class Misses:
     tokens: float = 0
     usd: float = 0  # paid for them above the price of reading the cache
     turns: set[str] = field(default_factory=set)
-    changes: list[Change] = field(default_factory=list)  # one for each that was read, if a change was the cause
+    changes: list[PromptChange] = field(default_factory=list)  # one for each that was read, if a change was the cause
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Offer:
 
 
 @dataclass
-class Tally:
+class TokenTally:
     """Each turn counts by its weight: the number of turns like it that it stands for."""
 
     turns: int = 0  # that were read
@@ -72,7 +72,7 @@ class Tally:
     #: The turn in which each piece was largest, and its tokens there.
     largest: dict[Piece, tuple[float, str]] = field(default_factory=dict)
     turns_with: Counter[Piece] = field(default_factory=Counter)
-    misses: dict[Cause, Misses] = field(default_factory=dict)
+    misses: dict[MissCause, Misses] = field(default_factory=dict)
     #: Of Claude's cache: the expiries that an hour would have prevented, and what the other writes would cost more.
     soon_expired: Misses | None = None
     hour_cache_extra_usd: float = 0
@@ -92,11 +92,11 @@ class Tally:
 
 
 class TurnCounter:
-    """Adds one turn to a tally. Recorded turns must come oldest first, and imported ones after them."""
+    """A counter of one turn into a tally. Recorded turns must come oldest first, and imported ones after them."""
 
     def __init__(
         self,
-        tally: Tally,
+        tally: TokenTally,
         turn: TurnRow,
         weight: float,
         calibrator: Calibrator,
@@ -175,7 +175,7 @@ class TurnCounter:
             if rates.cache_read is None or rates.cache_read >= rates.input:
                 return
             read = prices.uncached * rates.cache_read / rates.input
-            if cause is Cause.PROVIDER:
+            if cause is MissCause.PROVIDER:
                 tally.uncached = self._count(tally.uncached, reusable, paid - read)
         if spoils_cache(cause, call):
             lost = max(lost, reusable)
@@ -183,7 +183,7 @@ class TurnCounter:
             return
         tally.misses[cause] = self._count(tally.misses.get(cause), lost, paid - read)
         tally.misses[cause].changes += filter(None, [prompt_change(cause, before, call)])
-        if cause is Cause.EXPIRY and _has_short_cache(call) and seconds_between(before, call) < HOUR_CACHE_SECONDS:
+        if cause is MissCause.EXPIRY and _has_short_cache(call) and seconds_between(before, call) < HOUR_CACHE_SECONDS:
             tally.soon_expired = self._count(tally.soon_expired, lost, paid - read)
             tally.hour_cache_extra_usd -= lost * self._hour_extra(call)
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from hermes_observability.reports.flags.work import Step
+from hermes_observability.reports.flags.work import ToolStep
 
 LOOP_CALLS = 4
 _POLLS = 10  # an agent that waits between its calls is polling, up to this many
@@ -19,22 +19,22 @@ _INCIDENTAL = re.compile(
 )
 
 
-def longest_loop(steps: Sequence[Step], *, current: bool = False) -> list[Step]:
+def longest_loop(steps: Sequence[ToolStep], *, current: bool = False) -> list[ToolStep]:
     """The repeated calls, or none. With `current`, only of a loop that nothing new has followed."""
-    by_agent: defaultdict[str | None, list[Step]] = defaultdict(list)
+    by_agent: defaultdict[str | None, list[ToolStep]] = defaultdict(list)
     for step in steps:
         if step.action.call is not None:
             by_agent[step.span.parent_id].append(step)
     return max((_loop(own, current) for own in by_agent.values()), key=len, default=[])
 
 
-def _loop(steps: Sequence[Step], current: bool) -> list[Step]:
+def _loop(steps: Sequence[ToolStep], current: bool) -> list[ToolStep]:
     counts = Counter(step.action.call for step in steps)
     if max(counts.values()) < LOOP_CALLS:
         return []
     results: dict[int | None, str] = {}  # the latest of each call
     seen: set[tuple[int | None, str]] = set()
-    stretches: list[list[Step]] = [[]]  # each begins with something new
+    stretches: list[list[ToolStep]] = [[]]  # each begins with something new
     outcomes: dict[str, str] = {}
     for step in steps:
         call = step.action.call
@@ -45,7 +45,7 @@ def _loop(steps: Sequence[Step], current: bool) -> list[Step]:
             stretches.append([])
         seen.add((call, results[call]))
         stretches[-1].append(step)
-    found: list[Step] = []
+    found: list[ToolStep] = []
     for stretch in stretches[-1:] if current else stretches:
         repeated = Counter(step.action.call for step in stretch if not _only_sleeps(step))
         for call, count in repeated.items():
@@ -63,14 +63,14 @@ def _loop(steps: Sequence[Step], current: bool) -> list[Step]:
     return found
 
 
-def _essence(step: Step) -> str:
+def _essence(step: ToolStep) -> str:
     result = _INCIDENTAL.sub("", step.action.result)
     return re.sub(r"\d+", "", result) if step.failed else result
 
 
-def _only_sleeps(step: Step) -> bool:
+def _only_sleeps(step: ToolStep) -> bool:
     return "sleep" in step.action.command and all(part.program in ("sleep", "echo") for part in step.parts)
 
 
-def _waits(step: Step) -> bool:
+def _waits(step: ToolStep) -> bool:
     return step.action.role == "wait" or bool(re.search(r"\bsleep\b", step.action.command + step.action.text))

@@ -22,7 +22,7 @@ from hermes_observability.model.spans import Kind, Outcome, Span
 from hermes_observability.reports.findings import Field, failure_code, grouped, listed, model_name, tool_name
 from hermes_observability.reports.flags.loops import longest_loop
 from hermes_observability.reports.flags.unresolved import unresolved
-from hermes_observability.reports.flags.work import Step
+from hermes_observability.reports.flags.work import ToolStep
 
 if TYPE_CHECKING:
     from hermes_observability.config.settings import Expectations
@@ -55,9 +55,9 @@ def decide(
     return [flag for flag in flags if flag]
 
 
-def steps_of(spans: Iterable[Span], actions: Mapping[str, Action]) -> list[Step]:
+def steps_of(spans: Iterable[Span], actions: Mapping[str, Action]) -> list[ToolStep]:
     tools = (span for span in spans if span.kind is Kind.TOOL and span.outcome)
-    return [Step(span, actions.get(span.id) or read_action(tool_name(span), None, None)) for span in tools]
+    return [ToolStep(span, actions.get(span.id) or read_action(tool_name(span), None, None)) for span in tools]
 
 
 def stored_actions(spans: Iterable[Span], field: Field) -> dict[str, Action]:
@@ -66,14 +66,14 @@ def stored_actions(spans: Iterable[Span], field: Field) -> dict[str, Action]:
     return {span.id: read_action(tool_name(span), field(span, "input"), field(span, "output")) for span in tools}
 
 
-def loop_flag(steps: Sequence[Step], *, current: bool = False) -> Flag | None:
+def loop_flag(steps: Sequence[ToolStep], *, current: bool = False) -> Flag | None:
     if not (loop := longest_loop(steps, current=current)):
         return None
     reason = f"It called {tool_name(loop[0].span)} {len(loop):,} times with the same arguments and result."
     return Flag(LOOP, reason, [step.span.id for step in loop])
 
 
-def _unresolved(steps: Sequence[Step], spans: Sequence[Span]) -> Flag | None:
+def _unresolved(steps: Sequence[ToolStep], spans: Sequence[Span]) -> Flag | None:
     found = [(step.span, work.label if step.action.command else "") for step, work in unresolved(steps)]
     last_success = max((step.span.start_ns for step in steps if step.succeeded), default=0)
     subagents = (span for span in spans if span.kind is Kind.SUBAGENT and span.outcome in _FAILED)
@@ -90,7 +90,7 @@ def _unresolved(steps: Sequence[Step], spans: Sequence[Span]) -> Flag | None:
     return Flag(UNRESOLVED_FAILURE, reason, [span.id for span, _ in found])
 
 
-def _missed(turn: Span, steps: Sequence[Step], expected: Expectations, answer: str | None) -> Flag | None:
+def _missed(turn: Span, steps: Sequence[ToolStep], expected: Expectations, answer: str | None) -> Flag | None:
     reasons, evidence = [], list[str]()
     for tool in expected.must_succeed:
         calls = [step for step in steps if tool_name(step.span) == tool]

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from hermes_observability.model import attributes as attr
-from hermes_observability.reports.flags.work import Step, Work
+from hermes_observability.reports.flags.work import ToolStep, Work
 
 _NO_PROGRAM = re.compile(r"command not found|: not found|No module named|is not recognized as|is not a \w+ command")
 _NO_FILE = re.compile(r"No such file|(?<!command )not found|does not exist|cannot stat|can't open|Failed to read", re.I)
@@ -29,7 +29,7 @@ _RUNS_CODE = ("code", "run", "test")
 _MOST_COMPARED = 200  # successes after a failure, and failures in a turn: the time grows with their product
 
 
-def unresolved(steps: Sequence[Step]) -> Iterator[tuple[Step, Work]]:
+def unresolved(steps: Sequence[ToolStep]) -> Iterator[tuple[ToolStep, Work]]:
     """`steps` are in the order of their ends. The latest failure comes first."""
     failed = [at for at, step in enumerate(steps) if step.undone][-_MOST_COMPARED:]
     if not failed:
@@ -51,10 +51,10 @@ def unresolved(steps: Sequence[Step]) -> Iterator[tuple[Step, Work]]:
 class _Failure:
     """Work that was left undone. `files` has the text of each file that the turn wrote, by its name."""
 
-    def __init__(self, step: Step, work: Work, files: dict[str, str]) -> None:
+    def __init__(self, step: ToolStep, work: Work, files: dict[str, str]) -> None:
         self._step, self._work, self._files, self._output = step, work, files, step.action.output
 
-    def is_made_good_by(self, step: Step, later: Work) -> bool:
+    def is_made_good_by(self, step: ToolStep, later: Work) -> bool:
         work, span = self._work, self._step.span
         if self._step.action.call is None:  # without the arguments, only the tools can be compared
             return step.action.tool == self._step.action.tool
@@ -70,13 +70,13 @@ class _Failure:
             return False
         return self._by_its_like(later) or self._by_another_way(later)
 
-    def was_a_mistyped_look_up(self, later: Step) -> bool:
+    def was_a_mistyped_look_up(self, later: ToolStep) -> bool:
         """No program has its name, so only the command that mends it shows that it was to read."""
         verb = self._work.verb
         names = (part.verb if " " in verb else part.program for part in later.parts)
         return self._is_mistake and not later.work and any(name != verb and _is_typo(verb, name) for name in names)
 
-    def was_thrown_away(self, later: Sequence[Step]) -> bool:
+    def was_thrown_away(self, later: Sequence[ToolStep]) -> bool:
         """Whether the agent then removed the script that it had written, or the folder that it ran in."""
         if self._work.purpose not in _RUNS_CODE:
             return False
@@ -85,7 +85,7 @@ class _Failure:
         removals = (work for step in later for work in step.work if work.purpose == "remove")
         return any(_name(each) in ran for work in removals for each in work.objects)
 
-    def _saw(self, later: Step) -> bool:
+    def _saw(self, later: ToolStep) -> bool:
         """Calls that one reply asked for are separate tasks: none is an answer to another's failure."""
         first, second = ((step.span.parent_id, step.span.count(attr.CALL_NUMBER)) for step in (self._step, later))
         return first != second or not first[1] or "execute_code" in (self._step.action.tool, later.action.tool)
@@ -216,7 +216,7 @@ class _Failure:
         return self._lacks_program or bool(_MISTAKE.search(self._output))
 
 
-def _written(step: Step) -> list[str]:
+def _written(step: ToolStep) -> list[str]:
     """A command may write a script and then fail in running it."""
     writes = (work for work in step.work if work.purpose == "write" and (step.succeeded or step.parts))
     return [path for work in writes for path in work.objects[:1]]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hermes_observability.hermes.actions import Action
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.shell import INLINE, INSTALLERS, Part, parts, word_set
+from hermes_observability.model.shell import INLINE, INSTALLERS, Program, parts, word_set
 from hermes_observability.model.spans import Outcome, Span
 
 #: Programs that can stand in for each other, by what they are for. "A B" is a program with its subcommand.
@@ -71,14 +71,14 @@ class Work(NamedTuple):
 
 
 @dataclass
-class Step:
+class ToolStep:
     """A tool call that has ended."""
 
     span: Span
     action: Action
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Program]:
         return parts(self.action.command)
 
     @cached_property
@@ -115,7 +115,7 @@ class Step:
         return main[-1] if main and not self._found_nothing(main[-1]) else None
 
     @cached_property
-    def _hidden(self) -> list[Part]:
+    def _hidden(self) -> list[Program]:
         """The parts whose exit code was lost, if the output tells of a failure."""
         if not self.action.command:
             return []
@@ -132,7 +132,7 @@ class Step:
         lost = any(part.then != "&&" for part in after[:-1]) and not shows_a_file
         return after[:1] if lost and _purpose(after[0]) not in ("prepare", "write", "remove", "stop") else []
 
-    def _suspects(self) -> list[Part]:
+    def _suspects(self) -> list[Program]:
         """The parts that may have failed: those of the last list, whose exit code is the command's."""
         if self._hidden:
             return self._hidden
@@ -158,13 +158,13 @@ class Step:
         return work.purpose == "remove" and "No such file" in output
 
 
-def _of_part(part: Part, command: str) -> list[Work]:
+def _of_part(part: Program, command: str) -> list[Work]:
     purpose, verb = _purpose(part), part.verb
     if part.only_reads or purpose == "probe":
         return []
     if part.program == INLINE:
         return [Work(INLINE, "code", (), " ".join(part.arguments), part.host)]
-    if Part(part.program, part.arguments, part.subcommand).only_reads:  # such as `cat > file`
+    if Program(part.program, part.arguments, part.subcommand).only_reads:  # such as `cat > file`
         return [Work(verb, "write", part.writes, command, part.host)]
     objects = part.operands
     if purpose in ("download", "fetch", "send") and part.program in ("curl", "wget"):
@@ -183,7 +183,7 @@ def _of_part(part: Part, command: str) -> list[Work]:
     return [Work(verb, purpose, objects, command, part.host)]
 
 
-def _purpose(part: Part) -> str:
+def _purpose(part: Program) -> str:
     words = [part.subcommand, *part.operands[:2]]
     if part.program in ("curl", "wget"):
         if part.uploads:

@@ -16,7 +16,8 @@ from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Outbox, OutboxState
 from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.model.destination import DestinationSpec, Result
-from hermes_observability.worker.delivery.shipper import Shipper, Step, Timing
+from hermes_observability.worker.delivery.shipper import Shipper, StepResult
+from hermes_observability.worker.delivery.timing import Timing
 
 PATIENCE = 30.0
 _NAP = 0.2
@@ -28,19 +29,21 @@ Push = Callable[[Journal, DestinationSpec, bool], Result | None]  # the last say
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """How long a command goes on sending."""
+
     deadline: float = math.inf  # on the monotonic clock
     patience: float = PATIENCE  # seconds without progress
     timing: Timing = field(default_factory=Timing)
 
 
 class Lane:
-    """Empties one destination's outbox, then pushes its metrics. With `follow`, it goes on until it is stopped."""
+    """A thread that empties one destination's outbox, then pushes its metrics. With `follow`, until it is stopped."""
 
     def __init__(
         self, directory: Path, spec: DestinationSpec, limits: Limits, push: Push | None = None, *, follow: bool = False
     ) -> None:
         self.spec = spec
-        self.step: Step | None = None  # the last one that ended
+        self.step: StepResult | None = None  # the last one that ended
         self.unavailable: Result | None = None  # why the destination could not be opened
         self.pushed: Result | None = None
         self.error: JournalError | None = None
@@ -94,13 +97,13 @@ class Lane:
         opening = journal.opening()
         while not self._stop.is_set() and journal.opening() == opening:  # a new file numbers its outboxes anew
             self.step, self.error = shipper.step(at_once=at_once), None
-            at_once = at_once and self.step is Step.BUSY
+            at_once = at_once and self.step is StepResult.BUSY
             if self._follow:
                 self._push_metrics(journal, at_once=False)
-            if self.step is Step.SENT:
+            if self.step is StepResult.SENT:
                 sent_at = time.monotonic()
                 continue
-            if self.step is Step.IDLE and shipper.verify():
+            if self.step is StepResult.IDLE and shipper.verify():
                 continue
             if not self._follow and self._over(shipper, shipper.outbox.state()):
                 return
@@ -112,10 +115,10 @@ class Lane:
     def _over(self, shipper: Shipper, state: OutboxState) -> bool:
         if not state.waiting and state.oldest_doubt_ns is None:
             return True
-        if self.step is Step.FAILING:
+        if self.step is StepResult.FAILING:
             # A destination that cannot even be opened stays so until this command is run again.
             return shipper.due_in >= self.time_left() - _NAP or self.unavailable is not None
-        if self._settling(state) or (self.step is Step.BUSY and self._another_delivers(shipper.outbox)):
+        if self._settling(state) or (self.step is StepResult.BUSY and self._another_delivers(shipper.outbox)):
             self._progress_at = time.monotonic()
         return self.time_left() <= 2 * _NAP
 

@@ -25,7 +25,7 @@ _TOO_OLD = Result(Verdict.BLOCKED, "This server cannot list what it has stored; 
 
 
 class ReadBack:
-    """Reads back the spans of one outbox. All its state is in the journal, so any process can go on with it."""
+    """The read-back of one outbox's spans. All its state is in the journal, so any process can go on with it."""
 
     def __init__(self, outbox: Outbox, name: str, timing: Timing) -> None:
         self.unverified = Unverified(outbox.journal, outbox.id)

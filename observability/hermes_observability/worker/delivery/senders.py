@@ -9,14 +9,14 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.worker.delivery.shipper import Shipper, Step
+from hermes_observability.worker.delivery.shipper import Shipper, StepResult
 from hermes_observability.worker.periodic import Periodic
 
 _UNANSWERED_SECONDS = 5.0  # an ending worker does not stay for an attempt that is older
 
 
 class Sender(Periodic):
-    """Sends to one destination. While the settings have changed on disk, it calls `outdated` and sends nothing."""
+    """A thread for one destination. While the settings have changed on disk, it calls `outdated` and sends nothing."""
 
     def __init__(self, name: str, profile: Profile, outdated: Callable[[], None]) -> None:
         super().__init__(name, profile)
@@ -34,7 +34,7 @@ class Sender(Periodic):
 
 
 class SpanSender(Sender):
-    """Empties one destination's outbox."""
+    """A thread that empties one destination's outbox."""
 
     _POLL_SECONDS = 1.0
     _GATHER_SECONDS = 5.0  # for the spans of a running turn, once the destination is known to work
@@ -72,18 +72,18 @@ class SpanSender(Sender):
             return None if last else self._POLL_SECONDS
         asked_to_flush = self._flush_at == 0.0
         step = self._shipper.step()
-        if step is Step.SENT:
+        if step is StepResult.SENT:
             self._flush_at = 0.0 if asked_to_flush else time.monotonic() + self._QUIET_SECONDS
             return 0
-        if step is Step.IDLE and not last and self._shipper.verify():
+        if step is StepResult.IDLE and not last and self._shipper.verify():
             return 0
-        if step is Step.BUSY:
+        if step is StepResult.BUSY:
             return 0.02 if last else self._POLL_SECONDS
         if last or (self._flush_at is not None and time.monotonic() >= self._flush_at):
             self._flush_at = None
             self._shipper.flush()
         eager = not self._shipper.settled and time.monotonic() - self._started_at < self._EAGER_SECONDS
-        rest = self._GATHER_SECONDS if step is Step.IDLE and not eager else self._POLL_SECONDS
+        rest = self._GATHER_SECONDS if step is StepResult.IDLE and not eager else self._POLL_SECONDS
         return None if last else min(rest, self._shipper.due_in or rest)
 
     def close(self) -> None:
@@ -92,7 +92,7 @@ class SpanSender(Sender):
 
 
 class MetricsSender(Sender):
-    """Pushes the metrics to one destination."""
+    """A thread that pushes the metrics to one destination."""
 
     _SECONDS = 15.0
 

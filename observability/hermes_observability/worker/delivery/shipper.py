@@ -24,8 +24,6 @@ from hermes_observability.worker.delivery.suspects import Suspects
 from hermes_observability.worker.delivery.timing import Timing
 from hermes_observability.worker.delivery.unconfirmed import UnconfirmedSpans
 
-__all__ = ["Shipper", "Step", "Timing"]
-
 _BUG = Result(Verdict.BLOCKED, "Sending failed through a fault of ours.", "Please report the error in Hermes's log.")
 _UNANSWERED = Result(Verdict.IN_DOUBT, "An attempt was still unanswered when its process ended.", "")
 _PASSING = (Verdict.RETRY, Verdict.IN_DOUBT)
@@ -34,7 +32,9 @@ _SLOW_LINK_BYTES = 100_000
 _ASK_FOR_LINK_AGAIN = 600.0
 
 
-class Step(Enum):
+class StepResult(Enum):
+    """What one step of a shipper came to."""
+
     IDLE = "idle"  # nothing can be sent now
     SENT = "sent"
     BUSY = "busy"  # another process has the outbox
@@ -42,7 +42,7 @@ class Step(Enum):
 
 
 class Shipper:
-    """For one thread. Its methods raise JournalError and nothing else.
+    """The delivery of one outbox. For one thread. Its methods raise JournalError and nothing else.
 
     After the reason "replaced", bind the destination again and make a new one.
     """
@@ -101,7 +101,7 @@ class Shipper:
                 return _BUG
         return self._destination
 
-    def step(self, *, at_once: bool = False) -> Step:
+    def step(self, *, at_once: bool = False) -> StepResult:
         """Send at most one batch. `at_once` ignores back-off and Retry-After."""
         state = self._outbox_state()
         if state.may_inherit and not state.failing:
@@ -111,7 +111,7 @@ class Shipper:
             return put_off
         with self.outbox.claimed() as ours:
             if not ours:
-                return Step.BUSY
+                return StepResult.BUSY
             state = self._outbox_state()
             return self._put_off(state, at_once) or self._step(state, at_once)
 
@@ -148,17 +148,17 @@ class Shipper:
             raise JournalError("replaced", self.outbox.journal.path)
         return state
 
-    def _put_off(self, state: OutboxState, at_once: bool) -> Step | None:
+    def _put_off(self, state: OutboxState, at_once: bool) -> StepResult | None:
         if not state.failing:  # another process may have found it working
             self._failures, self._not_before = 0, 0.0
         held = ((state.hold_ns or 0) - time.time_ns()) / 1e9
         # A longer hold than we ever set means that the clock was set back.
         self._held_until = time.monotonic() + held if 0 < held <= self.timing.longest_retry_after else 0.0
         if not state.waiting and state.oldest_doubt_ns is None:
-            return Step.IDLE
-        return Step.FAILING if self.due_in and not at_once else None
+            return StepResult.IDLE
+        return StepResult.FAILING if self.due_in and not at_once else None
 
-    def _step(self, state: OutboxState, at_once: bool) -> Step:
+    def _step(self, state: OutboxState, at_once: bool) -> StepResult:
         if state.attempt_ns is not None:  # we hold the lock, so whoever began it is gone
             self._note_failing(_UNANSWERED)
         destination = self.connect()
@@ -185,9 +185,9 @@ class Shipper:
         if failure:
             return self._failed(failure)
         if self.settled == before:
-            return Step.IDLE
+            return StepResult.IDLE
         self._learn_link(destination)
-        return Step.SENT
+        return StepResult.SENT
 
     def _learn_link(self, destination: Destination) -> None:
         if time.monotonic() < self._link_due or self._stopping():
@@ -288,7 +288,7 @@ class Shipper:
         if self.outbox.note_working():
             log.warning("Traces reach %s again. What was waiting is being sent.", self.spec.name)
 
-    def _failed(self, result: Result) -> Step:
+    def _failed(self, result: Result) -> StepResult:
         timing = self.timing
         longest = timing.longest_blocked if result.verdict is Verdict.BLOCKED else timing.longest_back_off
         wait = min(longest, timing.first_back_off * 2 ** min(self._failures, 20)) * random.uniform(0.8, 1.0)
@@ -296,7 +296,7 @@ class Shipper:
         self._failures += 1
         self._not_before, self._held_until = time.monotonic() + wait, time.monotonic() + (hold or 0)
         self._note_failing(result, hold)
-        return Step.FAILING
+        return StepResult.FAILING
 
     def _note_failing(self, result: Result, hold: float | None = None) -> None:
         with self.outbox.journal.write():  # exit stops waiting for us as soon as this is committed

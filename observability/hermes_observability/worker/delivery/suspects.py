@@ -21,7 +21,7 @@ _FAILURES_IN_A_ROW = 24  # halving a full batch down to one span takes 10; far m
 
 
 class Suspects:
-    """Finds and retries the suspects of one outbox. Use it only while holding the outbox's lock."""
+    """The spans of one outbox that the backend may be failing on. Use it only while holding the outbox's lock."""
 
     def __init__(self, outbox: Outbox, timing: Timing) -> None:
         self._outbox, self._timing = outbox, timing

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Timing:
+    """The waits of the delivery loop, in seconds."""
+
     first_back_off: float = 0.5
     longest_back_off: float = 30.0
     longest_blocked: float = 60.0

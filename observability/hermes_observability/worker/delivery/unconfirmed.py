@@ -15,6 +15,8 @@ ASKING_FAILED = Result(
 
 
 class UnconfirmedSpans:
+    """The spans of one outbox that may or may not have arrived."""
+
     def __init__(self, outbox: Outbox, timing: Timing) -> None:
         self._outbox, self._timing = outbox, timing
         self._not_before = 0.0

@@ -12,7 +12,8 @@ from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats
 from hermes_observability.model.destination import DestinationSpec, Result, Verdict
 from hermes_observability.worker.delivery.drain import Limits
-from hermes_observability.worker.delivery.shipper import Shipper, Step, Timing
+from hermes_observability.worker.delivery.shipper import Shipper, StepResult
+from hermes_observability.worker.delivery.timing import Timing
 
 _FAILURES_IN_A_ROW = 5
 _LONGEST_RATE_LIMIT = 60.0
@@ -59,7 +60,7 @@ def _read_back(shipper: Shipper, last_row: int, limits: Limits, *, paced: bool) 
     last, progress_at, failures = read_back.unverified.remaining(last_row), time.monotonic(), 0
     while last.spans:
         shipper.verify(at_once=True)
-        while time.monotonic() < limits.deadline and shipper.step() is Step.SENT:
+        while time.monotonic() < limits.deadline and shipper.step() is StepResult.SENT:
             pass
         now, failure = read_back.unverified.remaining(last_row), read_back.failure
         failures = failures + 1 if failure else 0

@@ -13,7 +13,7 @@ from hermes_observability.worker.recording import endings, flagging
 from hermes_observability.worker.recording.calls import Calls
 from hermes_observability.worker.recording.content import ContentRecorder
 from hermes_observability.worker.recording.endings import Ending
-from hermes_observability.worker.recording.open_spans import Agent, OpenSpan, Trace, TurnContext
+from hermes_observability.worker.recording.open_spans import Agent, OpenSpan, OpenTrace, TurnContext
 from hermes_observability.worker.recording.open_turns import MOST_OPEN, OpenTurns
 from hermes_observability.worker.recording.preludes import Preludes
 from hermes_observability.worker.recording.reactions import Reactions
@@ -25,6 +25,8 @@ _WRITTEN_NS = 10**9  # by when Hermes has written all the messages of a Codex tu
 
 
 class Assembler:
+    """The state machine that turns events into spans."""
+
     def __init__(self, content: ContentRecorder, context: TurnContext) -> None:
         self._open_turns = OpenTurns()
         self._reactions = Reactions()
@@ -201,7 +203,7 @@ class Assembler:
         preludes = self._preludes.claim(turn)
         start_ns = min(each.source.at - int(getattr(each, "seconds", 0) * 1e9) for each in (event, *preludes))
         span = OpenSpan(root_id, parent, Kind.TURN, "invoke_agent hermes", start_ns, described)
-        agent = Agent(Trace(trace, root_id, shared, self._changes), span, source.session, source.at, source.turn)
+        agent = Agent(OpenTrace(trace, root_id, shared, self._changes), span, source.session, source.at, source.turn)
         agent.announced, agent.codex = turn is event, self._context.codex_route(turn) if turn is event else None
         if turn.message:
             self._reactions.prompted(agent, turn.message)

@@ -29,7 +29,7 @@ from hermes_observability.model.spans import AttributeValue, Kind, Message, Outc
 from hermes_observability.pricing.pricer import route_attributes
 from hermes_observability.worker.recording import mixture
 from hermes_observability.worker.recording.content import ContentRecorder
-from hermes_observability.worker.recording.open_spans import Agent, Attempt, Failure, OpenSpan, TurnContext
+from hermes_observability.worker.recording.open_spans import Agent, FailedAttempt, OpenAttempt, OpenSpan, TurnContext
 from hermes_observability.worker.recording.tools import Tools
 
 _NUMBERS = {
@@ -45,6 +45,8 @@ _SERVED_UNCOUNTED: dict[str, AttributeValue] = {attr.USAGE_INCOMPLETE: True, att
 
 
 class Calls:
+    """The assembler's part for model calls."""
+
     def __init__(self, content: ContentRecorder, context: TurnContext, tools: Tools) -> None:
         self._content, self._context, self._tools = content, context, tools
 
@@ -108,7 +110,7 @@ class Calls:
         agent.finish(span, end_ns, outcome, error_type)
         if outcome in (Outcome.ERROR, Outcome.TIMEOUT):
             reason = span.attributes.get(attr.FAILURE_REASON) or span.attributes[attr.ERROR_TYPE]
-            agent.failure = Failure(end_ns, outcome, str(reason), span.content.get("error"), final)
+            agent.failure = FailedAttempt(end_ns, outcome, str(reason), span.content.get("error"), final)
 
     def side_call(self, agent: Agent, event: SideCall) -> None:
         if event.task == AGGREGATOR and agent.attempt and attr.MIXTURE in agent.attempt.span.attributes:
@@ -119,7 +121,7 @@ class Calls:
         start_ns = event.source.at - int(event.seconds * 1e9)
         self._finish_side_call(agent, self._span(agent, event.task, event.route, start_ns), event)
 
-    def _complete_mixture(self, agent: Agent, attempt: Attempt, event: ReplyAccepted) -> None:
+    def _complete_mixture(self, agent: Agent, attempt: OpenAttempt, event: ReplyAccepted) -> None:
         """Add the advisers that no hook reported. They had answered by the time that the aggregator was asked."""
         if attempt.route.provider == mixture.PROVIDER and event.response.model:
             self._reroute(agent, attempt, replace(attempt.route, model=event.response.model))
@@ -129,7 +131,7 @@ class Calls:
             span.note(attr.APPROXIMATE, True)
             self._finish_side_call(agent, span, replace(call, source=source))
 
-    def _reroute(self, agent: Agent, attempt: Attempt, route: Route) -> None:
+    def _reroute(self, agent: Agent, attempt: OpenAttempt, route: Route) -> None:
         attempt.route = route
         self._describe_route(attempt.span, route)
         agent.span.note(attr.REQUEST_MODEL, self._content.label(route.model))
@@ -148,12 +150,12 @@ class Calls:
             self._describe_response(agent, span, event.route, event.response, reply, source.bare)
             agent.finish(span, source.at, Outcome.OK)
 
-    def _unseen(self, agent: Agent, event: ReplyAccepted | RequestFailed) -> Attempt:
+    def _unseen(self, agent: Agent, event: ReplyAccepted | RequestFailed) -> OpenAttempt:
         """An attempt whose start we missed."""
         start_ns = max(event.source.at - int(event.seconds * 1e9), agent.failure.end_ns if agent.failure else 0)
         return self._begin(agent, event.source, event.id, event.route, start_ns)
 
-    def _begin(self, agent: Agent, source: Source, request_id: str, route: Route, start_ns: int) -> Attempt:
+    def _begin(self, agent: Agent, source: Source, request_id: str, route: Route, start_ns: int) -> OpenAttempt:
         self.close(agent, start_ns, Outcome.INCOMPLETE, "no_reply_seen")
         self._tools.close(agent, None, Outcome.INCOMPLETE, "not_run")
         preset = route.model if route.provider == mixture.PROVIDER else ""
@@ -169,7 +171,7 @@ class Calls:
         span.attributes |= {attr.CALL_NUMBER: agent.calls, attr.ATTEMPT: agent.attempts}
         agent.span.note(attr.REQUEST_MODEL, span.attributes.get(attr.REQUEST_MODEL))
         agent.failure, agent.last_reply, agent.interrupted, agent.finalized = None, None, False, False
-        agent.attempt, agent.truncated = Attempt(span, route), False
+        agent.attempt, agent.truncated = OpenAttempt(span, route), False
         return agent.attempt
 
     def _span(self, agent: Agent, request_id: str, route: Route, start_ns: int) -> OpenSpan:

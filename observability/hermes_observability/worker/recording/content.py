@@ -25,6 +25,8 @@ from hermes_observability.worker.recording.open_spans import Agent, OpenSpan
 
 @dataclass(slots=True)
 class _Toolset:
+    """A request's tool definitions, with what has been worked out from them."""
+
     raw: object = None
     names: frozenset[str] = frozenset()
     definitions: Sequence[Json] = ()
@@ -41,7 +43,7 @@ class _SystemPrompt(NamedTuple):
 
 
 class ContentRecorder:
-    """Redacts prompts, requests, replies and results for one set of settings, and counts what it has to leave out."""
+    """A redactor of prompts, requests, replies and results for one set of settings. It counts what it leaves out."""
 
     def __init__(
         self, cleaner: Cleaner, secrets: ConversationSecrets, *, keep_content: bool, losses: Counter[str]

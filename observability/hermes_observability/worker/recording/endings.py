@@ -19,6 +19,8 @@ _MENDED_BY_COMPRESSION = {"context_overflow", "payload_too_large", "long_context
 
 
 class Ending(NamedTuple):
+    """How a turn ended."""
+
     outcome: Outcome
     reason: str
     error: str | None = None  # redacted

@@ -10,7 +10,7 @@ from hermes_observability.model.events import TurnStarted
 from hermes_observability.model.flags import FALLBACK, Flag, flag_attributes
 from hermes_observability.model.spans import Content, Kind, Outcome, Span
 from hermes_observability.reports.flags.rules import decide, side_task_flag
-from hermes_observability.worker.recording.open_spans import Agent, Trace, TurnContext
+from hermes_observability.worker.recording.open_spans import Agent, OpenTrace, TurnContext
 
 _FALLBACK_NS = 60 * 10**9  # from Hermes's choice of a fallback to the turn that it is for
 _STAYS_NS = 3600 * 10**9  # how long Hermes may keep a session on a fallback, rather than its user
@@ -39,7 +39,7 @@ def judge_turn(agent: Agent, end_ns: int, outcome: Outcome, context: TurnContext
     return flags
 
 
-def judge_again(trace: Trace) -> list[Flag]:
+def judge_again(trace: OpenTrace) -> list[Flag]:
     """Once the last subagent that outlasted its turn has ended."""
     with guarded("deciding a turn's flags"):
         return decide(trace.turn, trace.finished, trace.actions) if trace.turn else []
@@ -52,7 +52,7 @@ def judge_late_call(call: Span) -> list[Flag]:
     return [flag] if flag else []
 
 
-def raise_flags(trace: Trace, flags: list[Flag]) -> None:
+def raise_flags(trace: OpenTrace, flags: list[Flag]) -> None:
     """Each is raised once."""
     if trace.turn:
         trace.changes.extend(flag.span(trace.turn) for flag in flags if flag.name not in trace.flags)

@@ -80,7 +80,7 @@ class _History:
 
 
 class Histories:
-    """For one thread, and one set of masking rules."""
+    """Each session's last request, redacted. For one thread, and one set of masking rules."""
 
     def __init__(self, cleaner: Cleaner) -> None:
         self._cleaner = cleaner

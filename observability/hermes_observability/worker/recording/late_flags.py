@@ -99,7 +99,7 @@ def _undelivered(profile: Profile, turn: Span, answer: Undelivered) -> Span:
 def _judge(journal: Journal, root_ids: Sequence[str]) -> int:
     if not root_ids:
         return 0
-    from hermes_observability.journal.fields import Recorded
+    from hermes_observability.journal.fields import FieldReader
     from hermes_observability.journal.writer import Writer
     from hermes_observability.reports.flags.rules import decide, stored_actions
 
@@ -107,7 +107,7 @@ def _judge(journal: Journal, root_ids: Sequence[str]) -> int:
     for root_id in root_ids:
         with journal.read() as connection:
             spans = SpanReader(journal).of_turn(root_id)
-            actions = stored_actions(spans, Recorded(connection).field)
+            actions = stored_actions(spans, FieldReader(connection).field)
         with guarded("deciding a stored turn's flags"):
             for turn in (span for span in spans if span.kind is Kind.TURN):
                 raised += [_dated(flag.span(turn)) for flag in decide(turn, spans, actions)]

@@ -60,6 +60,8 @@ class TurnContext(Protocol):
 
 @dataclass(slots=True, eq=False)
 class OpenSpan:
+    """A span that is still being assembled."""
+
     span_id: str
     parent_id: str | None
     kind: Kind
@@ -78,7 +80,9 @@ class OpenSpan:
 
 
 @dataclass(slots=True, eq=False)
-class Trace:
+class OpenTrace:
+    """What the spans of one running turn share."""
+
     trace_id: str
     root_id: str
     shared: dict[str, AttributeValue]
@@ -93,7 +97,7 @@ class Trace:
 
 
 @dataclass(slots=True)
-class Attempt:
+class OpenAttempt:
     """A model call that Hermes has not yet accepted or given up."""
 
     span: OpenSpan
@@ -104,7 +108,7 @@ class Attempt:
 
 
 @dataclass(slots=True)
-class Failure:
+class FailedAttempt:
     """The attempt that failed last, while no other has followed it."""
 
     end_ns: int
@@ -117,6 +121,8 @@ class Failure:
 
 @dataclass(slots=True)
 class AskedTool:
+    """A tool call that the model has asked for, and that has not ended."""
+
     span: OpenSpan
     call_id: str
     name: str
@@ -133,7 +139,7 @@ class AskedTool:
 class Agent:
     """A turn or a subagent. It is kept for a while after its span has closed, since steps can come late."""
 
-    trace: Trace
+    trace: OpenTrace
     span: OpenSpan
     session: str
     last_ns: int
@@ -145,8 +151,8 @@ class Agent:
     calls: int = 0
     attempts: int = 0
     offered: frozenset[str] = frozenset()
-    attempt: Attempt | None = None
-    failure: Failure | None = None
+    attempt: OpenAttempt | None = None
+    failure: FailedAttempt | None = None
     last_reply: Message | None = None  # if it asked for no tool
     tools: list[AskedTool] = field(default_factory=list)
     tools_done: set[tuple[str, str]] = field(default_factory=set)

@@ -11,6 +11,8 @@ _CLOSED_KEPT = 300
 
 
 class OpenTurns:
+    """The index of turns and subagents by Hermes's ids."""
+
     def __init__(self) -> None:
         #: Those with a span open, the one that has been quiet longest first.
         self.open: dict[Agent, None] = {}

@@ -11,7 +11,7 @@ _MOST = 50
 
 
 class Preludes:
-    """Holds such calls, which name no session, until a prompt shows whose they are."""
+    """The side calls that name no session, held until a prompt shows whose they are."""
 
     def __init__(self) -> None:
         self.waiting: list[SideCall] = []

@@ -12,13 +12,13 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import ChatMessage, Reacted
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import SCORE_NAME, SCORES, Json, Kind, Outcome, Span
-from hermes_observability.worker.recording.open_spans import Agent, OpenSpan, Trace, TurnContext
+from hermes_observability.worker.recording.open_spans import Agent, OpenSpan, OpenTrace, TurnContext
 
 _TURNS_KEPT = 1000
 
 
 class Reactions:
-    """Remembers which message began each recent turn."""
+    """The message that began each recent turn, by which a reaction finds its turn."""
 
     def __init__(self) -> None:
         self._turns: deque[tuple[ChatMessage, Agent]] = deque(maxlen=_TURNS_KEPT)
@@ -33,7 +33,10 @@ class Reactions:
 
     def recall(self, memory: Json, changes: list[Span]) -> None:
         for chat, number, trace_id, root_id, shared, start_ns, calls, inherited in memory:
-            trace, span = Trace(trace_id, root_id, shared, changes), OpenSpan(root_id, None, Kind.TURN, "", start_ns)
+            trace, span = (
+                OpenTrace(trace_id, root_id, shared, changes),
+                OpenSpan(root_id, None, Kind.TURN, "", start_ns),
+            )
             agent = Agent(trace, span, "", start_ns, inherited=inherited, closed=True, calls=calls)
             self._turns.append((ChatMessage(chat, number), agent))
 

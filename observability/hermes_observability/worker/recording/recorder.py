@@ -39,7 +39,7 @@ _BEAT_NS = 5 * 10**9
 
 
 class Recorder:
-    """Turns hook calls into spans and commits them, on one thread. `details` describe the plugin, for `doctor`.
+    """The way from hook calls to committed spans, on one thread. `details` describe the plugin, for `doctor`.
 
     `env` has the agent's variables; by default they are this process's. `memory` is that of the agent's last worker.
     """

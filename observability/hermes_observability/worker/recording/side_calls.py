@@ -36,7 +36,7 @@ Mark = list[float]  # calls, estimated and billed dollars, and the five token co
 
 
 class Ledger:
-    """Makes a span of each increase over our mark, under the session's latest turn, as it moves the mark."""
+    """A reader of Hermes's ledger. Each increase over our mark becomes a span of the session's latest turn."""
 
     def __init__(self, profile: Profile, journal: Journal, label: Callable[[str], str]) -> None:
         self._profile, self._journal, self._label = profile, journal, label
@@ -135,7 +135,7 @@ def _mark(row: LedgerRow) -> Mark:
 
 
 class SideCalls:
-    """Decides when the ledger is read: at a turn's end, shortly after (titles come late), and as the worker ends."""
+    """The times at which the ledger is read: a turn's end, shortly after (titles come late), and the worker's end."""
 
     def __init__(self, journal: Journal, *, hooked: bool) -> None:
         self._journal, self._hooked = journal, hooked
@@ -193,7 +193,7 @@ def _bound(sessions: dict[str, None] | dict[str, str]) -> None:
 
 
 class SideUsage:
-    """Takes a call's usage from the growth of the ledger, when exactly that one call explains it.
+    """A call's usage, taken from the growth of the ledger when exactly that one call explains it.
 
     Where a task has the `api_mode` of the Anthropic or the Responses format, Hermes's hook reads the usage in the wrong
     form and gives none. The ledger, which Hermes writes just after the hook, has the right counts.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from hermes_observability._util.guard import guarded
 from hermes_observability.hermes.actions import read_action
 from hermes_observability.hermes.effects import change_kinds
-from hermes_observability.hermes.tool_results import Verdict
+from hermes_observability.hermes.tool_results import ToolVerdict
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import (
     ApprovalAnswered,
@@ -30,6 +30,8 @@ _ASKING_TOOLS = {"sudo": "terminal"}  # any other kind of question has its tool'
 
 
 class Tools:
+    """The assembler's part for tool calls."""
+
     def __init__(self, content: ContentRecorder) -> None:
         self._content = content
         self._made = 0
@@ -72,12 +74,14 @@ class Tools:
         self._content.put(agent, span, "output", event.result, bare=source.bare)
         self._content.put(agent, span, "error", event.error, bare=source.bare)
         if asked and asked.denied and event.outcome is Outcome.ERROR:
-            verdict = Verdict(Outcome.BLOCKED, "approval_denied")
+            verdict = ToolVerdict(Outcome.BLOCKED, "approval_denied")
         else:
-            verdict = Verdict(event.outcome, self._content.label(event.error_type), exit_code=event.exit_code)
+            verdict = ToolVerdict(event.outcome, self._content.label(event.error_type), exit_code=event.exit_code)
         unapproved = approval and event.outcome is not Outcome.OK
         arguments = asked.arguments if asked and event.arguments is None else event.arguments
-        _note_changes(span, event.name, arguments, event.result, Verdict(Outcome.BLOCKED) if unapproved else verdict)
+        _note_changes(
+            span, event.name, arguments, event.result, ToolVerdict(Outcome.BLOCKED) if unapproved else verdict
+        )
         agent.finish(span, source.at, verdict.outcome, verdict.error_type)
 
     def approval_asked(self, agent: Agent, event: ApprovalAsked) -> None:
@@ -137,7 +141,7 @@ class Tools:
         for tool in agent.tools:
             # Commands run one at a time, so only the first call can have begun one.
             began = at and tool is agent.tools[0] and tool.can_run and not agent.approvals
-            verdict = Verdict(outcome, error_type) if began else Verdict(Outcome.BLOCKED)
+            verdict = ToolVerdict(outcome, error_type) if began else ToolVerdict(Outcome.BLOCKED)
             _note_changes(tool.span, tool.name, tool.arguments, None, verdict)
             if tool.known:
                 agent.finish(tool.span, at or tool.span.start_ns, outcome, error_type)
@@ -205,7 +209,7 @@ def parsed_arguments(arguments: str) -> object:
         return arguments
 
 
-def _note_changes(span: OpenSpan, name: str, arguments: object, result: object, verdict: Verdict) -> None:
+def _note_changes(span: OpenSpan, name: str, arguments: object, result: object, verdict: ToolVerdict) -> None:
     with guarded("finding what a call changed"):
         span.note(attr.CHANGE_KINDS, change_kinds(name, arguments, result, verdict))
 

@@ -32,6 +32,8 @@ _KANBAN = {
 
 
 class HomeTurnContext:
+    """The assembler's source of one home's labels and prices."""
+
     def __init__(self, profile: Profile, label: Callable[[str], str]) -> None:
         self._profile, self._label = profile, label
         self._identities, self._pricer = Identities(profile), Pricer(profile)
