@@ -6,7 +6,7 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from benchmarks import backlog, importing, oneshot, reading, recording, redaction, summary, turns
+from benchmarks import backlog, importing, oneshot, reading, recording, redaction, summary, targets, turns
 from benchmarks.contenders import OURS, PEERS, VARIABLES, from_folder
 from support.environments import TOOLS
 
@@ -14,7 +14,7 @@ _PARTS = (
     summary.summary,
     *(turns.turn, turns.lifelike, turns.history, turns.hung, turns.slow, turns.lateness, oneshot.oneshot),
     *(recording.window, recording.burst, backlog.backlog, recording.disk, recording.memory, recording.worker),
-    *(reading.reading, importing.importing, redaction.redaction),
+    *(targets.targets, reading.growth, reading.reading, importing.importing, redaction.redaction),
 )
 PARTS = {part.__name__: part for part in _PARTS}
 
@@ -28,9 +28,13 @@ def main(arguments=None):
     parser.add_argument("--no-peers", action="store_true", help="leave them out, and run in this environment")
     parser.add_argument("--rounds", type=int, default=3, help="each with new processes (default: 3)")
     parser.add_argument("--turns", type=int, default=28, help="in each round (default: 28)")
+    parser.add_argument("--beside", type=Path, metavar="VENV", help="for targets: an earlier version's environment")
+    parser.add_argument("--history", type=int, default=2000, metavar="TURNS", help="to import (default: 2000)")
     options = parser.parse_args(arguments)
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    if options.beside and not (options.beside / "bin" / "hermes-trace").is_file():
+        parser.error(f"{options.beside.absolute()} has no bin/hermes-trace")
     for folder in options.plugin:
         if not (folder / "plugin.yaml").is_file():
             parser.error(f"{folder.absolute()} has no plugin.yaml")
