@@ -29,9 +29,12 @@ class Time(NamedTuple):
 @contextmanager
 def new_home(**options):
     """It keeps its own bytecode, so that no checkout is faster for having some."""
-    with tempfile.TemporaryDirectory() as bytecode, ScriptedModel({}) as model:
-        with Sandbox(model, listener=None, settings=_SETTINGS, env={"PYTHONPYCACHEPREFIX": bytecode}, **options) as box:
-            yield box
+    with (
+        tempfile.TemporaryDirectory() as bytecode,
+        ScriptedModel({}) as model,
+        Sandbox(model, listener=None, settings=_SETTINGS, env={"PYTHONPYCACHEPREFIX": bytecode}, **options) as box,
+    ):
+        yield box
 
 
 def timed(action):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from support.commands import ago
 from support.spans import TURN_COST, TURN_TOKENS, hex_id, make_span, sample_turn, score_span
@@ -79,3 +80,10 @@ def test_wrong_places_are_explained(home, export):
     assert (export("-o file/out.db").code, "cannot be written" in export("-o file/out.db").err) == (1, True)
     assert export(f"-o {home.data}/journal.db --force").code == 2
     assert len(home.run("list", "--json").json) == 2
+
+
+def test_an_imported_turn_of_unknown_length_has_no_seconds(home, export):
+    home.record([make_span(kind=Kind.TURN, turn="c", start_ns=ago(30), seconds=0, attributes={attr.IMPORTED: True})])
+    export()
+    unknown = "SELECT spans.seconds FROM turns JOIN spans USING (id) WHERE turns.seconds IS NULL"
+    assert query(unknown) == [(None,)]

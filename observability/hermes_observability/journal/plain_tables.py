@@ -16,7 +16,7 @@ CREATE TABLE turns ( -- One prompt and all that the agent did for it. NULL is un
   session_id TEXT NOT NULL,
   start_time TEXT NOT NULL, -- ISO 8601, in UTC
   end_time TEXT NOT NULL,
-  seconds REAL NOT NULL,
+  seconds REAL,            -- NULL where imported history does not tell
   outcome TEXT NOT NULL,   -- ok, error, timeout, blocked, cancelled or incomplete
   kind TEXT,               -- user, cron, delegation_result or background_review
   platform TEXT,
@@ -48,7 +48,7 @@ CREATE TABLE spans ( -- The steps of the turns. Each turn is also a span, with t
   name TEXT NOT NULL,
   start_time TEXT NOT NULL,
   end_time TEXT NOT NULL,
-  seconds REAL NOT NULL,
+  seconds REAL,            -- NULL where imported history does not tell
   outcome TEXT NOT NULL,
   tool TEXT,
   model TEXT,              -- this and the next eight: on model calls only, so they can be summed
