@@ -109,7 +109,7 @@ def test_a_link_with_short_ids_opens_its_step_and_a_wrong_one_shows_none(page, t
     root, span = hex_id(("long", "root")), hex_id(("long", "tool 61"))
     page.goto(f"{turn.url}#/trace/{root[:6]}?span={span[:6].upper()}")
     expect(page.locator(".detail")).to_contain_text("Broken pipe")
-    expect(row(page, "step 61")).to_be_in_viewport()
+    expect(row(page, "Broken pipe · step 61")).to_be_in_viewport()
     page.goto(f"{turn.url}#/trace/{root}?span=0000000")
     expect(page.locator(".detail")).to_have_text("This turn has no step 0000000.")
 

@@ -97,6 +97,8 @@ def use_the_tab(page, url):
     expect(tab.locator(".detail h2")).to_have_text("Turn")
     page.go_back()
     expect(tab.get_by_label("Search")).to_have_value("the task")
+    page.get_by_role("link", name="Traces").click()
+    expect(tab.get_by_role("heading", level=1)).to_have_text("Overview")
 
 
 @pytest.mark.slow

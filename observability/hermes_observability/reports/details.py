@@ -1,5 +1,6 @@
 """Turns, spans and sessions in full, as the viewer shows them."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from hermes_observability.journal.queries import (
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Content, Kind, Span
 from hermes_observability.reports.changes import SUMMARISED, Changes, read_changes
+from hermes_observability.reports.errors import turn_error
 from hermes_observability.reports.filters import home_of
 from hermes_observability.reports.requests import Request, RequestReader, RequestSize, request_sizes
 from hermes_observability.reports.sessions import Session, read_session
@@ -72,21 +74,20 @@ class Details:
         """None unless the span is a model call."""
         return self._requests.of(span) if span.kind is Kind.MODEL else None
 
+    def error(self, turn: str) -> str:
+        return turn_error(self._journal, turn)
+
     def largest_addition(self, turn: str, span_id: str) -> str | None:
-        """Of the tool calls whose results a request is the first to carry, the one that added most text to it."""
+        """The tool call that added most text to a request since the model last spoke, unless a person added more."""
         call = self._spans.one(turn, span_id)
-        results: dict[str | None, int] = {}
+        added: Counter[str | None] = Counter()  # by the id of a tool call
         for message in reversed(call.content.get("messages", ()) if call else ()):
-            if message["role"] == "tool":
-                results[message.get("tool_call_id")] = len(message["content"] or "")
-            elif message["role"] == "assistant":
-                asked = message.get("tool_calls", ())
-                largest = max(
-                    asked, key=lambda a: len(a["function"]["arguments"]) + results.get(a["id"], 0), default=None
-                )
-                return (
-                    largest and f"{largest['function']['name']} {gist(parse(largest['function']['arguments']))}".strip()
-                )
+            added[message.get("tool_call_id")] += len(message["content"] or "")
+            if message["role"] == "assistant":
+                asked = {each["id"]: each["function"] for each in message.get("tool_calls", ())}
+                added.update({id: len(function["arguments"]) for id, function in asked.items()})
+                function = asked.get(added.most_common(1)[0][0] or "")
+                return f"{function['name']} {gist(parse(function['arguments']))}".strip() if function else None
         return None
 
     def session(self, id: str, *, limit: int = 0, offset: int = 0) -> SessionDetails:

@@ -41,7 +41,8 @@ def badges(profile: Profile) -> list[Badge]:
 
 
 def setup_problems(profile: Profile) -> list[Badge]:
-    return list(map(_of_problem, read_health(profile).problems))
+    """What is wrong, for a page that has no turns to show."""
+    return [badge for badge in badges(profile) if badge.tone in ("warn", "bad") or badge.state == "Note"]
 
 
 def _of_problem(problem: Problem) -> Badge:
@@ -62,6 +63,8 @@ def _of_destination(destination: DestinationHealth) -> Badge:
     if failures := [check for check in destination.checks() if check.status is Status.FAILED]:
         causes = [] if destination.label == "behind" else [check.detail for check in failures]
         return Badge(*named, "bad", state, [*causes, *notes, *(check.fix for check in failures)])
+    if stats.failing_since_ns is not None:
+        return Badge(*named, "warn", state, [stats.error_cause, *notes, stats.error_fix])
     if stats.lost:
         return Badge(*named, "warn", "Some were lost", notes)
     good = destination.state == "ok" and destination.status is Status.OK

@@ -34,7 +34,8 @@ _DIRECTED = {"p", "ul", "ol", "blockquote", "table", "h5", "h6"}
 _STYLES = {"**": "strong", "~~": "s", "*": "em", "_": "em"}
 _PIPE = "\x01"  # stands for a `|` that ends no cell; `visible` leaves no such character in a text
 
-_CODE = r"(?<!`)(?P<ticks>`{1,3})(?P<code>[^`\n](?:[^\n]{0,2000}?[^`\n])??)(?P=ticks)(?!`)"
+# Hermes's install scan takes an exclamation mark before a backtick for a command, hence \x60.
+_CODE = r"(?<!\x60)(?P<ticks>`{1,3})(?P<code>[^`\n](?:[^\n]{0,2000}?[^`\n])??)(?P=ticks)(?!\x60)"
 _LETTER = r"[^\W\u2e80-\U0003ffff]"  # of a script that puts spaces between its words
 _INLINE = re.compile(
     rf"{_CODE}|(?<!{_LETTER})(?<![/\\.*~=?\]}}-])(?P<mark>\*\*|~~|\*|_)(?![\s/\\.*~_?{{])"

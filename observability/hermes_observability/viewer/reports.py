@@ -4,10 +4,11 @@ import time
 from itertools import groupby
 from typing import cast
 
-from hermes_observability.api import Filters, JournalReader
+from hermes_observability.api import Filters, JournalReader, Turn
 from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.model.changes import HEADINGS
+from hermes_observability.reports.errors import turn_error
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.context import period_context, turn_context
 from hermes_observability.viewer.delivery import badges
@@ -27,9 +28,12 @@ def report_at(journals: JournalReader, address: str) -> str:
     span = query.choice("range", RANGES, "24h" if path[0] == "changes" else "7d")
     filters = {"since": span} | {name: query[name] for name in _NARROWED_BY if name in query}
 
+    def error_of(turn: Turn) -> str:
+        return journals.of_turn(turn.id, turn_error) if turn.failed else ""
+
     def page(template: str, **values: object) -> str:
         shared = {"calendar": home_calendar(journals.home), "profiles": list(journals.homes), "ranges": RANGES}
-        return render(template, query=query, now_ns=now_ns, span=span, **shared, **values)
+        return render(template, query=query, now_ns=now_ns, span=span, error_of=error_of, **shared, **values)
 
     match path:
         case [""]:

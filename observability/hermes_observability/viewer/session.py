@@ -20,6 +20,7 @@ def session_page(details: Details, session_id: str, page: int | None) -> dict[st
         "session": found,
         "session_id": found.id,
         "turns": list(zip(found.turns, contents, strict=True)),
+        "errors": {turn.id: details.error(turn.id) for turn in found.turns if turn.failed},
         "numbers": numbers,
         "page": page or 1,
         "more": offset + len(found.turns) < found.turn_count,

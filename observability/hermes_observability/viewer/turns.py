@@ -8,7 +8,6 @@ from hermes_observability.api import JournalReader
 from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.model.spans import Outcome
-from hermes_observability.reports.errors import turn_error
 from hermes_observability.reports.filters import FILTERS
 from hermes_observability.reports.search import catch_up
 from hermes_observability.viewer.asking import Query
@@ -45,7 +44,6 @@ def turns_page(journals: JournalReader, query: Query) -> dict[str, object]:
         turns = journals.turns(sort=sort, limit=PAGE + 1, offset=first, **filters)
     return {
         "turns": turns[:PAGE],
-        "errors": {turn.id: journals.of_turn(turn.id, turn_error) for turn in turns[:PAGE] if turn.failed},
         "hits": {hit.turn: hit for hit in hits},
         "sorted_among": _SORTED_HITS if sort != "newest" and len(hits) == _SORTED_HITS else None,
         "without_text": bool(words and not hits) and load_profile(journals.home).settings.capture == "metadata",
