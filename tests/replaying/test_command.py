@@ -156,18 +156,19 @@ def test_a_provider_that_is_down_costs_nothing(rig):
     assert (rig.requests, rig.home.run("costs", "--json").json["replays"]) == ([], None)
 
 
-@pytest.mark.parametrize(("presses", "first", "usd"), [(1, "same", CALL_USD), (2, "failed", None)])
-def test_ctrl_c_keeps_what_was_paid_for(rig, monkeypatch, presses, first, usd):
+@pytest.mark.parametrize(
+    ("signals", "first", "usd"),
+    [([signal.SIGINT], "same", CALL_USD), ([signal.SIGINT] * 2, "failed", None), ([signal.SIGTERM], "failed", None)],
+)
+def test_ctrl_c_keeps_what_was_paid_for(rig, monkeypatch, signals, first, usd):
     rig.record()
     heard, ended, stop = threading.Event(), threading.Event(), ReplaySender.stop
     monkeypatch.setattr(ReplaySender, "stop", lambda *given: (stop(*given), heard.set()))
 
     def press(_):
-        os.kill(os.getpid(), signal.SIGINT)
-        heard.wait(30)
-        if presses == 2:
-            os.kill(os.getpid(), signal.SIGINT)
-            ended.wait(30)
+        for number, event in zip(signals, (heard, ended), strict=False):
+            os.kill(os.getpid(), number)
+            (event if number == signal.SIGINT else ended).wait(30)
 
     rig.model.on_request = press
     assert rig.replay().code == 130
@@ -175,6 +176,21 @@ def test_ctrl_c_keeps_what_was_paid_for(rig, monkeypatch, presses, first, usd):
     kept = rig.home.run("replay", "--show", "--json").json
     assert [step["result"] for step in kept["turns"][0]["details"]] == [first, "not_sent", "not_sent"]
     assert (kept["cost_usd"], rig.home.run("costs", "--json").json["replays"]["calls"]) == (usd, 1)
+
+
+def test_a_limit_of_0_takes_every_turn_that_can_be_replayed(rig):
+    turns = [rig.record(f"turn {day}", steps=(), days=day) for day in range(1, 5)]
+    rig.record("bare", content=False)
+    ran = rig.replay("-n", "0", "--json")
+    assert [turn["turn"] for turn in ran.json["turns"]] == turns and "Passed over 1 turn: its content" in ran.err
+
+
+def test_a_recorded_reply_that_was_cut_off_is_no_step(rig):
+    replay_into(rig.home.path, "truncated_reply")
+    calls = [span for span in recorded(rig.home.path) if span.kind == "model" and attr.SIDE_TASK not in span.attributes]
+    whole = [span.id for span in calls if "length" not in span.texts(attr.FINISH_REASONS)]
+    found = rig.replay("--provider", "custom", "--json").json
+    assert [step["span"] for step in found["turns"][0]["details"]] == whole and len(whole) < len(calls)
 
 
 def test_a_step_says_what_its_request_lacks(rig):

@@ -23,6 +23,7 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import SpanReader, TurnFilter, TurnRow, find_turn, list_turns
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
+from hermes_observability.model.messages import CUT_OFF
 from hermes_observability.model.pricing import Rates, estimate
 from hermes_observability.model.replay import ReplayCall, Trial, Workload
 from hermes_observability.model.route import Route
@@ -201,7 +202,7 @@ def _recorded_calls(journal: Journal, rows: Iterable[TurnRow], limit: int) -> tu
         elif any(attr.IMPORTED in span.attributes for span in spans):
             reasons[row.root_id] = "it was imported, and Hermes's history does not have the requests"
         elif not answered:
-            reasons[row.root_id] = "no model call in it was answered"
+            reasons[row.root_id] = "no model call in it was answered in full"
         elif calls := [call for call in answered if call.content.get("messages") and call.content.get("reply")]:
             turns.append(sorted(calls, key=lambda call: call.start_ns))
         else:
@@ -215,7 +216,9 @@ def _recorded_calls(journal: Journal, rows: Iterable[TurnRow], limit: int) -> tu
 
 
 def _is_step(span: Span) -> bool:
-    return span.kind is Kind.MODEL and span.outcome is Outcome.OK and attr.SIDE_TASK not in span.attributes
+    """A reply that was cut off does not show what the original would have done."""
+    answered = span.outcome is Outcome.OK and CUT_OFF.isdisjoint(span.texts(attr.FINISH_REASONS))
+    return span.kind is Kind.MODEL and answered and attr.SIDE_TASK not in span.attributes
 
 
 def _client(profile: Profile, recorded: Route, model: str, provider: str | None) -> ModelClient:

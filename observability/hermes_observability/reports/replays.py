@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from hermes_observability._util.times import iso_time
 from hermes_observability._util.units import counted, duration, number
@@ -219,10 +219,13 @@ class Replay:
             yield "Hermes left cached tokens out of the replay's count. The table's cost is for the whole prompts."
         if self.agreement.compared:
             yield ALONE
+        if (sides := self.sides()) and any(side.cost.usd is not None for side in sides):
             yield (
                 "The cost assumes as much of each prompt cached as the original had. "
                 f"A month is at the present rate of {self.workload.name}."
             )
+        if any(later.start_ns < (call.end_ns or 0) for call, later in pairwise(calls)):
+            yield "Some calls ran at once, so their time includes any wait for each other."
         yield "What this replay cost is unknown." if self.cost.usd is None else f"This replay cost {self.cost}."
 
     def json(self) -> dict[str, object]:

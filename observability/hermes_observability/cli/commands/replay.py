@@ -105,18 +105,21 @@ def _agreed(plan: ReplayPlan, langfuse: DestinationSpec | None, *, asks: bool) -
 
 
 def _send(plan: ReplayPlan) -> Replay:
-    sender, usual = ReplaySender(plan), signal.getsignal(signal.SIGINT)
+    """Ctrl-C waits for the calls under way. A second one, or SIGTERM, only notes that they were sent."""
+    sender = ReplaySender(plan)
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sender.stop(_INTERRUPTED)
         remark("Waiting for the calls under way, which are paid for. Press Ctrl-C again to leave them.")
 
-    signal.signal(signal.SIGINT, interrupt)
+    handlers = {signal.SIGINT: interrupt, signal.SIGTERM: signal.default_int_handler}
+    usual = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         return sender.run(progress_bar)
     finally:
-        signal.signal(signal.SIGINT, usual)
+        for number, handler in usual.items():
+            signal.signal(number, handler)
 
 
 def _dollars(typed: str) -> float:
