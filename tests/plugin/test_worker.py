@@ -20,8 +20,10 @@ from hermes_observability.journal.recovery import recover
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from support.backends import Hang
+from support.commands import ago
 from support.replay import configure, outline, recorded
 from support.sandbox import wait_until
+from support.spans import sample_turn
 
 TREE = [
     "invoke_agent hermes: ok",
@@ -124,6 +126,16 @@ def test_the_agent_ends_before_a_hung_backend_answers_and_show_has_its_turn(home
     assert "The last question" in home.run("show", "last").out
     ended(int(result.stdout))
     assert sink.requests
+
+
+def test_a_home_that_has_only_short_runs_is_pruned_too(home):
+    home.record(sample_turn("old", start_ns=ago(40 * 86_400)))
+    result = agent("""
+        plugin.turn().start().use().answer()
+        print(plugin.worker_pid())
+    """)
+    ended(int(result.stdout))
+    assert outline(recorded(home.path)).splitlines() == TREE
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to make a PID namespace")

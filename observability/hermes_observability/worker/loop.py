@@ -65,12 +65,14 @@ class Loop:
         elif self._commit(final=True):  # what comes later, the agent gives to a new worker
             self._agent.share(_MEMORY, self._recorder.memory())
         self._recorder.close()
-        self._upkeep.stop()
         if self._assigned is not None:
+            self._upkeep.finish()  # after a whole round, or a home with only short runs would never be pruned
             seconds = max(DELIVERY_SECONDS, self._agent.exit_wait_seconds)
             deadline = time.monotonic() + (seconds if self._agent.ended else _TICK_SECONDS)
             self._upkeep.caught_up.wait((deadline - time.monotonic()) / 2)
             self._pool.finish(deadline)
+            self._upkeep.done.wait(deadline - time.monotonic())
+            self._upkeep.stop()
 
     def _step(self) -> None:
         # While the journal cannot be written, calls stay unread, and the agent's queue sets the limit.

@@ -77,8 +77,4 @@ class Upkeep(Periodic):
             for _ in islice(update_index(self.journal), self._INDEX_BATCHES):
                 if self.stopping:
                     break
-        return self._SECONDS
-
-    def close(self) -> None:
-        self.caught_up.set()  # it may have been stopped before its first round
-        super().close()
+        return None if self.finishing else self._SECONDS
