@@ -267,6 +267,14 @@ def test_the_overview_shows_lost_recordings_and_wrong_settings():
     assert re.search(r"capture Needs fixing .* could not be written: 3\.", text_at(home.path, "/"))
 
 
+def test_the_overview_shows_spending_against_each_limit(midday):
+    home = Home()
+    cost = {attr.COST: 4.0, attr.COST_STATUS: "estimated"}
+    home.record([model_span("call", Usage(10, 1), attributes=cost, start_ns=ago(5))])
+    home.configure(budget={"daily_usd": 4, "monthly_usd": 50})
+    assert "Today daily_usd $4.00 of $4.00, spent This month monthly_usd $4.00 of $50.00" in text_at(home.path, "/")
+
+
 def test_without_a_journal_the_page_says_what_to_do_and_makes_nothing(tmp_path):
     assert re.search("hermes plugins enable hermes-observability.*hermes trace import", text_at(tmp_path, "/"))
     assert list(tmp_path.iterdir()) == []
