@@ -81,6 +81,8 @@ def test_the_arrows_move_between_turns_and_tab_reaches_the_charts_first(page, se
             for key in "ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp":
                 page.keyboard.press(key)
             expect(page.locator("[data-row]").nth(1)).to_be_focused()
+        page.keyboard.press("c")
+        expect(page.locator(".chart :focus")).to_have_count(1)
         page.locator(".crumbs a").press("Tab")
         expect(page.locator(".chart :focus")).to_have_count(1)
 

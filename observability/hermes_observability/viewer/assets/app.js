@@ -1,6 +1,7 @@
 // Puts the host's pages into the document, and keeps the live ones fresh.
 const main = document.querySelector("main");
 const PERIODIC = ["/", "/changes", "/errors", "/context"]; // the period that was chosen goes along between these
+const SHORTCUTS = { "/": "[type=search]", c: '.chart [tabindex="0"]' };
 const view = { address: "", ticket: 0, text: "", places: new Map(), trace: null, timer: 0, typing: 0 };
 
 function complain(error) {
@@ -210,7 +211,7 @@ document.addEventListener("keydown", (event) => {
   const scrolls = event.target.matches("pre, .prose") || !(event.target.matches("[data-row]") || main.querySelector(".list, .session"));
   const by = leavesSearch ? 1 : { j: 1, k: -1, ...(!scrolls && { ArrowDown: 1, ArrowUp: -1 }) }[event.key];
   const next = by ? (view.trace?.waterfall.list ?? neighbour(by)) : null;
-  const target = event.key === "/" ? main.querySelector("[type=search]") : next;
+  const target = event.key in SHORTCUTS ? main.querySelector(SHORTCUTS[event.key]) : next;
   if (target) event.preventDefault();
   target?.focus();
 });

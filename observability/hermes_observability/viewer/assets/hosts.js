@@ -43,8 +43,8 @@ function serverHost() {
   };
   addEventListener("hashchange", takeToken);
   takeToken();
-  const ask = (address, token) =>
-    fetch(`page?address=${encodeURIComponent(address)}`, { headers: { Authorization: `Bearer ${token}` } }).catch(() => {
+  const ask = (address, headers) =>
+    fetch(`page?address=${encodeURIComponent(address)}`, { headers }).catch(() => {
       throw new Error("The viewer has stopped, so this page is out of date. Run hermes trace view again.");
     });
   return {
@@ -53,7 +53,7 @@ function serverHost() {
       // All tabs share the token, so a link's replaces it only once the server has accepted that one.
       let response;
       for (const token of new Set([remembered.get("token") ?? remembered.get("offered"), remembered.get("offered")])) {
-        response = await ask(address, token);
+        response = await ask(address, { Authorization: `Bearer ${token}` });
         if (response.status === 401) continue;
         remembered.set("token", token);
         break;
