@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from hermes_observability.journal.database import Journal, data_directory
+from hermes_observability.journal.imports import record_imported
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from support.commands import ago
@@ -83,7 +85,9 @@ def test_wrong_places_are_explained(home, export):
 
 
 def test_an_imported_turn_of_unknown_length_has_no_seconds(home, export):
-    home.record([make_span(kind=Kind.TURN, turn="c", start_ns=ago(30), seconds=0, attributes={attr.IMPORTED: True})])
+    turn = make_span(kind=Kind.TURN, turn="c", start_ns=ago(30), seconds=0, attributes={attr.IMPORTED: True})
+    with Journal(data_directory(home.path)) as journal:
+        record_imported(journal, [turn])
     export()
     unknown = "SELECT spans.seconds FROM turns JOIN spans USING (id) WHERE turns.seconds IS NULL"
     assert query(unknown) == [(None,)]
