@@ -7,6 +7,8 @@ imported only when it is asked for, because Hermes builds this parser at its own
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -135,6 +137,7 @@ def run(args: argparse.Namespace) -> int:
     from hermes_observability.api import BadFilter, JournalError, NoSuchTurn, wait_for_recording
     from hermes_observability.hermes.home import command_home
 
+    atexit.register(gc.freeze)  # or Python spends a tenth of a command's time on collecting its modules as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows is cp1252, which has few symbols
         sys.stdout.reconfigure(errors="replace")
     args.home = Path(command_home())

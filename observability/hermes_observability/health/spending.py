@@ -13,7 +13,6 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.config.validation import shown
 from hermes_observability.health.checks import Check, failed, ok, unknown
 from hermes_observability.health.packages import release
-from hermes_observability.hermes.codex import codex_route
 from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.home import dig
 from hermes_observability.hermes.inspection import hermes_version
@@ -92,6 +91,8 @@ def _unknown_jobs(profile: Profile) -> Iterator[Check]:
 
 def _obstacles(profile: Profile, journal: Journal) -> Iterator[tuple[str, str, str]]:
     """Why a call past a limit might be made: each with a mark, the cause and the fix."""
+    from hermes_observability.hermes.codex import codex_route  # slow to import, and most homes stop no call
+
     if wrong := [problem.subject for problem in profile.problems if problem.subject.startswith("budget")]:
         yield "settings", f"The setting {wrong[0]} is wrong, and is left out.", "Mend it."
     elif not limits_of(profile.settings.budget):

@@ -15,8 +15,8 @@ from hermes_observability.config.settings import Configured, Price, PriceTier
 from hermes_observability.hermes.home import dig
 from hermes_observability.hermes.prices import listed_rates, table_rates
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.events import Route
 from hermes_observability.model.pricing import STANDARD, Billing, Rates, cost_attributes, estimate
+from hermes_observability.model.route import Route
 from hermes_observability.model.spans import AttributeValue, Span, Usage
 from hermes_observability.pricing import names
 from hermes_observability.pricing.catalogue import Catalogue, NotReady, catalogue

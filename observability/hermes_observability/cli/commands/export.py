@@ -34,7 +34,8 @@ from hermes_observability.relay.trajectory import Trajectory, TrajectoryPart
 from hermes_observability.reports.tables import write_database
 from hermes_observability.worker.upkeep import catch_up_on
 
-_SPANS_AT_ONCE = 300  # each replay starts a process
+# Each replay starts a process, and its result waits in a temporary file, in which every request stands whole.
+_SPANS_AT_ONCE, _MESSAGES_AT_ONCE = 3000, 10_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -189,12 +190,13 @@ def _written(pieces: Iterable[bytes], output: Path | None) -> list[Path]:
 
 
 def _batches(turns: Iterable[Sequence[Span]]) -> Iterator[list[Span]]:
-    batch: list[Span] = []
+    batch, messages = list[Span](), 0
     for turn in turns:
         batch += turn
-        if len(batch) >= _SPANS_AT_ONCE:
+        messages += sum(len(span.content.get("messages", ())) for span in turn)
+        if len(batch) >= _SPANS_AT_ONCE or messages >= _MESSAGES_AT_ONCE:
             yield batch
-            batch = []
+            batch, messages = [], 0
     if batch:
         yield batch
 
