@@ -3,11 +3,12 @@
 import json
 import os
 import signal
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
 
-from hermes_observability.agent.hooks import middleware
+from hermes_observability.agent import hooks
 from hermes_observability.api import open_journal
 from hermes_observability.budget.guard import Guard
 from support.live_plugin import Plugin
@@ -32,7 +33,7 @@ class Agent(Plugin):
         """Returns how many of the calls were made."""
         for made in range(calls):
             turn.calls += 1
-            reply = middleware(self.live.accept)({"messages": []}, lambda: REPLY, **turn.api)
+            reply = hooks.middleware(self.live.accept)({"messages": []}, lambda: REPLY, **turn.api)
             self.answer = "" if reply is REPLY else reply.choices[0].message.content
             accepted = {
                 "assistant_message": SimpleNamespace(content=self.answer),
@@ -119,6 +120,15 @@ def test_a_day_holds_across_processes_and_a_purge_until_more_is_allowed(home, st
     assert third.run("d") == 0
     assert home.run("budget", "--allow", "0.2").code == 0
     assert third.run("e") == 2
+
+
+def test_midnight_starts_the_day_again_and_the_first_of_the_month_the_month(start, monkeypatch):
+    agent, made = start(daily_usd=0.3, monthly_usd=0.5), []
+    for day in ("2099-01-30", "2099-01-30", "2099-01-31", "2099-02-01"):
+        noon = int(datetime.fromisoformat(f"{day}T12:00").timestamp()) * 10**9
+        monkeypatch.setattr(hooks, "time", SimpleNamespace(time_ns=lambda noon=noon: noon))
+        made.append(agent.run())
+    assert made == [3, 0, 2, 3]
 
 
 def test_a_limit_set_later_counts_what_the_day_had_cost(start):

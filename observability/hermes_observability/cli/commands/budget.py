@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rich.cells import cell_len
 
@@ -12,6 +13,7 @@ from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import Line, clipped, emit, emit_json, padded, remark
 from hermes_observability.config.settings import typed_amount
 from hermes_observability.health.checks import Status
+from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.home import PLUGIN_NAME
 from hermes_observability.reports.budget import HISTORY_DAYS, BudgetReport, LimitUse
 from hermes_observability.reports.cost_text import price
@@ -45,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         emit_json(report.json() | {"problems": [check.json() for check in problems]})
     else:
-        emit([*_table(report.limits), *_month(report), *(_effect(report) if report.limits else _proposals(report))])
+        ending = _effect(report, args.home) if report.limits else _proposals(report)
+        emit([*_table(report.limits), *_month(report), *ending])
         for check in problems:
             remark(f"{check.detail} {check.fix}")
     wrong = any(check.status is Status.FAILED for check in problems) or any(u.state == "spent" for u in report.limits)
@@ -84,12 +87,12 @@ def _month(report: BudgetReport) -> Iterator[Line]:
     yield [f"This month so far: {so_far}. At the last week's rate it will end at {heading}."]
     for use in report.limits:
         if use.state != "spent" and (report.expected(use) or 0) > use.amount:
-            yield [(f"That is more than {use.name}.", "yellow")]
+            yield [(f"That would pass the limit {use.name}.", "yellow")]
 
 
-def _effect(report: BudgetReport) -> Iterator[Line]:
+def _effect(report: BudgetReport, home: Path) -> Iterator[Line]:
     if report.stops:
-        yield ["`stop` is on. `hermes trace budget --allow AMOUNT` allows more for today."]
+        yield [f"`stop` is on. `{hermes_command(home, 'trace', 'budget', '--allow', 'AMOUNT')}` allows more for today."]
     else:
         yield ["These limits only warn, through the watch. With `budget: {stop: true}` they stop the agent."]
 
