@@ -24,8 +24,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from hermes_observability._util.progress import Progress, no_progress
-from hermes_observability.hermes.home import Unanswered, command_home
-from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.home import Unanswered, command_home, profile_homes
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import FILE_NAME as FILE_NAME
 from hermes_observability.journal.database import Journal, data_directory
@@ -49,8 +48,15 @@ from hermes_observability.model.destination import DELIVERED, Result, Unavailabl
 from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.reports.costs import Costs, Spend, costs, merged, parse_group, unpriced_models, with_replays
-from hermes_observability.reports.filters import BadFilter, Filters, one_of, parse_filters, parse_text, resolve
-from hermes_observability.reports.period import with_default_period
+from hermes_observability.reports.filters import (
+    BadFilter,
+    Filters,
+    one_of,
+    parse_filters,
+    parse_text,
+    resolve,
+    with_default_period,
+)
 from hermes_observability.reports.traces import Trace, read_trace
 from hermes_observability.reports.turns import Turn, read_turns
 from hermes_observability.worker.recording.failed_runs import record_failed_runs_of

@@ -108,7 +108,7 @@ class _Purge:
 
     def run(self, dry_run: bool, agrees: Callable[[PurgePlan], bool]) -> PurgeReport:
         journal, choice, where = self._journal, self._choice, self._where
-        turns = list_turns(journal, where, oldest_first=True)
+        turns = list_turns(journal, where, sort="oldest")
         # A corrupt file cannot be searched, so it goes whole.
         files = sorted(journal.directory.glob("journal.corrupt-*")) if self._by_content else []
         report = PurgeReport(

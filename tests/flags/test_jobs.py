@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hermes_observability.chat.jobs import jobs_answer
+from hermes_observability.chat.slash import jobs_answer
 from hermes_observability.config.profile import load_profile
 from hermes_observability.health.watch.job import SCRIPT
 from hermes_observability.health.watch.report import report

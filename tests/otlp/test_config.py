@@ -3,6 +3,7 @@ import pytest
 from hermes_observability.model.destination import Unavailable
 from hermes_observability.net.connection import choose_proxy, parse_address, parse_headers
 from hermes_observability.otlp import config
+from hermes_observability.otlp.environment import resource_from_environment
 
 P = "OTEL_EXPORTER_OTLP_"
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -196,4 +197,4 @@ def test_the_choice_of_proxy(url, setting, no_proxy, proxy):
 
 def test_the_resource():
     env = {"OTEL_RESOURCE_ATTRIBUTES": "team = a%2Cb,service.name=old,junk,", "OTEL_SERVICE_NAME": "'new'"}
-    assert config.resource_from_environment(env) == {"team": "a,b", "service.name": "new"}
+    assert resource_from_environment(env) == {"team": "a,b", "service.name": "new"}

@@ -7,9 +7,9 @@ import string
 import pytest
 
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.maskings import GUESS
 from hermes_observability.model.measurements import measure
 from hermes_observability.model.metrics import SECRETS_MASKED
+from hermes_observability.model.spans import GUESS
 from hermes_observability.privacy import search
 from hermes_observability.privacy.rules.grades import HARMLESS, Grade, grade
 from hermes_observability.privacy.rules.names import NAMES

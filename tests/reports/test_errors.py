@@ -8,7 +8,7 @@ from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.error_kinds import error_line, fold
 from hermes_observability.model.spans import Kind, Outcome, Usage
-from hermes_observability.reports.overview import activity_over_time
+from hermes_observability.reports.overview import read_overview
 from support.conversations import conversation, days_ago
 from support.replay import replay_into
 from support.spans import make_span, model_span, sample_turn
@@ -135,7 +135,7 @@ def test_a_killed_turn_has_ended_and_failed_before_anything_closes_it(home, jour
 
     def seen():
         with open_journal(home) as reader:
-            (activity,) = activity_over_time(journal, [0, 2**62])
+            (activity,) = read_overview(journal, None, [0, 2**62]).activities
             return (
                 [turn.failed for turn in reader.turns(outcome="failed")],
                 [len(reader.turns(active_since=since)) for since in ("4d", "2d")],

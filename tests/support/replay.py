@@ -100,7 +100,7 @@ def recorded(home):
     """All spans with their content, turn by turn, once the workers of agents that have ended have ended too."""
     assert wait_for_workers(data_directory(Path(home)), 300, until_sent=True)
     with Journal(data_directory(Path(home)), read_only=True) as journal:
-        reader, turns = SpanReader(journal), list_turns(journal, oldest_first=True)
+        reader, turns = SpanReader(journal), list_turns(journal, sort="oldest")
         return [span for turn in turns for span in reader.of_turn(turn.root_id, content=True)]
 
 

@@ -10,8 +10,7 @@ from typing import TypeVar
 
 import httpx
 
-from hermes_observability.langfuse.project import Project as Project
-from hermes_observability.langfuse.project import ask_project, not_langfuse
+from hermes_observability.langfuse.project import Project, ask_project, not_langfuse
 from hermes_observability.langfuse.target import NO_SUCH_ROUTE, OBSERVATIONS, Target
 from hermes_observability.model.destination import DestinationSpec, Result, Unavailable, Verdict
 from hermes_observability.net.connection import missing_package

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from hermes_observability.config.settings import VariableName, truthy, variable
+from hermes_observability._util.variables import truthy
+from hermes_observability.config.settings import VariableName, variable
 from hermes_observability.config.validation import validate
 from hermes_observability.langfuse.target import Target
 from hermes_observability.model.destination import Destination, DestinationSpec, Found, View

@@ -16,8 +16,7 @@ from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability.model.destination import DELIVERED, Result
 from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.convertible import convertible_calls
-from hermes_observability.relay.files import read_note, resolved, write_json, writing_to
-from hermes_observability.relay.overwriting import Overwriting
+from hermes_observability.relay.files import Overwriting, read_note, resolved, write_json, writing_to
 from hermes_observability.relay.runner import Failed, Relay, RelayDestination
 from hermes_observability.relay.targets import AtofTarget
 

@@ -16,7 +16,8 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from hermes_observability.config.settings import DESTINATION_SAFE, truthy, variable
+from hermes_observability._util.variables import truthy
+from hermes_observability.config.settings import DESTINATION_SAFE, variable
 from hermes_observability.config.validation import validate
 from hermes_observability.model.destination import Destination, DestinationSpec, Found, Unavailable, View
 from hermes_observability.model.problems import Problem

@@ -7,18 +7,19 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability.model.destination import Verdict
-from hermes_observability.model.spans import Json, Span
+from hermes_observability.model.spans import Json, Kind, Span
 from hermes_observability.relay.json_lines import json_line
 from hermes_observability.relay.runner import Failed
 
 _LASTING = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
+_REMEMBERED = 100
 
 
 def resolved(path: Path, span: Span) -> Path:
@@ -97,3 +98,23 @@ def bad_place(cause: str) -> Failed:
     """Turns recorded in other folders must not wait behind these. The shipper keeps these until it has such a turn."""
     cause += " The path is relative to where Hermes ran; one that starts with / or ~/ is the same everywhere."
     return Failed(Verdict.REJECTED, cause, "The journal still has those turns, for `hermes trace export`.")
+
+
+class Overwriting:
+    """The record of which Hermes processes a file has already started afresh for."""
+
+    def __init__(self, state: Path) -> None:
+        self._note = state / "processes.json"
+
+    def due(self, file: str, spans: Sequence[Span]) -> bool:
+        """Whether these hold a process's first turn. Late spans alone never empty a file."""
+        return bool(_processes(spans) - set(read_note(self._note).get(file, ())))
+
+    def done(self, file: str, spans: Sequence[Span]) -> None:
+        note = read_note(self._note)
+        note[file] = [*note.pop(file, ()), *sorted(_processes(spans))][-_REMEMBERED:]
+        write_json(self._note, dict(list(note.items())[-_REMEMBERED:]))
+
+
+def _processes(spans: Sequence[Span]) -> set[str]:
+    return {span.origin.process for span in spans if span.kind is Kind.TURN}

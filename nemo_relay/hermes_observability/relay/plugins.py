@@ -18,8 +18,16 @@ from hermes_observability._util.guard import log
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable
 from hermes_observability.model.spans import Json, Span
 from hermes_observability.relay.events import calls
-from hermes_observability.relay.files import bad_place, probe, read_note, replacing, resolved, write_json, writing_to
-from hermes_observability.relay.overwriting import Overwriting
+from hermes_observability.relay.files import (
+    Overwriting,
+    bad_place,
+    probe,
+    read_note,
+    replacing,
+    resolved,
+    write_json,
+    writing_to,
+)
 from hermes_observability.relay.plugins_toml import PluginsFile, read_plugins
 from hermes_observability.relay.runner import Failed, Relay, RelayDestination
 from hermes_observability.relay.targets import PluginsTarget

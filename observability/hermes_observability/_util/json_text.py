@@ -6,8 +6,7 @@ import re
 
 from pydantic_core import from_json
 
-from hermes_observability._util.json_type import Json
-from hermes_observability._util.jsonable import valid_unicode
+from hermes_observability._util.jsonable import Json, valid_unicode
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _START = re.compile(r'\s{0,200}[\[{"]')
@@ -63,3 +62,8 @@ def _unescape(escapes: re.Match[str]) -> str:
 
 def _finite(number: str) -> float | str:
     return float(number) if math.isfinite(float(number)) else number
+
+
+def as_text(value: object) -> str:
+    """A text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -8,8 +8,9 @@ from datetime import date, time
 from enum import Enum
 from itertools import islice
 from types import ModuleType, SimpleNamespace
+from typing import Any
 
-from hermes_observability._util.json_type import Json
+Json = Any  # what json.loads returns, with valid Unicode, finite floats and integers within 2**53
 
 MAX_DEPTH = 40
 MAX_ITEMS = 100_000

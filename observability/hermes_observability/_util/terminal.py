@@ -1,4 +1,4 @@
-"""Text from traces, made harmless for a terminal."""
+"""Text from traces, made harmless for a terminal, or for a report that cron delivers."""
 
 import re
 from functools import cache
@@ -20,3 +20,13 @@ def _unsafe(keep: str) -> re.Pattern[str]:
 def one_line(text: str, width: int) -> str:
     line = printable(" ".join(text[: 4 * width].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def plain(text: str, width: int = 60) -> str:
+    """Words alone. Cron acts on markers such as [SILENT] and MEDIA: in what a script prints, and attaches paths."""
+    return " ".join(re.findall(r"[\w.-]+", text))[:width]
+
+
+def sentences(text: str) -> str:
+    """Our own sentences, less the markers that cron acts on, which a name in them could hold."""
+    return re.sub(r"[\[\]]|(?<=MEDIA):|(?<!\S)[~/]+", "", text)

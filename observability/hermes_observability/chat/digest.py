@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from hermes_observability._util.terminal import plain
 from hermes_observability._util.units import counted, money
 from hermes_observability.api import Changes, JournalReader
-from hermes_observability.health.watch.text import plain
 from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.home import profile_name
 from hermes_observability.reports.compare import stands_out

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from hermes_observability.config.profile import Profile
-from hermes_observability.model.spans import Json
 from hermes_observability.reports.context.report import Context
 from hermes_observability.reports.diff import Diff, StepPair
 from hermes_observability.reports.errors import WITHOUT_MESSAGES, ErrorGroup
@@ -20,7 +19,7 @@ _ADVICE = (
 _ERROR = ("source", "name", "type", "example_message", "count", "wasted_seconds", "example_turn")
 
 
-def context(report: Context) -> Json:
+def context(report: Context) -> dict[str, object]:
     return {
         "summary": report.summary,
         "prompt_tokens": report.prompt_tokens,
@@ -35,7 +34,7 @@ def context(report: Context) -> Json:
     }
 
 
-def errors(groups: Sequence[ErrorGroup], profile: Profile) -> Json:
+def errors(groups: Sequence[ErrorGroup], profile: Profile) -> dict[str, object]:
     return {
         "errors": [_some(group, _ERROR) | group.wasted.json("wasted") for group in groups[:_LISTED]],
         "rarer_errors_left_out": len(groups[_LISTED:]),
@@ -43,7 +42,7 @@ def errors(groups: Sequence[ErrorGroup], profile: Profile) -> Json:
     }
 
 
-def diff(found: Diff) -> Json:
+def diff(found: Diff) -> dict[str, object]:
     different = [pair for pair in found.steps if pair.differs]
     return {
         "a": found.a.id,
@@ -56,7 +55,7 @@ def diff(found: Diff) -> Json:
     }
 
 
-def _pair(pair: StepPair) -> Json:
+def _pair(pair: StepPair) -> dict[str, object]:
     sides = {name: _some(step, ("label", "outcome", "result")) for name, step in (("a", pair.a), ("b", pair.b)) if step}
     return {**sides, "differs": pair.differs}
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from typing import Any
 
 from hermes_observability._util.guard import guarded
-from hermes_observability._util.terminal import one_line, printable
+from hermes_observability._util.terminal import one_line, plain, printable, sentences
 from hermes_observability._util.units import duration, money
-from hermes_observability.api import Filters, JournalError, JournalReader, Turn, score_turn
+from hermes_observability.api import Filters, Job, JournalError, JournalReader, Turn, Unanswered, score_turn
 from hermes_observability.chat import LivePlugin
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_message, of_terminal
-from hermes_observability.chat.jobs import jobs_answer
 from hermes_observability.config.profile import Profile
 from hermes_observability.health.summary import read_health
+from hermes_observability.hermes.cron_jobs import chat_name, is_home_channel
+from hermes_observability.model.spans import SCORES
 from hermes_observability.reports.cost_text import caveats, sentence
-from hermes_observability.reports.scores import VALUES
 
 USAGE = (
     "/trace: the last turn of this conversation\n"
@@ -39,6 +41,7 @@ _WORDS = {
     "good": "good",
     "bad": "bad",
 }
+_LISTED = 20
 
 
 def answer(text: str, message: tuple[object, object] | None, live: LivePlugin) -> str:
@@ -48,7 +51,7 @@ def answer(text: str, message: tuple[object, object] | None, live: LivePlugin) -
     """
     word, comment = [*text.split(maxsplit=1), "", ""][:2]
     action = _WORDS.get(word.lower().rstrip(".,:;!"))
-    if action is None or (comment and action not in VALUES):
+    if action is None or (comment and action not in SCORES):
         return USAGE
     with guarded("answering /trace"):
         live.flush(FLUSH_SECONDS)
@@ -63,7 +66,7 @@ def answer(text: str, message: tuple[object, object] | None, live: LivePlugin) -
             reply = _reply(conversation, action, comment, in_terminal=message is None)
         except JournalError as error:
             return BROKEN if message else str(error)
-        if action in VALUES:
+        if action in SCORES:
             live.ship_now()
         return reply
     return "/trace failed. Hermes's log has the cause."
@@ -110,3 +113,24 @@ def _cost(journal: JournalReader, conversation: Conversation, last: Turn) -> str
     if whole.calls > session.total.calls:
         lines.append(f"With this chat's other sessions: {sentence(whole)}.")
     return "\n".join([*lines, *caveats(session.total, journal.unpriced_models(**filters))])
+
+
+def jobs_answer(profile: Profile, source: Any) -> str:
+    """`source` is the gateway's, for the chat that asks, or None in a terminal. A chat sees only its own jobs."""
+    try:
+        with JournalReader(profile.home) as journal:
+            jobs = journal.jobs()
+    except Unanswered:
+        return "Hermes's list of cron jobs cannot be read. See `hermes cron list`."
+    if source is not None and not is_home_channel(source, profile.env):
+        jobs = [job for job in jobs if chat_name(source) in job.entry.chats]
+        if not jobs:
+            return "No cron job was made in this chat or reports to it. The home channel sees all jobs."
+    more = [f"And {len(jobs) - _LISTED} more: `hermes trace jobs`."] if jobs[_LISTED:] else []
+    return "\n".join([*(line for job in jobs[:_LISTED] for line in _lines(job)), *more]) or "Hermes has no cron job."
+
+
+def _lines(job: Job) -> Iterator[str]:
+    yield f"{plain(job.name)}: {job.state} {job.strip}".rstrip()
+    if told := " ".join(filter(None, [job.problem, job.unusual])):
+        yield f"  {sentences(told)}" + (f" See `{job.command}`." if job.command else "")

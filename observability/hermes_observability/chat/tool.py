@@ -12,8 +12,8 @@ from hermes_observability.api import JournalError, JournalReader, Turn
 from hermes_observability.chat import LivePlugin, reports
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_tool_call
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import Json, Span
-from hermes_observability.reports.costs import spend_of
+from hermes_observability.model.spans import Span
+from hermes_observability.model.spend import spend_of
 
 # What it returns goes into every later prompt.
 LISTED_TURNS = 20
@@ -38,7 +38,7 @@ def answer(arguments: object, hermes_session: str | None, live: LivePlugin) -> s
     return json.dumps({"error": "The tool failed. Hermes's log has the cause."})
 
 
-def _read(arguments: Mapping[str, object], hermes_session: str | None, live: LivePlugin) -> Json:
+def _read(arguments: Mapping[str, object], hermes_session: str | None, live: LivePlugin) -> dict[str, object]:
     profile = current_profile()
     if not profile.settings.agent_tool:  # a gateway's other profiles get the tools of its first
         raise _Refused("The setting `agent_tool` is off in this profile.")
@@ -49,7 +49,7 @@ def _read(arguments: Mapping[str, object], hermes_session: str | None, live: Liv
         return _act(journal, conversation, arguments)
 
 
-def _act(journal: JournalReader, conversation: Conversation, arguments: Mapping[str, object]) -> Json:
+def _act(journal: JournalReader, conversation: Conversation, arguments: Mapping[str, object]) -> dict[str, object]:
     action, typed = arguments.get("action"), str(arguments.get("turn") or "last")
     if action == "context" and not arguments.get("turn"):
         return reports.context(journal.context(**conversation.filters))

@@ -47,12 +47,6 @@ def filters(args: argparse.Namespace) -> Filters:
     return cast(Filters, {name: value for name, value in given.items() if value is not None})
 
 
-def add_time_range(parser: argparse.ArgumentParser) -> None:
-    """For a command that takes no other filter. `args.since` and `args.until` are Unix ns."""
-    for name in ("since", "until"):
-        parser.add_argument(f"--{name}", type=moment, metavar="TIME", help=FILTERS[name].help)
-
-
 def add_limit(parser: argparse.ArgumentParser, default: int, things: str) -> None:
     """In every command, a limit of 0 means all."""
     text = f"at most N {things} ({default}); 0 for all"

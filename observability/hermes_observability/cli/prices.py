@@ -14,7 +14,7 @@ from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import emit, emit_json, remark
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.health.prices import check_prices
-from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.home import profile_homes
 from hermes_observability.pricing.catalogue import UpdateFailed, catalogue
 from hermes_observability.pricing.repricing import Repriced, reprice_profiles
 from hermes_observability.reports.cost_text import aligned, price

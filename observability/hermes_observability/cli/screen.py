@@ -6,13 +6,12 @@ import io
 import json
 import shutil
 import sys
-import time
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
 from hermes_observability._util.terminal import one_line, printable
-from hermes_observability._util.times import iso_time as iso_time
+from hermes_observability._util.times import age
 from hermes_observability._util.units import duration
 from hermes_observability.hermes.home import command_home
 from hermes_observability.hermes.timezone import home_calendar
@@ -45,12 +44,8 @@ def local_time(ns: int, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
     return home_calendar(command_home()).at(ns).strftime(layout)
 
 
-def seconds_since(ns: int) -> float:
-    return max(0.0, (time.time_ns() - ns) / 1e9)
-
-
 def ago(ns: int) -> str:
-    return f"{duration(seconds_since(ns))} ago" if seconds_since(ns) >= 1 else "just now"
+    return f"{duration(age(ns))} ago" if age(ns) >= 1 else "just now"
 
 
 def emit(lines: Iterable[Line]) -> None:

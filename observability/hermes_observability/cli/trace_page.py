@@ -12,8 +12,8 @@ from hermes_observability.cli.screen import Line, clipped, local_time, outcome_p
 from hermes_observability.cli.waterfall import id_digits, title, waterfall, why
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Outcome, Span
+from hermes_observability.model.spend import spend_of
 from hermes_observability.reports.cost_text import price
-from hermes_observability.reports.costs import spend_of
 from hermes_observability.reports.findings import grouped
 from hermes_observability.reports.traces import Trace
 from hermes_observability.reports.turns import APPROXIMATE

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from hermes_observability._util.json_text import as_text
 from hermes_observability._util.units import UNKNOWN, duration, number
 from hermes_observability.cli.screen import Line, Part, clipped, outcome_part, padded
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.scores import score_text
-from hermes_observability.model.spans import Json, Kind, Outcome, Span, seconds_between
+from hermes_observability.model.spans import Kind, Outcome, Span, seconds_between
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.traces import Trace
 
@@ -81,7 +81,7 @@ def why(span: Span) -> str:
         facts.append(f"exit {code}")
     said = ", ".join(dict.fromkeys(filter(None, facts))) or "error"
     detail = span.content.get("error") or (span.content.get("output") if span.kind is Kind.TOOL else None)
-    return f"{said}: {_text(detail)}" if detail else said
+    return f"{said}: {as_text(detail)}" if detail else said
 
 
 def _tree(spans: Sequence[Span]) -> Iterator[_Row]:
@@ -112,7 +112,7 @@ def _name(span: Span) -> tuple[str, str]:
             telling = (arguments.get(name) for name in (*_TELLING_ARGUMENTS, *arguments))
             return span.text(attr.TOOL_NAME) or span.name, next((v for v in telling if v and isinstance(v, str)), "")
         case Kind.SUBAGENT:
-            return "subagent", _text(given or "")
+            return "subagent", as_text(given or "")
         case Kind.APPROVAL:
             name = span.name if attr.INPUT_KIND in span.attributes else "approval"
             return name, span.text(attr.APPROVAL_CHOICE) or ""
@@ -121,7 +121,7 @@ def _name(span: Span) -> tuple[str, str]:
         case Kind.SCORE if attr.SCORE_FLAG in span.attributes:
             return span.name, ""
         case Kind.SCORE:
-            return f"score {score_text(span)}", _text(given or "")
+            return f"score {score_text(span)}", as_text(given or "")
     return span.kind.replace("_", " "), ""
 
 
@@ -169,7 +169,3 @@ def _figures(trace: Trace, span: Span) -> tuple[str, str, str]:
         return "" if span.kind is Kind.SCORE else time, "", ""
     spend = trace.spend(span)
     return (time, number(spend.tokens), price(spend)) if spend.calls else (time, UNKNOWN, UNKNOWN)
-
-
-def _text(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

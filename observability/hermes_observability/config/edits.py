@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from hermes_observability._util.json_type import Json
+from hermes_observability._util.jsonable import Json
 from hermes_observability.config.stored_keys import keys_file
 from hermes_observability.hermes.home import written_variables
 

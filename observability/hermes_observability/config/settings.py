@@ -9,7 +9,6 @@ from typing import Annotated, ClassVar, Literal, Protocol
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from hermes_observability._util.variables import truthy as truthy
 from hermes_observability._util.variables import variable as variable
 from hermes_observability.config.coercion import spelling
 from hermes_observability.config.validation import Options, shown, validate

@@ -39,7 +39,8 @@ def _earlier_turns(real: Sequence[Span]) -> Iterator[Span]:
     """
     first = next(span for span in real if span.kind is Kind.MODEL and span.usage and span.content.get("tools"))
     root = next(span for span in real if span.kind is Kind.TURN)
-    rates = Rates(*(PRICES[MODEL_NAME][kind] for kind in ("input", "output", "cache_read", "cache_write")))
+    prices = PRICES[MODEL_NAME]
+    rates = Rates(prices["input"], prices["output"], prices["cache_read"], prices["cache_write"])
     for day in range(_DAYS):
         shared = {name: first.attributes[name] for name in _SHARED if name in first.attributes}
         shared[attr.SESSION_ID] = f"made-up-{day + 1}"

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from hermes_observability._util.times import age
 from hermes_observability._util.units import counted, duration
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.profile import Profile
-from hermes_observability.health.checks import Check, age, ago, failed, from_problem, ok, unknown
-from hermes_observability.hermes.inspection import Unanswered, hermes_version, last_replies
+from hermes_observability.health.checks import Check, ago, failed, from_problem, ok, unknown
+from hermes_observability.hermes.home import Unanswered
+from hermes_observability.hermes.inspection import hermes_version, last_replies
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import covers
 from hermes_observability.journal.folder import worker_failure

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+from hermes_observability._util.times import age
 from hermes_observability._util.units import duration
 from hermes_observability.model.problems import Problem
 
@@ -75,11 +75,6 @@ def masker(profile: Profile) -> Callable[[str], str]:
 
     redactor = Redactor(profile.secrets)
     return lambda text: redactor.redact(text)[0]
-
-
-def age(moment_ns: float) -> float:
-    """In seconds."""
-    return max(0.0, (time.time_ns() - moment_ns) / 1e9)
 
 
 def ago(moment_ns: float) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermes_observability._util.times import iso_time
+from hermes_observability._util.times import age, iso_time
 from hermes_observability._util.units import counted
-from hermes_observability.health.checks import Check, Status, age, ago, failed, ok, unknown, worst
+from hermes_observability.health.checks import Check, Status, ago, failed, ok, unknown, worst
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.outboxes import DeliveryStats, delivery_stats, is_unanswered
 from hermes_observability.journal.pushes import PushStatus, failing, push_status

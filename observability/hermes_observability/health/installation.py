@@ -7,14 +7,21 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from hermes_observability._util.variables import truthy
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.profile import Profile
-from hermes_observability.config.settings import truthy
 from hermes_observability.health.checks import Check, failed, ok, unknown
 from hermes_observability.health.packages import release
 from hermes_observability.hermes import inspection
-from hermes_observability.hermes.home import PLUGIN_NAME, config_source, dig, enabled_plugins, parse_config
-from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.home import (
+    PLUGIN_NAME,
+    Unanswered,
+    config_source,
+    dig,
+    enabled_plugins,
+    parse_config,
+    profile_homes,
+)
 
 OLDEST, NEWEST_TRIED = "0.16", "0.22"
 NEEDED_HOOKS = frozenset(
@@ -51,7 +58,7 @@ def check_loaded(profile: Profile, *, read_only: bool) -> Check:
             return unknown(name, "Not tried, since starting Hermes writes files.", "Run without --read-only.")
         try:
             loading = inspection.load_afresh(profile.home, profile.env)
-        except inspection.Unanswered as error:
+        except Unanswered as error:
             return failed(name, str(error), "Run `hermes plugins list` to see why.")
     if loading is None:
         return failed(name, "Hermes finds no copy of the plugin.", "Install it, or unset HERMES_SAFE_MODE.")

@@ -12,8 +12,9 @@ from itertools import chain
 from pathlib import Path
 
 from hermes_observability._util.file_permissions import is_shared
+from hermes_observability._util.times import age
 from hermes_observability._util.units import counted
-from hermes_observability.health.checks import Check, age, ago, failed, from_problem, ok, unknown
+from hermes_observability.health.checks import Check, ago, failed, from_problem, ok, unknown
 from hermes_observability.journal.copies import inherited_spans
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import (

@@ -23,8 +23,7 @@ from hermes_observability.health.destinations import (
 )
 from hermes_observability.health.packages import check_packages, types_of
 from hermes_observability.health.spending import check_holding
-from hermes_observability.hermes.home import PLUGIN_NAME, written_variables
-from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.home import PLUGIN_NAME, profile_homes, written_variables
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.diagnostics import turn_count
 from hermes_observability.journal.errors import JournalError

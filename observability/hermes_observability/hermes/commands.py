@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hermes_observability._util.install import managed_environment
-from hermes_observability.hermes.home import profile_name
-from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.home import profile_homes, profile_name
 
 
 def hermes_command(home: Path, *words: str) -> str:

@@ -16,6 +16,9 @@ _LOAD_ENV = """
 import json, os
 from hermes_cli.env_loader import load_hermes_dotenv
 written = {}
+
+
+
 class Noting(dict):
     def __setitem__(self, name, value):
         written[name] = value
@@ -155,3 +158,12 @@ def _expanded(value: object, env: Mapping[str, str], depth: int) -> object:
     if isinstance(value, list) and depth:
         return [_expanded(item, env, depth - 1) for item in value]
     return value
+
+
+def profile_homes(home: Path, *, every: bool) -> dict[str, Path]:
+    """Homes by profile name: this one, or with `every` the default home and then each folder under its `profiles`."""
+    if not every:
+        return {profile_name(home): home}
+    root = home.parent.parent if home.parent.name == "profiles" else home
+    named = [path for path in sorted(root.glob("profiles/*")) if path.is_dir() and path.name != "default"]
+    return {"default": root} | {path.name: path for path in named}

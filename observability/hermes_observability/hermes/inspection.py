@@ -17,8 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from hermes_observability.hermes.databases import STATE, connect
-from hermes_observability.hermes.home import PLUGIN_NAME
-from hermes_observability.hermes.home import Unanswered as Unanswered
+from hermes_observability.hermes.home import PLUGIN_NAME, Unanswered
 
 _PLUGIN_MODULE = "hermes_observability.plugin"
 _PATIENCE = 120  # seconds for a Hermes process to start on a busy machine

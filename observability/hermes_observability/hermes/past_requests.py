@@ -13,7 +13,8 @@ from pathlib import Path
 from hermes_observability._util.file_permissions import open_fitted
 from hermes_observability._util.guard import log
 from hermes_observability.hermes.databases import query
-from hermes_observability.hermes.inspection import Unanswered, run_python
+from hermes_observability.hermes.home import Unanswered
+from hermes_observability.hermes.inspection import run_python
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import Json
 
@@ -64,7 +65,7 @@ def offered_tools(home: Path, platforms: Collection[str], kept_in: Path) -> dict
         return {}
     with suppress(OSError), open(kept_in, "w", encoding="utf-8", opener=open_fitted) as file:
         json.dump({setup: known}, file)
-    return known
+    return dict(known)
 
 
 def _setup_digest(home: Path) -> str:

@@ -1,10 +1,12 @@
-"""The lists of models and prices that Hermes has fetched from endpoints. They exist only in the agent's memory."""
+"""The lists of models and prices that Hermes offers in its menus, or has fetched from endpoints."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
 from typing import Any
+
+from hermes_observability.model.route import Route
 
 #: By an endpoint's address, then by model: the entry's `pricing` and `context_length`.
 Lists = dict[str, dict[str, dict[str, Any]]]
@@ -45,3 +47,19 @@ def _caches() -> Lists:
         url = key[0] if isinstance(key, tuple) else key  # newer Hermes adds a fingerprint of the API key
         lists[url] = lists[url] | models if url in lists else models
     return lists
+
+
+def offered_routes() -> list[Route]:
+    """Each provider's models, at its usual address. Empty without Hermes, or if it keeps its lists elsewhere."""
+    try:
+        from hermes_cli import models
+        from hermes_cli.auth import PROVIDER_REGISTRY
+
+        offered = {**models._PROVIDER_MODELS, "openrouter": [model for model, _ in models.OPENROUTER_MODELS]}
+    except (ImportError, AttributeError):
+        return []
+    return [
+        Route(model, provider, getattr(PROVIDER_REGISTRY.get(provider), "inference_base_url", "") or "")
+        for provider, names in offered.items()
+        for model in dict.fromkeys(names)
+    ]

@@ -34,11 +34,6 @@ _PLAUSIBLE = 0.1, 300
 _LONG_PROMPT = 200_000
 
 
-def hermes_rates(route: Route) -> Rates:
-    """The endpoint's list, else Hermes's table. `pricing.pricer.Pricer` asks the other sources too."""
-    return listed_rates(route) or table_rates(route) or Rates()
-
-
 def listed_rates(route: Route) -> Rates | None:
     """From the endpoint's `/models`, if Hermes has fetched that."""
     pricing = _listed(route).get("pricing")

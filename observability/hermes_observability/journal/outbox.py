@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.errors import JournalError, explained
@@ -20,6 +21,7 @@ _THESE = "outbox = ? AND span IN (SELECT value FROM json_each(?))"
 #: Joins to `outboxes` those that the same destination had with other keys, and whose project is known.
 OTHER_KEYS = """outboxes AS other WHERE other.id != outboxes.id AND other.link != ''
   AND (other.type, other.address, other.name) = (outboxes.type, outboxes.address, outboxes.name)"""
+_WAITING = "EXISTS (SELECT 1 FROM waiting WHERE outbox = suspects.outbox AND span = suspects.span)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,3 +239,28 @@ class Outbox:
 
 def _rows(items: Sequence[Item]) -> str:
     return dumps([item.row for item in items])
+
+
+class Record(NamedTuple):
+    """What is known against one span."""
+
+    strikes: int
+    seconds: float  # since it was set aside
+
+
+def set_aside(journal: Journal, outbox: int, rows: Sequence[int]) -> None:
+    with journal.write() as connection:
+        connection.execute(f"DELETE FROM suspects WHERE NOT {_WAITING}")
+        query = "INSERT OR IGNORE INTO suspects (outbox, span, since_ns) VALUES (?, ?, ?)"
+        connection.executemany(query, [(outbox, row, time.time_ns()) for row in rows])
+
+
+def note_failure(journal: Journal, outbox: int, row: int, *, strike: bool) -> Record:
+    with journal.write() as connection:
+        names = {"outbox": outbox, "span": row, "strike": strike, "now": time.time_ns()}
+        this = "WHERE outbox = :outbox AND span = :span"
+        # `min` is for a clock that was set back.
+        changes = "strikes = strikes + :strike, tries = tries + 1, since_ns = min(since_ns, :now)"
+        connection.execute(f"UPDATE suspects SET {changes} {this}", names)
+        found = connection.execute(f"SELECT strikes, (:now - since_ns) / 1e9 FROM suspects {this}", names).fetchone()
+    return Record(*found) if found else Record(0, 0)

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from hermes_observability._util.times import LATEST_NS
 from hermes_observability.journal.copies import note_location
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.outbox import Outbox
+from hermes_observability.journal.outbox import OTHER_KEYS, Outbox
 from hermes_observability.journal.processes import alive
 from hermes_observability.journal.routes import identity, outbox_of, route
 from hermes_observability.model import attributes as attr
@@ -18,6 +19,9 @@ from hermes_observability.model.destination import DestinationSpec
 _UNANSWERED_NS = 60 * 10**9  # an attempt older than this is taken to have failed
 #: Whether a row of `spans` is a score that came from a backend. None is ever sent.
 PULLED = f"""(spans.kind = 'score' AND instr(attributes, '"{attr.SCORE_SOURCE}"'))"""
+_REROUTE = """UPDATE turns SET routes = json_remove(json_set(routes, :new,
+    ifnull(nullif(json_extract(routes, :new), 0), min(json_extract(routes, :old), 1 + :content))), :old)
+  WHERE json_extract(routes, :old) > 0"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +160,7 @@ class OutboxHistory:
 
 
 def history(
-    journal: Journal, outbox: int, spec: DestinationSpec, since_ns: int, until_ns: int = 2**63 - 1
+    journal: Journal, outbox: int, spec: DestinationSpec, since_ns: int, until_ns: int = LATEST_NS
 ) -> OutboxHistory:
     """Turns that the destination's sampling leaves out are in neither part."""
     query = """SELECT id, trace_id, json_extract(routes, ?) FROM turns WHERE start_ns >= ? AND start_ns < ?
@@ -189,3 +193,19 @@ def enqueue(journal: Journal, outbox: int, turns: Mapping[int, int]) -> int:
             connection.execute("UPDATE outboxes SET recorded = recorded + ? WHERE id = ?", (count, outbox))
         added += count
     return added
+
+
+def take_over(outbox: Outbox, *, content: bool) -> None:
+    """What waited for the old keys now waits here, and what was sent with them counts as sent here."""
+    journal = outbox.journal
+    query = f"SELECT other.id FROM outboxes, {OTHER_KEYS} AND outboxes.id = ? AND other.link = outboxes.link"
+    with journal.read() as connection:
+        others = [other for (other,) in connection.execute(query, (outbox.id,))]
+    for other in others:
+        with closing(Outbox(journal, other).lock) as lock:
+            if not lock.acquire(0):
+                continue  # a process with the old keys is sending
+            with outbox.write() as connection:
+                move(journal, other, outbox.id, content=content)
+                connection.execute(_REROUTE, {"old": f'$."{other}"', "new": f'$."{outbox.id}"', "content": content})
+                connection.execute("UPDATE OR REPLACE unverified SET outbox = ? WHERE outbox = ?", (outbox.id, other))

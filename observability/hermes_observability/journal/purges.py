@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from hermes_observability._util.times import LATEST_NS
 from hermes_observability.journal.content import session_key
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.imports import record_imported
@@ -62,7 +63,7 @@ def receivers(journal: Journal, where: TurnFilter) -> list[str]:
 def bar_from_import(journal: Journal, covered: Iterable[tuple[str, str]], until_ns: int, *, keep_sums: bool) -> None:
     """Each of `covered` is a session's id and an imported turn's, where '' stands for all."""
     # An id holds for good, since Hermes may give a message a later time when it rewrites a transcript.
-    rows = [(session_key(name) if name else 0, id, keep_sums, 2**63 - 1 if id else until_ns) for name, id in covered]
+    rows = [(session_key(name) if name else 0, id, keep_sums, LATEST_NS if id else until_ns) for name, id in covered]
     update = "ON CONFLICT DO UPDATE SET until_ns = max(until_ns, excluded.until_ns)"
     with journal.write() as connection:
         connection.executemany(f"INSERT INTO purges VALUES (?,?,?,?) {update}", rows)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from hermes_observability._util.times import LATEST_NS
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.kinds import read_kind
@@ -84,7 +85,7 @@ class TurnFilter:
     @property
     def period(self) -> tuple[int, int]:
         """`since_ns` and `until_ns`, with the ends of time for one that is not set."""
-        return self.since_ns or 0, 2**63 - 1 if self.until_ns is None else self.until_ns
+        return self.since_ns or 0, LATEST_NS if self.until_ns is None else self.until_ns
 
     def sql(self) -> tuple[str, dict[str, object]]:
         """A condition on `turns`, and its parameters."""
@@ -231,12 +232,11 @@ def list_turns(
     *,
     limit: int = -1,
     offset: int = 0,
-    oldest_first: bool = False,
     sort: str = "newest",
 ) -> list[TurnRow]:
     """`sort` is a key of SORTS."""
     condition, parameters = (where or TurnFilter()).sql()
-    order = f"ORDER BY {SORTS['oldest' if oldest_first else sort].sql}"
+    order = f"ORDER BY {SORTS[sort].sql}"
     # Sorting ids alone keeps the texts of the turns that are not shown from being read.
     chosen = f"SELECT id FROM turns WHERE {condition} {order} LIMIT :limit OFFSET :offset"
     with journal.read() as connection:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hermes_observability._util.times import LATEST_NS
 from hermes_observability.journal.database import Journal, dumps, insert
 from hermes_observability.journal.kinds import read_kind
 from hermes_observability.journal.spend import AMOUNTS
@@ -101,7 +102,7 @@ def apply(journal: Journal, changes: Sequence[CostChange]) -> list[CostChange]:
     return changes
 
 
-def removed_calls(journal: Journal, since_ns: int = 0, until_ns: int = 2**63 - 1) -> list[Span]:
+def removed_calls(journal: Journal, since_ns: int = 0, until_ns: int = LATEST_NS) -> list[Span]:
     """Each sum in the history whose cost no provider stated, as one span that stands for its calls."""
     query = """SELECT start_s * 1000000000 AS start_ns, model, provider, cost_status,
       calls - calls_without_usage - failed_calls AS answered, cost_usd, cache_savings_usd, listed_calls, list_usd,

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from hermes_observability._util.times import DAY_NS
 from hermes_observability.journal.content import sweep
 from hermes_observability.journal.copies import note_location
 from hermes_observability.journal.database import Journal, dumps
@@ -18,7 +19,6 @@ from hermes_observability.model import attributes as attr
 
 _TURNS_A_STEP = 100  # a step holds the write lock
 _ANY = 2**31
-_DAY_NS = 86_400 * 10**9
 _FAILING_DAYS = 7  # of use, after which a destination that still fails gets no more time for expired turns
 _UNTRIED_DAYS = 30  # the same for one that no process tries, as when it was taken out of the settings
 _CLOSED = "NOT EXISTS (SELECT 1 FROM spans WHERE turn = turns.id AND owner IS NOT NULL)"
@@ -86,10 +86,10 @@ def _still_hoped_for(journal: Journal, cutoff: Mapping[str, int]) -> list[int]:
         days, counted_ns, delivered_then = before.get(str(outbox), (0, now, delivered))
         if delivered != delivered_then:
             days, counted_ns = 0, now
-        elif abs(now - counted_ns) >= _DAY_NS:
+        elif abs(now - counted_ns) >= DAY_NS:
             days, counted_ns = days + 1, now
         counts[str(outbox)] = [days, counted_ns, delivered]
-        if days < (_FAILING_DAYS if abs(now - failed_ns) < _DAY_NS / 24 else _UNTRIED_DAYS):
+        if days < (_FAILING_DAYS if abs(now - failed_ns) < DAY_NS / 24 else _UNTRIED_DAYS):
             spared.append(outbox)
     if counts != before:
         journal.set_state("overdue", counts)

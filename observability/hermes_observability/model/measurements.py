@@ -9,8 +9,7 @@ from typing import NamedTuple
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
 from hermes_observability.model.flags import FLAGS, is_good_run
-from hermes_observability.model.maskings import GUESS
-from hermes_observability.model.spans import Kind, Outcome, Span
+from hermes_observability.model.spans import GUESS, Kind, Outcome, Span
 
 Values = Mapping[m.Label, str | None]
 
@@ -18,7 +17,7 @@ Values = Mapping[m.Label, str | None]
 _LARGEST = 1e12
 # The model chooses a tool's name, and may put anything there.
 _TOOL_NAME = re.compile(r"[\w.:-]{1,100}", re.ASCII)
-_PHASES = {
+PHASES = {
     "model": attr.TIME_MODEL,
     "tools": attr.TIME_TOOLS,
     "retry_wait": attr.TIME_RETRY_WAIT,
@@ -90,7 +89,7 @@ def _step(counter: m.Metric, histogram: m.Metric, seconds: float | None, labels:
 def _turn(span: Span, labels: Values, seconds: float | None) -> Iterator[Measurement]:
     kind = span.text(attr.TURN_KIND)
     yield from _step(m.TURNS, m.TURN_DURATION, seconds, {**labels, m.TURN_KIND: kind})
-    for phase, name in _PHASES.items():
+    for phase, name in PHASES.items():
         yield Measurement(m.PHASE_TIME, _amount(span, name) or None, {**labels, m.PHASE: phase})
     if labels[m.CRON_JOB] and kind == "cron":
         ended = (span.end_ns or 0) / 1e9

@@ -8,13 +8,15 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NotRequired, TypedDict
 
-from hermes_observability._util.json_type import Json as Json
+from hermes_observability._util.jsonable import Json as Json
 from hermes_observability._util.times import local_datetime
 from hermes_observability.model import attributes as attr
 
 AttributeValue = str | bool | int | float | Sequence[str]
 Attributes = Mapping[str, AttributeValue]
 Capture = Literal["full", "metadata"]
+#: The kind of a secret that is only a guess. It is masked and listed like any other, but is not counted or reported.
+GUESS = "possible_secret"
 
 
 class Kind(StrEnum):

@@ -11,13 +11,13 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from hermes_observability.config.settings import truthy, variable
+from hermes_observability._util.variables import truthy
+from hermes_observability.config.settings import variable
 from hermes_observability.config.validation import validate
 from hermes_observability.model.destination import Destination, DestinationSpec, Found, View
 from hermes_observability.model.problems import Problem
 from hermes_observability.net.connection import SIGNALS, Connection, Signal, missing_package, signal_path
 from hermes_observability.otlp import environment
-from hermes_observability.otlp.environment import resource_from_environment as resource_from_environment
 from hermes_observability.otlp.options import SAFE, NetworkOptions, Resolver
 from hermes_observability.otlp.transport import Resolved
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from hermes_observability.config.settings import truthy, variable
+from hermes_observability._util.variables import truthy
+from hermes_observability.config.settings import variable
 from hermes_observability.model.problems import Problem
 from hermes_observability.model.spans import Capture
 from hermes_observability.net.connection import DEFAULT_TIMEOUT, Connection, Signal, signal_path, unquoted

@@ -8,15 +8,22 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from pydantic import Field
 
 from hermes_observability._util.install import install_command
+from hermes_observability._util.version import VERSION
 from hermes_observability.config.custom_types import CustomDestination
 from hermes_observability.config.settings import DestinationOptions, VariableName, variable
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
-from hermes_observability.model.spans import Span
+from hermes_observability.model.spans import Kind, Outcome, Span
 from hermes_observability.net.connection import missing_package
+from hermes_observability.otlp.attributes import Mapped, error_description, span_kind
 from hermes_observability.otlp.config import ATTRIBUTE_LIMIT
+from hermes_observability.otlp.encoding import DEFAULT_RESOURCE, SCOPE
 from hermes_observability.otlp.limits import LimitedMapping
 
 if TYPE_CHECKING:
@@ -60,7 +67,7 @@ class ExporterDestination(CustomDestination):
     def send(self, spans: Sequence[Span]) -> Result:
         from opentelemetry.sdk.trace.export import SpanExportResult
 
-        from hermes_observability.otlp.sdk_spans import readable_span
+        from hermes_observability.otlp.exporter import readable_span
 
         if not spans:
             return DELIVERED
@@ -94,3 +101,23 @@ def _exporter_class(name: str) -> type[SpanExporter]:
     if not (isinstance(kind, type) and issubclass(kind, SpanExporter)):
         raise Unavailable(f"{name} is not a SpanExporter.", "Name the class, as `package.module:Class`.")
     return kind
+
+
+def readable_span(span: Span, mapped: Mapped) -> ReadableSpan:
+    def context(span_id: str, *, remote: bool = False) -> SpanContext:
+        return SpanContext(int(span.trace_id, 16), int(span_id, 16), remote, TraceFlags(TraceFlags.SAMPLED))
+
+    status = Status(StatusCode.OK if span.outcome is Outcome.OK else StatusCode.UNSET)
+    start_ns, end_ns = mapped.times(span)
+    return ReadableSpan(
+        name=mapped.name,
+        context=context(span.span_id),
+        parent=context(span.parent_id, remote=span.kind is Kind.TURN) if span.parent_id else None,
+        resource=Resource({**DEFAULT_RESOURCE, **span.origin.resource}),
+        attributes=mapped.attributes,
+        kind=SpanKind[span_kind(span)],
+        status=Status(StatusCode.ERROR, error_description(span)) if span.outcome and span.outcome.failed else status,
+        start_time=start_ns,
+        end_time=end_ns,
+        instrumentation_scope=InstrumentationScope(SCOPE, VERSION),
+    )

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 
 from hermes_observability._util.install import install_command
 from hermes_observability.config.profile import Profile
-from hermes_observability.hermes.catalogue import offered_routes
+from hermes_observability.hermes.price_lists import offered_routes
 from hermes_observability.hermes.prices import table_rates
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Route

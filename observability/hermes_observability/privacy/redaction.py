@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
 from hermes_observability._util.json_text import is_json
-from hermes_observability.model.maskings import GUESS
+from hermes_observability.model.spans import GUESS
 from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.privacy.search import find_secrets
 from hermes_observability.privacy.structures import FoundSecret

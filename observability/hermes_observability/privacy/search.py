@@ -11,7 +11,7 @@ from functools import cache
 from string import ascii_letters
 from typing import AnyStr, NamedTuple
 
-from hermes_observability.model.maskings import GUESS
+from hermes_observability.model.spans import GUESS
 from hermes_observability.privacy.rules import names
 from hermes_observability.privacy.rules.grades import Grade, grade
 from hermes_observability.privacy.rules.names import Name, secret_name

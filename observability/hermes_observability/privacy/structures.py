@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from hermes_observability.model.maskings import GUESS
+from hermes_observability.model.spans import GUESS
 from hermes_observability.privacy.rules.grades import Grade, grade
 from hermes_observability.privacy.rules.names import Name, secret_name
 from hermes_observability.privacy.rules.places import Q

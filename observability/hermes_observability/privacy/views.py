@@ -1,7 +1,9 @@
 """A span as one destination may see it. Sizes are UTF-8 bytes of text, before JSON escapes it."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, cast
@@ -11,7 +13,6 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import View
 from hermes_observability.model.spans import Content, Json, Kind, Message, Span, ToolCall
 from hermes_observability.privacy.cutting import CUT_KEY, cut_text, cut_value, fair_share, marker
-from hermes_observability.privacy.history import Selection, select
 
 _MESSAGE_BYTES = 40  # its keys and its role
 _CALL_BYTES = 80
@@ -251,3 +252,43 @@ def _message_bytes(message: Message) -> int:
 
 def _text_bytes(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Positions in a request's messages."""
+
+    essential: Sequence[int]  # the system prompt, the user's message and the newest message
+    oldest: int  # the others are wanted from here on
+    tools: bool
+
+
+def select(span: Span, view: View) -> Selection:
+    messages = span.content.get("messages") or ()
+    call = span.count(attr.CALL_NUMBER)
+    oldest, system, tools = 0, True, True
+    if view.history == "new" and attr.SIDE_TASK not in span.attributes:
+        first = call <= 1 and span.count(attr.ATTEMPT) <= 1
+        # The last reply is new to the request, unless it ended the turn before.
+        oldest = _last(messages, "assistant", len(messages)) + (call <= 1)
+        changed = span.number(attr.CHANGED_FROM)
+        oldest = max(0, oldest if changed is None else min(oldest, int(changed)))
+        system = first or changed == 0
+        tools = first or attr.TOOLS_CHANGED in span.attributes
+    essential = {len(messages) - 1, _last(messages, "user", len(messages)), _prompt(messages, call)}
+    if messages and messages[0]["role"] == "system":
+        essential |= {0} if system else set()
+        oldest = max(oldest, 1)
+    return Selection(sorted(essential - {-1}), oldest, tools)
+
+
+def _prompt(messages: Sequence[Message], call: int) -> int:
+    """The message that began the turn. Later ones in the user's role can be Hermes's own, such as "go on"."""
+    position = len(messages)
+    for _ in range(min(call - 1, len(messages))):
+        position = _last(messages, "assistant", position)
+    return _last(messages, "user", position)
+
+
+def _last(messages: Sequence[Message], role: str, before: int) -> int:
+    return next((position for position in range(before - 1, -1, -1) if messages[position]["role"] == role), -1)

@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from hermes_observability._util.address import address
+from hermes_observability._util.times import DAY_NS
 from hermes_observability._util.units import counted, money
 from hermes_observability.config.profile import Profile
 from hermes_observability.hermes.home import Unanswered
@@ -36,7 +37,6 @@ from hermes_observability.reports.filters import parse_filters, resolve
 DEFAULT_MAX_USD = 0.5
 DEFAULT_TURNS = 3
 _LONGEST_PROMPT_BYTES = 4_000_000
-_DAY_NS = 86_400 * 10**9
 _MONTH_DAYS = 30
 _MOST_PASSED_OVER = 200
 
@@ -255,12 +255,12 @@ def _workload(journal: Journal, originals: Sequence[Span], where: TurnFilter | N
         name, where = f"the job {row.cron_job}", TurnFilter(cron_job=row.cron_job)
     else:
         name, where = f"{row.platform or 'such'} turns", TurnFilter(platform=row.platform, kind=row.kind)
-    where = replace(where, since_ns=now_ns - _MONTH_DAYS * _DAY_NS, until_ns=None)
+    where = replace(where, since_ns=now_ns - _MONTH_DAYS * DAY_NS, until_ns=None)
     models = {call.text(attr.REQUEST_MODEL) for call in originals}
     sums = spend.sums(journal, ["spend.model", "side_task"], where)
     tokens = sum(each.tokens or 0 for (model, side_task), each in sums if model in models and not side_task)
     starts = sorted(turn.start_ns for turn in list_turns(journal, where)) or [now_ns]
     # Three daily runs span two days, and stand for three.
     covered_ns = (starts[-1] - starts[0]) * len(starts) / max(1, len(starts) - 1)
-    days = max(1, covered_ns / _DAY_NS, (now_ns - starts[0]) / _DAY_NS)
+    days = max(1, covered_ns / DAY_NS, (now_ns - starts[0]) / DAY_NS)
     return Workload(name, tokens * _MONTH_DAYS / days)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
 
+from hermes_observability._util.times import DAY_NS
 from hermes_observability.budget.limits import Limit, Period, Unit, Used, applying, job_of, job_sessions, limits_of
 from hermes_observability.budget.tally import Recorded, Tally, recorded_accounts
 from hermes_observability.config.profile import Profile, load_profile
@@ -29,7 +30,6 @@ from hermes_observability.reports.filters import home_of
 
 NEAR = 0.8  # of a limit
 HISTORY_DAYS = 30
-_DAY_NS = 86_400 * 10**9
 _RATE_DAYS = 7
 
 
@@ -137,14 +137,14 @@ def read_budget(profile: Profile, journal: Journal) -> BudgetReport:
     if not journal.path.exists():
         return report
     month = costs(journal, "provider", TurnFilter(since_ns=calendar.ns(today.replace(day=1)))).total
-    since = max(now - _RATE_DAYS * _DAY_NS, first_call_ns(journal) or 0)
+    since = max(now - _RATE_DAYS * DAY_NS, first_call_ns(journal) or 0)
     week = costs(journal, "provider", TurnFilter(since_ns=since)).total
-    times = (calendar.ns(next_first_day("month", today)) - now) / max(now - since, _DAY_NS)
+    times = (calendar.ns(next_first_day("month", today)) - now) / max(now - since, DAY_NS)
     tokens = round((month.tokens or 0) + (week.tokens or 0) * times)
     report = replace(report, month=month, expected_cost=month.cost + week.cost * times, expected_tokens=tokens)
     if uses:
         return report
-    turns = list_turns(journal, TurnFilter(since_ns=now - HISTORY_DAYS * _DAY_NS), oldest_first=True)
+    turns = list_turns(journal, TurnFilter(since_ns=now - HISTORY_DAYS * DAY_NS), sort="oldest")
     return replace(report, proposals=list(_proposals(turns, calendar)), past_turns=len(turns))
 
 
@@ -247,7 +247,7 @@ def _proposals(turns: Sequence[TurnRow], calendar: Calendar) -> Iterator[Suggest
         days[calendar.label("day", turn.start_ns)] += _used(turn).of(unit)  # type: ignore[assignment]
     for_turn = _round_up(3 * _percentile([used for turn in worked if (used := _used(turn).of(unit))], 0.95))
     for_day = max(_round_up(2 * _percentile([*days.values()], 0.9)), for_turn)
-    known_days = max((time.time_ns() - worked[0].start_ns) / _DAY_NS, 1)
+    known_days = max((time.time_ns() - worked[0].start_ns) / DAY_NS, 1)
     for_month = max(_round_up(1.5 * 30 * days.total() / known_days), for_day)
     amounts: Sequence[tuple[str, Period, float]]
     amounts = ("turn", "turn", for_turn), ("daily", "day", for_day), ("monthly", "month", for_month)

@@ -26,9 +26,9 @@ from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Attributes, Kind, Span
-from hermes_observability.model.spend import PRICED
+from hermes_observability.model.spend import PRICED, added
 from hermes_observability.reports.cost_text import price
-from hermes_observability.reports.costs import Spend, added, added_by_key, unattributed_spend
+from hermes_observability.reports.costs import Spend, added_by_key, unattributed_spend
 from hermes_observability.reports.filters import BadFilter, parse_filters
 
 #: A cause's kind -> what it is called when it raises the cost, and when it lowers it.

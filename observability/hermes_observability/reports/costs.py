@@ -14,8 +14,7 @@ from hermes_observability.journal.processes import recent_processes
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model.calendar import PERIODS
 from hermes_observability.model.spend import Spend as Spend
-from hermes_observability.model.spend import added as added
-from hermes_observability.model.spend import spend_of as spend_of
+from hermes_observability.model.spend import added
 from hermes_observability.reports.filters import BadFilter, home_of
 
 GROUPS = {

@@ -15,9 +15,9 @@ from hermes_observability.journal.prompt_use import previous_call
 from hermes_observability.journal.queries import SpanReader, TurnRow
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Span
+from hermes_observability.model.spend import spend_of
 from hermes_observability.reports import failures, prompts
 from hermes_observability.reports.cost_text import price
-from hermes_observability.reports.costs import spend_of
 from hermes_observability.reports.critical_path import Stretch, critical_path
 from hermes_observability.reports.findings import Evidence, Field, Finding, finding, grouped, listed
 from hermes_observability.reports.turns import APPROXIMATE

@@ -6,10 +6,11 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
+from hermes_observability._util.times import DAY_NS, LATEST_NS
 from hermes_observability.hermes.home import command_home
 from hermes_observability.hermes.state import first_session
 from hermes_observability.hermes.timezone import home_calendar
@@ -27,9 +28,9 @@ KINDS = ("user", "cron", "delegation_result", "background_review")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _NUMBER = r"(\d{1,12}(?:\.\d*)?|\.\d+)"
 _LENGTH = re.compile(rf"{_NUMBER} ?(ms|s(?:ec|econd)?s?|m(?:in|inute)?s?|h(?:r|our)?s?|d(?:ay)?s?|w(?:eek)?s?)?")
-_LATEST_NS = 2**63 - 1
 
 Time = str | datetime | date | timedelta
+DEFAULT_DAYS = 7
 
 
 class Filters(TypedDict, total=False):
@@ -78,7 +79,7 @@ def parse_time(given: Time, calendar: Calendar | None = None) -> int:
     if text in ("today", "yesterday"):
         return calendar.ns(calendar.today() - timedelta(days=text == "yesterday"))
     try:
-        return min(max(0, calendar.ns(datetime.fromisoformat(text.upper()))), _LATEST_NS)
+        return min(max(0, calendar.ns(datetime.fromisoformat(text.upper()))), LATEST_NS)
     except (ValueError, OverflowError, OSError):
         raise BadFilter(
             f"{given!r} is not a time. Give an age such as 2h or 7d, today, yesterday, or 2026-12-24T09:30."
@@ -96,7 +97,7 @@ def _length_ns(given: str | float | timedelta) -> int:
     if not (found := _LENGTH.fullmatch(_plain(seconds))):
         raise BadFilter(f"{given!r} is not a length of time. Give seconds, or 500ms, 30s, 5m or 2h.")
     unit = 0.001 if found[2] == "ms" else _UNITS[(found[2] or "s")[0]]
-    return min(round(float(found[1]) * unit * 1e9), _LATEST_NS)
+    return min(round(float(found[1]) * unit * 1e9), LATEST_NS)
 
 
 def _dollars(given: str | float) -> float:
@@ -208,3 +209,12 @@ def recorded_session(journal: Journal, session: str) -> str:
 
 def home_of(journal: Journal) -> Path:
     return journal.directory.parent.parent
+
+
+def with_default_period(filters: Mapping[str, object], home: Path, days: int = DEFAULT_DAYS) -> Mapping[str, object]:
+    """The days before `until`, or before now. A session or an id is covered whole."""
+    where = parse_filters(filters, home)
+    if where.since_ns is not None or where.active_since_ns is not None or where.session or where.id:
+        return filters
+    until_ns = min(time.time_ns(), time.time_ns() if where.until_ns is None else where.until_ns)
+    return {**filters, "since": datetime.fromtimestamp(max(0, until_ns - days * DAY_NS) / 1e9, UTC)}

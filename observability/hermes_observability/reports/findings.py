@@ -12,6 +12,7 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Span
 from hermes_observability.reports.steps import step_numbers
 
+_Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
 #: Gives one field of a span's content, or None.
 Field = Callable[[Span, str], Json]
@@ -30,10 +31,10 @@ def finding(kind: str, text: str, spans: Iterable[Span]) -> Finding:
     return Finding(kind, one_line(text, 800), tuple(span.span_id for span in spans))
 
 
-def grouped(spans: Iterable[Span], key: Callable[[Span], _Key]) -> dict[_Key, list[Span]]:
-    groups: defaultdict[_Key, list[Span]] = defaultdict(list)
-    for span in spans:
-        groups[key(span)].append(span)
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: defaultdict[_Key, list[_Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
 
 

@@ -14,7 +14,8 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.periods import FailingTool, extent, failing_tools, turns_started
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model.calendar import Calendar
-from hermes_observability.reports.costs import Spend, added, spend_over_time
+from hermes_observability.model.spend import added
+from hermes_observability.reports.costs import Spend, spend_over_time
 
 _HOUR_NS = 3600 * 10**9
 _NEVER_NS = 2**62

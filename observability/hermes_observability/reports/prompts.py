@@ -10,7 +10,6 @@ from hermes_observability._util.prefix import common_prefix
 from hermes_observability._util.units import duration, money
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Message, Span, Usage
-from hermes_observability.reports.cache import CACHE_LIFE_SECONDS as CACHE_LIFE_SECONDS
 from hermes_observability.reports.cache import (
     MissCause,
     cached_tokens,

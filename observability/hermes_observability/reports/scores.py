@@ -13,12 +13,9 @@ from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnRow
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id
-from hermes_observability.model.spans import Attributes, Content, Kind, Outcome, Span
+from hermes_observability.model.spans import SCORE_NAME, SCORES, Attributes, Content, Kind, Outcome, Span
 from hermes_observability.privacy.values import Cleaner
 from hermes_observability.reports.findings import listed
-
-NAME = "feedback"
-VALUES = {"good": 1.0, "bad": 0.0}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +37,8 @@ class Scored:
 
 
 def record_score(journal: Journal, turn: TurnRow, verdict: str, comment: str, cleaner: Cleaner | None) -> Scored:
-    """`verdict` is a key of VALUES. Without a cleaner the comment is not kept."""
-    own: Attributes = {attr.SCORE_NAME: NAME, attr.SCORE_VALUE: VALUES[verdict]}
+    """`verdict` is a key of SCORES. Without a cleaner the comment is not kept."""
+    own: Attributes = {attr.SCORE_NAME: SCORE_NAME, attr.SCORE_VALUE: SCORES[verdict]}
     span = score_span(journal, turn, span_id(uuid4()), time.time_ns(), own, comment, cleaner)
     Writer(journal).record([span])
     return Scored(span, verdict, bool(comment.strip() and not cleaner), queued_for(journal, turn))

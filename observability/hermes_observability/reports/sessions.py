@@ -44,7 +44,7 @@ def read_session(journal: Journal, session_id: str, *, limit: int = 0, offset: i
         counts = count_turns(journal, where)
         if counts.start_ns is None:
             raise NoSuchTurn(f"The journal has no turn of the session {session_id}.")
-        turns = read_turns(journal, list_turns(journal, where, limit=limit or -1, offset=offset, oldest_first=True))
+        turns = read_turns(journal, list_turns(journal, where, limit=limit or -1, offset=offset, sort="oldest"))
         total = costs(journal, "model", where).total
     start = home_calendar(home_of(journal)).at(counts.start_ns)
     return Session(first_id, start, counts.turns, counts.tool_calls, total, turns)

@@ -1,9 +1,9 @@
 """How a turn's steps are told apart. Findings and waterfalls use the same numbers and the same short descriptions."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 
+from hermes_observability._util.json_text import as_text
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Span
 
@@ -29,17 +29,13 @@ def step_numbers(spans: Iterable[Span]) -> dict[str, int]:
 def gist(arguments: Json) -> str:
     """The part of a step's input that says what it did, such as a command, a path or the goals of a delegation."""
     if not isinstance(arguments, dict):
-        return _text(arguments) if arguments else ""
+        return as_text(arguments) if arguments else ""
     if isinstance(tasks := arguments.get("tasks"), list) and (goals := " · ".join(filter(None, map(_goal, tasks)))):
         return goals
     if telling := next(filter(None, map(arguments.get, _TELLING_ARGUMENTS)), None):
-        return _text(telling)
-    return ", ".join(f"{name}: {_text(value)}" for name, value in arguments.items())
+        return as_text(telling)
+    return ", ".join(f"{name}: {as_text(value)}" for name, value in arguments.items())
 
 
 def _goal(task: Json) -> str:
-    return _text(task.get("goal", "") if isinstance(task, dict) else task)
-
-
-def _text(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return as_text(task.get("goal", "") if isinstance(task, dict) else task)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
 from pathlib import Path
 
+from hermes_observability._util.json_text import as_text
 from hermes_observability._util.progress import Progress
 from hermes_observability._util.times import times_json
 from hermes_observability.journal.plain_tables import Row, write_tables
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.cron_prompt import job_prompt
 from hermes_observability.model.spans import Content, Json, Kind, Span
-from hermes_observability.reports.costs import spend_of
+from hermes_observability.model.spend import spend_of
 from hermes_observability.reports.turns import Turn
 
 _FIGURES = ("tokens", "prompt_tokens", "output_tokens", "cache_read_tokens", "cost_usd")
@@ -72,4 +72,4 @@ def _times(of: Turn | Span) -> dict[str, object]:
 
 
 def _text(value: Json) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return None if value is None else as_text(value)

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from hermes_observability.journal.changes import SpanCursor, SpanRow, turns_among
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.outline import outline_rows
+from hermes_observability.journal.fields import outline_rows
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Span
-from hermes_observability.reports.costs import Spend, spend_of
+from hermes_observability.model.spend import spend_of
+from hermes_observability.reports.costs import Spend
 from hermes_observability.reports.filters import resolve
 from hermes_observability.reports.traces import span_json
 from hermes_observability.reports.turns import Turn, read_turns

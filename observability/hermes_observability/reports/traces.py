@@ -11,22 +11,15 @@ from functools import cached_property
 
 from hermes_observability._util.times import times_json
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.outline import outline
+from hermes_observability.journal.fields import outline
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, find_turn, trace_links
-from hermes_observability.model import attributes as attr
 from hermes_observability.model.flags import Flag, flags_in
+from hermes_observability.model.measurements import PHASES
 from hermes_observability.model.rollup import summarise
 from hermes_observability.model.spans import Attributes, Kind, Span
-from hermes_observability.reports.costs import Spend, spend_of
+from hermes_observability.model.spend import spend_of
+from hermes_observability.reports.costs import Spend
 from hermes_observability.reports.turns import Turn, read_turns
-
-PHASES = {
-    "model": attr.TIME_MODEL,
-    "tools": attr.TIME_TOOLS,
-    "retry_wait": attr.TIME_RETRY_WAIT,
-    "approval": attr.TIME_APPROVAL,
-    "other": attr.TIME_OTHER,
-}
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hermes_observability._util.progress import Say
+from hermes_observability._util.times import LATEST_NS
 from hermes_observability.config.profile import Profile
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.folder import wait_for_workers
@@ -27,7 +28,7 @@ class ShipOptions:
 
     move: str | None = None
     since_ns: int | None = None
-    until_ns: int = 2**63 - 1
+    until_ns: int = LATEST_NS
     again: bool = False
     verify: Sequence[DestinationSpec] = ()
 

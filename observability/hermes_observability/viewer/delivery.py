@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from hermes_observability._util.times import age
 from hermes_observability._util.units import counted, duration
 from hermes_observability.config.profile import Profile
-from hermes_observability.health.checks import Status, age
+from hermes_observability.health.checks import Status
 from hermes_observability.health.destinations import DestinationHealth
 from hermes_observability.health.summary import read_health
 from hermes_observability.model.problems import LOSS_REASONS, Problem

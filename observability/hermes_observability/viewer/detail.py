@@ -3,8 +3,8 @@
 from hermes_observability._util.units import duration
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Span
+from hermes_observability.model.spend import spend_of
 from hermes_observability.reports.cost_text import price
-from hermes_observability.reports.costs import spend_of
 from hermes_observability.reports.requests import Request
 
 MESSAGES = 30

@@ -9,8 +9,7 @@ from urllib.parse import unquote
 
 from hermes_observability.api import BadFilter, JournalError, JournalReader, NoSuchTurn
 from hermes_observability.config.profile import load_profile
-from hermes_observability.hermes.home import profile_name
-from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.home import profile_homes, profile_name
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.reports.details import Details
 from hermes_observability.viewer import waterfall

@@ -15,10 +15,7 @@ from hermes_observability.model.spans import score_word
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.turns import APPROXIMATE
 from hermes_observability.viewer.markdown import prose, unmarked
-from hermes_observability.viewer.text import as_text as as_text
-from hermes_observability.viewer.text import code, excerpt, fields, plain, raw, words
-from hermes_observability.viewer.text import marked as marked
-from hermes_observability.viewer.text import parsed as parsed
+from hermes_observability.viewer.text import as_text, code, excerpt, fields, marked, plain, raw, words
 
 
 def render(template: str, **values: object) -> str:
@@ -29,14 +26,6 @@ def address(path: str, /, **query: object) -> str:
     """A page's address within the viewer. Links put `#` before it."""
     given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
     return f"{path}?{given}" if given else path
-
-
-def local(ns: int) -> datetime:
-    return datetime.fromtimestamp(ns / 1e9).astimezone()
-
-
-def when(ns: int) -> str:
-    return moment(local(ns))
 
 
 def moment(at: datetime, clock: str = "%H:%M:%S") -> str:

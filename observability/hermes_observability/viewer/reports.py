@@ -4,16 +4,16 @@ import time
 from itertools import groupby
 from typing import cast
 
-from hermes_observability.api import Filters, JournalReader, Turn
+from hermes_observability.api import Filters, JournalReader, Turn, Unanswered
 from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.model.changes import HEADINGS
 from hermes_observability.reports.errors import turn_error
+from hermes_observability.reports.jobs import expectation_problems
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.context import period_context, turn_context
 from hermes_observability.viewer.delivery import badges
 from hermes_observability.viewer.errors import errors_page
-from hermes_observability.viewer.jobs import jobs_page
 from hermes_observability.viewer.overview import RANGES, overview_page
 from hermes_observability.viewer.rendering import render
 from hermes_observability.viewer.replay import replay_page
@@ -69,3 +69,11 @@ def report_at(journals: JournalReader, address: str) -> str:
         case ["diff"]:
             raise BadAddress("Name two turns, as in /diff?a=ID&b=ID, or open a turn and choose Compare.")
     raise BadAddress(f"There is no page /{'/'.join(path)}.")
+
+
+def jobs_page(journals: JournalReader) -> dict[str, object]:
+    problems = [problem for home in journals.homes.values() for problem in expectation_problems(home)]
+    try:
+        return {"jobs": journals.jobs(), "unreadable": "", "problems": problems}
+    except Unanswered as error:
+        return {"jobs": [], "unreadable": str(error), "problems": problems}

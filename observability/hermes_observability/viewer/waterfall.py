@@ -11,8 +11,9 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.error_kinds import error_line
 from hermes_observability.model.scores import score_text
 from hermes_observability.model.spans import Json, Kind, Span
+from hermes_observability.model.spend import spend_of
 from hermes_observability.reports.cost_text import price
-from hermes_observability.reports.costs import Spend, spend_of
+from hermes_observability.reports.costs import Spend
 from hermes_observability.reports.critical_path import Stretch
 from hermes_observability.reports.steps import gist, step_numbers
 from hermes_observability.viewer.rendering import compact

@@ -4,8 +4,8 @@ import argparse
 
 from hermes_observability.cli import arguments
 from hermes_observability.cli.context_page import context_page
+from hermes_observability.cli.progress import waiting
 from hermes_observability.cli.screen import columns, emit, emit_json
-from hermes_observability.cli.waiting import waiting
 from hermes_observability.reports.context.report import Context
 
 

@@ -108,7 +108,8 @@ def _script() -> list[str] | None:
 
 
 def _context(context: Context) -> Iterator[Line]:
-    yield from ([], [("hermes trace context", "bold"), f", for this turn and {TURNS} made-up ones before it"])
+    yield []
+    yield [("hermes trace context", "bold"), f", for this turn and {TURNS} made-up ones before it"]
     # Its commands are left out, since they are for a home that is thrown away.
     advice = [replace(each, command=None, config=None) for each in context.advice]
     yield from context_page(replace(context, advice=advice, notes=()), columns(), 4)

@@ -6,8 +6,8 @@ from itertools import groupby
 
 from hermes_observability._util.units import counted, duration
 from hermes_observability.cli import arguments
+from hermes_observability.cli.progress import waiting
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, outcome_part, padded
-from hermes_observability.cli.waiting import waiting
 from hermes_observability.reports.diff import Diff, DiffStep, StepPair
 from hermes_observability.reports.turns import Turn
 

@@ -6,12 +6,11 @@ from typing import cast
 
 from hermes_observability._util.units import counted, duration
 from hermes_observability.cli import arguments
+from hermes_observability.cli.progress import waiting
 from hermes_observability.cli.screen import Line, clipped, columns, emit, emit_json, remark
-from hermes_observability.cli.waiting import waiting
 from hermes_observability.model.amount import Amount
 from hermes_observability.reports.errors import WITHOUT_MESSAGES, WITHOUT_TREND, ErrorGroup
-from hermes_observability.reports.filters import Filters
-from hermes_observability.reports.period import with_default_period
+from hermes_observability.reports.filters import Filters, with_default_period
 
 _TRENDS = {"new": "red", "rising": "yellow"}
 _GROUPS = 15

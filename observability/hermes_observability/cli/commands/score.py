@@ -13,7 +13,7 @@ from hermes_observability.cli.arguments import add_json
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.screen import remark
 from hermes_observability.config.profile import load_profile
-from hermes_observability.reports.scores import VALUES
+from hermes_observability.model.spans import SCORES
 
 if TYPE_CHECKING:
     from hermes_observability.reports.pulled_scores import PulledScores
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("turn", nargs="?", metavar="ID", help="the start of a turn's id, or `last`")
-    parser.add_argument("verdict", nargs="?", type=str.lower, choices=VALUES)
+    parser.add_argument("verdict", nargs="?", type=str.lower, choices=SCORES)
     parser.add_argument("comment", nargs="*", metavar="COMMENT", help="why; it is redacted like any content")
     parser.add_argument("--pull", action="store_true", help="bring in the scores that were given in Langfuse")
     parser.add_argument("--since", metavar="TIME", help="with --pull: only those first given from this time on")
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("Give a turn's id and good or bad, as in `score last good`; or --pull, which takes --since.")
     scored = score_turn(load_profile(args.home), args.turn, args.verdict, " ".join(args.comment))
     if args.json:
-        score = {"value": VALUES[args.verdict], "comment": scored.span.content.get("input")}
+        score = {"value": SCORES[args.verdict], "comment": scored.span.content.get("input")}
         print(json.dumps({"id": scored.span.root_id, **score, "destinations": scored.destinations}))
     else:
         print(

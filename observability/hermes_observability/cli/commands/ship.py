@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from hermes_observability._util.times import LATEST_NS
 from hermes_observability._util.units import counted, number
 from hermes_observability.cli.arguments import add_json, moment
 from hermes_observability.cli.delivery import delivery_lines, logged
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     profile = load_profile(args.home)
     chosen = [_named(profile, args.to)] if args.to else [spec for spec in profile.destinations if spec.signals]
     to_verify = _readable(chosen) if args.verify else ()
-    options = ShipOptions(args.move, args.since, args.until or 2**63 - 1, args.again, to_verify)
+    options = ShipOptions(args.move, args.since, args.until or LATEST_NS, args.again, to_verify)
     try:
         with logged(logging.ERROR):  # the result says all that the warnings would
             shipped = ship(profile, chosen, options, limits, remark)

@@ -3,9 +3,10 @@
 import argparse
 from collections.abc import Iterator, Mapping
 
+from hermes_observability._util.times import age
 from hermes_observability._util.units import counted, duration, number
 from hermes_observability.cli.arguments import add_all_profiles, add_json
-from hermes_observability.cli.screen import Line, ago, emit, emit_json, seconds_since
+from hermes_observability.cli.screen import Line, ago, emit, emit_json
 from hermes_observability.config.profile import load_profile
 from hermes_observability.health.checks import Status
 from hermes_observability.health.destinations import DestinationHealth, Push, unlisted
@@ -90,7 +91,7 @@ def _spans(destination: DestinationHealth) -> Iterator[Line]:
     yield from _losses(stats.lost)
     if stats.oldest_ns:
         hint = "; `hermes trace ship` sends them now" if destination.state == "waiting" and not stats.suspects else ""
-        yield _row("Lag", duration(seconds_since(stats.oldest_ns)) + hint)
+        yield _row("Lag", duration(age(stats.oldest_ns)) + hint)
     if stats.in_doubt:
         yield _row("In doubt", f"{number(stats.in_doubt)} of the waiting were sent, with no answer")
     yield from _read_back(destination)
@@ -100,7 +101,7 @@ def _spans(destination: DestinationHealth) -> Iterator[Line]:
         yield _row("Error", f"An attempt made {ago(stats.attempt_ns or 0)} was never answered.", "red")
         yield _row("Fix", "Check that the backend is up, then run `hermes trace ship`.")
     elif stats.failing_since_ns and destination.in_use:
-        yield _row("Failing", f"for {duration(seconds_since(stats.failing_since_ns))}, last {ago(stats.error_ns or 0)}")
+        yield _row("Failing", f"for {duration(age(stats.failing_since_ns))}, last {ago(stats.error_ns or 0)}")
         yield _row("Error", stats.error_cause or "", "red")
         yield _row("Fix", stats.error_fix or "Run `hermes trace ship`, which tries at once.")
     elif stats.suspects and (check := destination.checks()[0]):

@@ -18,7 +18,7 @@ from hermes_observability.cli import arguments
 from hermes_observability.cli.main import UsageError
 from hermes_observability.cli.progress import progress_bar
 from hermes_observability.cli.screen import remark
-from hermes_observability.hermes.profiles import profile_homes
+from hermes_observability.hermes.home import profile_homes
 
 _MANY_STEPS = 1000  # about a second of writing
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from hermes_observability.cli.arguments import add_json, argument_type
 from hermes_observability.cli.main import UsageError
-from hermes_observability.cli.waiting import waiting
+from hermes_observability.cli.progress import waiting
 from hermes_observability.reports.filters import one_of
 
 _MINUTES = {"m": 1, "h": 60, "d": 1440}
@@ -76,7 +76,7 @@ def _install(args: argparse.Namespace) -> int:
     from hermes_observability.config.profile import load_profile
     from hermes_observability.config.questions import Questions, say
     from hermes_observability.health.watch import job
-    from hermes_observability.hermes.inspection import Unanswered
+    from hermes_observability.hermes.home import Unanswered
 
     if args.json:
         raise UsageError("--json does not go with --install.")

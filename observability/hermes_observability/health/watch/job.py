@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from hermes_observability._util.times import age
 from hermes_observability.config.files import Refused, replace_file
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.questions import Questions, say
 from hermes_observability.config.settings import variable
-from hermes_observability.health.checks import Check, age, ago, failed, ok, unknown
+from hermes_observability.health.checks import Check, ago, failed, ok, unknown
 from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs
-from hermes_observability.hermes.inspection import Unanswered, run_hermes
+from hermes_observability.hermes.home import Unanswered
+from hermes_observability.hermes.inspection import run_hermes
 
 JOB_NAME = "hermes-observability watch"
 SCRIPT = "hermes_observability_watch.py"

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from hermes_observability._util.file_permissions import make_folder
-from hermes_observability._util.terminal import printable
+from hermes_observability._util.terminal import plain, printable
 from hermes_observability._util.units import counted
 from hermes_observability.config.files import Refused, replace_file
 from hermes_observability.config.profile import Profile, load_profile
@@ -25,16 +25,15 @@ from hermes_observability.health.summary import read_health
 from hermes_observability.health.watch import work
 from hermes_observability.health.watch.heartbeat import send_heartbeat
 from hermes_observability.health.watch.job import is_watch
-from hermes_observability.health.watch.text import plain
-from hermes_observability.health.watch.turns import check_running_turns
+from hermes_observability.health.watch.work import check_running_turns
 from hermes_observability.hermes.cron_runs import executions
-from hermes_observability.hermes.inspection import Unanswered
+from hermes_observability.hermes.home import Unanswered
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.queries import TurnFilter
-from hermes_observability.model.maskings import GUESS
+from hermes_observability.model.spans import GUESS
 from hermes_observability.pricing.new_prices import apply_new_prices
 from hermes_observability.reports.jobs import Job, read_jobs
 from hermes_observability.reports.maskings import maskings

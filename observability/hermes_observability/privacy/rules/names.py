@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from hermes_observability.model.maskings import GUESS
+from hermes_observability.model.spans import GUESS
 from hermes_observability.privacy.rules.grades import Grade
 
 

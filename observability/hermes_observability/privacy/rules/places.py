@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hermes_observability.model.maskings import GUESS
+from hermes_observability.model.spans import GUESS
 from hermes_observability.privacy.rules.grades import Grade
 
 #: A quote, in text that may have been escaped as JSON any number of times.

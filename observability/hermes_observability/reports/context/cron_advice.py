@@ -18,7 +18,7 @@ _RUNS_COMPARED = 500
 
 
 def advise(found: Survey) -> Iterator[Advice]:
-    items = []
+    items: list[Advice] = []
     for scope, tally in found.tallies.items():
         runs = found.rows[scope][-_RUNS_COMPARED:]
         job = tally.offer and found.jobs.get(tally.offer.job_id or "")

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from hermes_observability._util.times import DAY_NS
 from hermes_observability._util.units import counted
 from hermes_observability.hermes.home import profile_name
 from hermes_observability.journal import prompt_use
@@ -21,7 +22,7 @@ from hermes_observability.reports.context.report import Context, Part
 from hermes_observability.reports.context.request import token_prices
 from hermes_observability.reports.context.sample import SAMPLE
 from hermes_observability.reports.context.survey import Progress, Survey, survey
-from hermes_observability.reports.period import DAY_NS, DEFAULT_DAYS
+from hermes_observability.reports.filters import DEFAULT_DAYS
 
 _MONTH_DAYS = 30
 _ADVISERS = (toolset_advice, result_advice, cache_advice, cron_advice, side_advice)

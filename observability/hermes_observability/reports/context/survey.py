@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from hermes_observability.config.profile import Profile, load_profile
 from hermes_observability.hermes.commands import pinned_command
 from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs
-from hermes_observability.hermes.inspection import Unanswered
+from hermes_observability.hermes.home import Unanswered
 from hermes_observability.hermes.job_needs import JobNeeds
 from hermes_observability.hermes.past_requests import offered_tools
 from hermes_observability.hermes.toolsets import Toolsets, list_name

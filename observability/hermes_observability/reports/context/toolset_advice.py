@@ -208,8 +208,8 @@ def _kept(found: Survey, audience: _Audience, unused: Collection[Source]) -> lis
         offered = _offered(found, audience.scopes) | _used(found, audience.history) | needed
         plain += sorted(name for kind, name in offered if kind == "toolset" and toolsets.can_disable(name))
     elif audience.job and not audience.job.toolsets:  # a platform gets plugins' toolsets unasked, and a job does not
-        offered = {name for kind, name in _offered(found, audience.scopes) if kind == "toolset"}
-        plain += sorted(name for name in offered if toolsets.from_plugin(name) and toolsets.can_disable(name))
+        had = {name for kind, name in _offered(found, audience.scopes) if kind == "toolset"}
+        plain += sorted(name for name in had if toolsets.from_plugin(name) and toolsets.can_disable(name))
     kept = [name for name in plain if name not in dropped]
     if any(kind == "mcp_server" for kind, _ in unused):
         kept += [server for server in _servers_on(found, names or []) if server not in dropped] or [NO_MCP]

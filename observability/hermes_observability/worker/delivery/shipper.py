@@ -13,7 +13,7 @@ from itertools import groupby
 from hermes_observability._util.guard import guarded, log, report
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.outbox import Item, Outbox, OutboxState
-from hermes_observability.journal.rotation import take_over
+from hermes_observability.journal.outboxes import take_over
 from hermes_observability.journal.routes import identity
 from hermes_observability.journal.turn_labels import TurnLabels
 from hermes_observability.model import ids

@@ -9,8 +9,7 @@ import random
 import time
 from collections.abc import Callable
 
-from hermes_observability.journal.outbox import Outbox
-from hermes_observability.journal.suspects import note_failure, set_aside
+from hermes_observability.journal.outbox import Outbox, note_failure, set_aside
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.worker.delivery.splitting import Batch, Round
 from hermes_observability.worker.delivery.timing import Timing

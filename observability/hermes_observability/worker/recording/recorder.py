@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from hermes_observability._util.clock import ClockWatch
 from hermes_observability._util.guard import log, report
+from hermes_observability._util.times import ClockWatch
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.edits import EnvEdits
 from hermes_observability.config.profile import Profile, load_profile

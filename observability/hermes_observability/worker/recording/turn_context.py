@@ -19,7 +19,6 @@ from hermes_observability.model.ids import parse_traceparent
 from hermes_observability.model.pricing import Rates
 from hermes_observability.model.spans import AttributeValue, Span, Usage
 from hermes_observability.pricing.pricer import Pricer
-from hermes_observability.pricing.pricer import own_rates as own_rates
 from hermes_observability.worker.recording.side_calls import SideUsage
 
 _CONTEXT_SECONDS = 600
