@@ -66,9 +66,12 @@ def test_a_month_is_at_the_jobs_rate_with_the_cache_that_the_original_had(rig):
 def test_fewer_tools_and_another_prompt_go_to_the_same_model_but_not_into_the_baseline(rig, tmp_path, encoding):
     rig.record()
     (path := tmp_path / "short.md").write_text("Sé breve.\r\nNo more.\r\n", encoding=encoding)
-    ran = rig.home.run("replay", "--without", "browser,read_file", "--system", str(path), "--baseline", "-y", "--json")
+    ran = rig.home.run(
+        "replay", "--without", "browser,read_file,tts", "--system", str(path), "--baseline", "-y", "--json"
+    )
     sent = {(each["model"], each["messages"][0]["content"], len(each["tools"])) for each in rig.requests}
     assert sent == {("sample-model", "Sé breve.\nNo more.", 1), ("sample-model", SYSTEM, 3)}
+    assert "no tts to leave out" in ran.err and ran.json["without"] == ["browser", "read_file"]
     step = ran.json["turns"][0]["details"][1]
     assert (step["result"], step["notes"]) == ("invalid_call", ["The original called a tool that is left out."])
 

@@ -100,9 +100,11 @@ def test_it_expires_turn_by_turn(rig):
 def test_the_viewer_opens_it_at_the_first_difference(rig):
     turn = rig.record()
     assert page_at(rig.home.path, f"/replay/{turn}")[0] == 404
+    assert "#/replay/" not in page_at(rig.home.path, f"/trace/{turn}")[1]
     earlier = rig.replay("--json").json["replay"]
     rig.model.replies["cheap"][1:] = [call("read_file", path="<img src=x>"), say("<script>alert(1)</script>")]
     latest = rig.replay("--json").json["replay"]
+    assert f"#/replay/{turn}" in page_at(rig.home.path, f"/trace/{turn}")[1]
     status, html = page_at(rig.home.path, f"/replay/{turn}")
     folded, shown = html.split("1 earlier step")[1].split('<div class="pair differs">')
     assert (status, "df" in folded, "notes.txt" in shown, "All is well." in shown) == (200, True, True, True)

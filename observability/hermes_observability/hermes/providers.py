@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,14 @@ def enter_home(home: Path) -> None:
         load_hermes_dotenv(hermes_home=home)
     elif current_home().resolve() != home.resolve():
         raise Unanswered(f"This process has the providers of {current_home()}, not those of {home}.")
+
+
+def check_clients() -> None:
+    """Raises Unanswered for an older Hermes, whose clients take other arguments and retry by themselves."""
+    from agent.auxiliary_client import _build_call_kwargs
+
+    if "reasoning_config" not in signature(_build_call_kwargs).parameters:
+        raise Unanswered("A replay needs Hermes 0.19 or later. Run `hermes update`.")
 
 
 def connect(provider: str, model: str) -> ModelClient:

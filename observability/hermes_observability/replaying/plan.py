@@ -17,7 +17,7 @@ from hermes_observability._util.times import DAY_NS
 from hermes_observability._util.units import counted, money
 from hermes_observability.config.profile import Profile
 from hermes_observability.hermes.home import Unanswered
-from hermes_observability.hermes.providers import ModelClient, connect, enter_home, provider_names
+from hermes_observability.hermes.providers import ModelClient, check_clients, connect, enter_home, provider_names
 from hermes_observability.hermes.toolsets import Toolsets
 from hermes_observability.journal import spend
 from hermes_observability.journal.database import Journal
@@ -80,6 +80,7 @@ class ReplayPlan:
     workload: Workload
     max_usd: float
     passed_over: Mapping[str, str]  # later turns that cannot be replayed, with the reason
+    absent: Sequence[str]  # names to leave out that no request has
 
     @property
     def expected(self) -> Amount:
@@ -102,6 +103,8 @@ class ReplayPlan:
             yield f"It stops at {money(self.max_usd)} (--max-usd){early}."
         if any(call.client.uses_responses and call.expected.usd for call in self.calls):
             yield "Hermes sets no limit on a reply in this provider's API, so one very long reply could cost more."
+        if self.absent:
+            yield f"These requests have no {' or '.join(self.absent)} to leave out."
         for reason in dict.fromkeys(self.passed_over.values()):
             yield f"Passed over {counted(list(self.passed_over.values()).count(reason), 'turn')}: {reason}."
 
@@ -136,11 +139,14 @@ def plan_replay(
     toolsets = Toolsets(profile.config)
     changed, unchanged = RequestMaker(toolsets, trial.without, system), RequestMaker(toolsets)
     requests = [changed.of(call) for call in originals]
-    if unknown := [name for name in trial.without if name not in changed.names]:
+    absent = [name for name in trial.without if name not in changed.names]
+    if absent and len(absent) == len(trial.without):
         offered = ", ".join(sorted(changed.groups)) or "no tools"
-        raise ReplayRefused(f"These requests have no toolset, MCP server or tool {unknown[0]}. They have {offered}.")
+        raise ReplayRefused(f"These requests have no toolset, MCP server or tool {absent[0]}. They have {offered}.")
+    trial = replace(trial, without=tuple(name for name in trial.without if name not in absent))
     try:
         enter_home(profile.home)
+        check_clients()
     except Unanswered as error:
         raise ReplayRefused(str(error)) from error
     pricer = Pricer(profile)
@@ -165,7 +171,8 @@ def plan_replay(
                 f"No price is known for {call.client.route.model} at {_place(call.client.route)}, so no limit could "
                 "hold. Check its name, or give it a price in the setting `prices`."
             )
-    return ReplayPlan(profile, trial, calls, workload, DEFAULT_MAX_USD if max_usd is None else max_usd, passed_over)
+    limit_usd = DEFAULT_MAX_USD if max_usd is None else max_usd
+    return ReplayPlan(profile, trial, calls, workload, limit_usd, passed_over, absent)
 
 
 def _prompt_in(path: Path) -> str:

@@ -63,6 +63,7 @@ class RequestMaker:
             name, description = tool["function"]["name"], tool["function"].get("description", "")
             for label, first, listing in listed_groups(name, description):
                 self.names.add(label)
+                self.groups.add(label)
                 if label in self._without or (first and self._is_left_out(first)):
                     description = description.replace(listing, "")
             if not self._is_left_out(name):

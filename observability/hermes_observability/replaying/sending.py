@@ -87,7 +87,8 @@ class ReplaySender:
             try:
                 with progress("Replaying", len(plan.calls)) as advance:
                     while self._running or (self._waiting and not self._stopped):
-                        advance(self._step(journal))
+                        if self._step(journal):
+                            advance(1)
             except KeyboardInterrupt:
                 left = InterruptedError("The replay was stopped before this reply came.")
                 for sent in list(self._running.values()):
@@ -97,18 +98,18 @@ class ReplaySender:
                 raise NoSuchTurn("The turns were removed from the journal while they were being replayed.")
         return replace(replay, stopped=self._stopped[0] if self._waiting else None)
 
-    def _step(self, journal: Journal) -> int:
-        """Start the next call, or else wait a moment for one to end. Gives the number that ended."""
+    def _step(self, journal: Journal) -> bool:
+        """Start the next call, or else wait a moment for one to end. Gives whether one ended."""
         if self._waiting and not self._stopped and (sent := self._reserve(self._waiting[0], len(self._running))):
             self._running[id(self._waiting.popleft())] = sent
             threading.Thread(target=self._ask, args=(sent,), daemon=True).start()
         elif self._running:
             with suppress(Empty):  # on Windows, a wait with no end would hold up Ctrl-C
                 self._settle(journal, self._ended.get(timeout=0.5))
-                return 1
+                return True
         else:
             self.stop(f"The next call could pass {money(self._plan.max_usd)}. --max-usd raises that limit.")
-        return 0
+        return False
 
     def _reserve(self, call: PlannedCall, running: int) -> _Sent | None:
         """Set aside the most that the call can cost. None if it must wait, or cannot be afforded.

@@ -12,6 +12,7 @@ from hermes_observability.config.profile import load_profile
 from hermes_observability.hermes.home import profile_homes, profile_name
 from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.reports.details import Details
+from hermes_observability.reports.replays import replays_of
 from hermes_observability.viewer import waterfall
 from hermes_observability.viewer.asking import BadAddress, Query
 from hermes_observability.viewer.delivery import setup_problems
@@ -126,6 +127,7 @@ class Pages:
             rows=json.dumps(rows, ensure_ascii=False, separators=(",", ":")),
             span_count=len(spans),
             changes=changes,
+            replays={} if self._exported else self._journals.of_turn(trace.turn.id, replays_of),
             unfinished=Counter(span.kind.value for span in spans if span.end_ns is None),
             links={name: link for name, link in links.items() if link.startswith(("http://", "https://"))},
             earlier=earlier,
