@@ -1,6 +1,7 @@
 """Real Hermes, pushing to VictoriaMetrics while Prometheus scrapes `hermes-trace metrics --listen`."""
 
 import json
+import socket
 import time
 
 import pytest
@@ -49,7 +50,8 @@ def run():
     port = free_port()
     with VictoriaMetrics() as pushed, Prometheus([f"127.0.0.1:{port}"]) as scraping, ScriptedModel(SCRIPT) as model:
         destination = {"type": "otlp", "endpoint": pushed.otlp_url, "signals": ["metrics"]}
-        with Sandbox(model, settings={"destinations": {"store": destination}, "exit_wait_seconds": 30}) as box:
+        settings = {"destinations": {"store": destination}, "exit_wait_seconds": 30, "budget": {"monthly_usd": 2}}
+        with Sandbox(model, settings=settings) as box:
             (box.home / "cron").mkdir(exist_ok=True)
             (box.home / "cron" / "jobs.json").write_text(json.dumps({"jobs": [OVERDUE_JOB]}))
             box.start("metrics", "--listen", str(port), program="hermes-trace")
@@ -75,6 +77,7 @@ def store(request, run):
         ("cost", "Models"): {MODEL_NAME: 0.5, NEW_MODEL: 0.7},
         ("cost", "Cost over time"): {MODEL_NAME: 0.5, NEW_MODEL: 0.7},
         ("cost", "Tokens over time"): {"input": 1200, "cache_read": 1800, "output": 90, "reasoning": 60},
+        ("cost", "Budgets"): {f"monthly_usd {socket.gethostname()}": 0.6},
         ("overview", "Turns"): {"ok": 2},
         ("latency", "Failed model calls"): {"rate_limit": 1},
         ("overview", "Failing tools"): {"terminal": 1},
