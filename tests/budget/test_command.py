@@ -1,11 +1,13 @@
 """`hermes trace budget`, and what the other surfaces say of limits."""
 
+import json
 import time
 
 import pytest
 import yaml
 
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.folder import note_worker_failure
 from hermes_observability.metrics.snapshot import take_snapshot
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.metrics import BUDGET_SPENT
@@ -128,3 +130,19 @@ def test_a_budget_that_cannot_hold_fails_the_checks(home, settings, cause):
     for command in ("status", "budget", *["doctor"] * ("requests" in settings)):  # doctor is slow
         ran = home.run(command)
         assert ran.code == 1 and cause in words(ran), command
+
+
+def test_a_failed_worker_leaves_the_budget_in_doubt(home):
+    home.configure(budget={"stop": True, "daily_usd": 1})
+    note_worker_failure(home.data, "It ended with code 3.")
+    assert "The budget is not being held. Without the worker" in words(home.run("status"))
+
+
+@pytest.mark.parametrize(("tokens", "code"), [({}, 1), ({"daily_tokens": "5M"}, 0)])
+def test_a_subscription_needs_a_limit_in_tokens(home, tokens, code):
+    home.configure(budget={"stop": True, "daily_usd": 1, **tokens})
+    config = json.loads((home.path / "config.yaml").read_text())
+    config["model"] = {"provider": "openai-codex", "default": "gpt-5"}
+    (home.path / "config.yaml").write_text(json.dumps(config))
+    ran = home.run("budget")
+    assert (ran.code, "which a subscription covers" in words(ran)) == (code, bool(code))

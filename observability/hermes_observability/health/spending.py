@@ -62,7 +62,7 @@ def _crossed(profile: Profile, use: LimitUse, day: date, today: date) -> Check |
     cause += f"which {verdict} the budget of {use.amount_text}."
     fix = f"See `{hermes_command(profile.home, 'trace', 'costs', '--since', str(start))}`."
     if stops and present:
-        fix = f"Model calls {'are' if over else 'will be'} stopped. "
+        fix = f"Model calls {'are stopped' if over else 'will stop at the limit'}. "
         fix += f"`{hermes_command(profile.home, 'trace', 'budget')}` can allow more."
     name = {"daily_usd": "daily budget", "monthly_usd": "monthly budget"}.get(use.name, f"budget {use.name}")
     return failed(name, cause, fix, f"{start} {use.amount}{f' {use.user}' if use.user else ''}{'' if over else NEAR}")
@@ -113,8 +113,7 @@ def _obstacles(profile: Profile, journal: Journal) -> Iterator[tuple[str, str, s
     if codex_route(profile.config, ""):
         yield "codex", "Codex makes the model calls, where no plugin sees them.", "Use another `api_mode`."
     if worker_failure(profile.directory) is not None:
-        cause = "The worker is not running, so some side calls and published prices are missing from the count."
-        yield "worker", cause, "Mend the worker first."
+        yield "worker", "Without the worker, some side calls and prices are missing from its count.", "Mend the worker."
     path = Tally(profile.directory, home_calendar(profile.home).today()).path
     nearest = next(each for each in (path, *path.parents) if os.access(each, os.F_OK))
     if (cause := budget_failure(profile.directory)) is not None:
