@@ -6,10 +6,11 @@ from contextlib import closing
 import pytest
 
 from hermes_observability.api import import_history, open_journal
-from hermes_observability.importing import importer
+from hermes_observability.importing import importer, storing
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.retention import prune
+from hermes_observability.journal.search_index import backlog
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from support.hermes_history import DAY, PRICES
@@ -50,17 +51,40 @@ def test_since_leaves_the_earlier_turns_their_share(home, three_turns):
 
 
 def test_an_interrupted_run_goes_on_where_it_stopped(home, three_turns, monkeypatch):
-    def write_then_stop(journal, spans, write=importer.record_imported):
+    def write_then_stop(journal, spans, write=storing.record_imported):
         write(journal, spans)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(importer, "_SPANS_A_WRITE", 1)
-        patch.setattr(importer, "record_imported", write_then_stop)
+        patch.setattr(storing, "record_imported", write_then_stop)
         stopped = home.run("import")
     assert (stopped.code, "Run it again" in stopped.err, totals(home)[0]) == (130, True, 1)
     home.run("import")
     assert totals(home) == (3, three_turns.tokens())
+
+
+@pytest.mark.parametrize(("killed", "stored_here"), [(False, 0), (True, 3)])
+def test_a_second_process_stores_a_long_import_and_its_death_loses_nothing(
+    home, three_turns, monkeypatch, killed, stored_here
+):
+    def start(*args, start=storing.start_module, **more):
+        process = start(*args, **more)
+        if killed:
+            process.kill()
+        return process
+
+    def write(journal, spans, write=storing.record_imported):
+        batches.append(write(journal, spans))
+
+    batches = []
+    monkeypatch.setattr(importer, "_LONG_MESSAGES", 1)
+    monkeypatch.setattr(importer, "_SPANS_A_WRITE", 1)
+    monkeypatch.setattr(storing, "start_module", start)
+    monkeypatch.setattr(storing, "record_imported", write)
+    assert (home.run("import").code, totals(home), len(batches)) == (0, (3, three_turns.tokens()), stored_here)
+    with Journal(home.data) as journal:
+        assert backlog(journal) == 0
 
 
 def test_a_dry_run_tells_the_same_and_writes_nothing(home, three_turns):

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from hermes_observability.agent import wire
 from hermes_observability.hermes.loading import hermes_folder
 
 _SCRIPT = Path(__file__).parents[1] / "worker" / "start.py"
+_WORKER = "hermes_observability.worker.main"
 _PIPE_BYTES = 1 << 20  # the most that Linux allows without privileges
 _LESS_MEMORY = {"MALLOC_ARENA_MAX": "1"}  # glibc would keep a heap for each of the worker's threads
 _POSIX = sys.platform != "win32"
@@ -49,7 +50,9 @@ class WorkerProcess:
             os.close(self._writing)
             raise
         try:
-            self._process = _spawn(home, self._reading)
+            self._process = start_module(
+                _WORKER, {"HERMES_HOME": str(home)}, stdin=self._reading, stderr=subprocess.STDOUT
+            )
         except BaseException:
             self._end()
             raise
@@ -157,17 +160,15 @@ def _prepare(pipe: int) -> None:
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
-def _spawn(home: Path, frames: int) -> subprocess.Popen[bytes]:
-    """The worker holds none of the agent's output, and no signal to the agent's process group reaches it."""
+def start_module(module: str, env: Mapping[str, str], *, stdin: int, stderr: int) -> subprocess.Popen[bytes]:
+    """A process that runs the module's `main`. It holds none of our output, and no signal to our group reaches it."""
     package = sys.modules[__name__.partition(".")[0]].__path__
     return subprocess.Popen(
-        [sys.executable or "", "-P", _SCRIPT, *package],
-        env=_LESS_MEMORY
-        | os.environ.copy()
-        | {"HERMES_HOME": str(home), "PYTHONPATH": os.pathsep.join(_import_path())},
-        stdin=frames,
+        [sys.executable or "", "-P", _SCRIPT, module, *package],
+        env=_LESS_MEMORY | os.environ.copy() | dict(env) | {"PYTHONPATH": os.pathsep.join(_import_path())},
+        stdin=stdin,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=stderr,
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )

@@ -16,13 +16,14 @@ from hermes_observability.hermes.history import History, HistoryError
 from hermes_observability.importing.conversations import PastConversation, conversations, read_turns
 from hermes_observability.importing.outline import AgentRun
 from hermes_observability.importing.spans import SpanMaker
+from hermes_observability.importing.storing import BatchStore
 from hermes_observability.importing.usage import remainders, share_out
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.imports import Known, known_of, record_imported
+from hermes_observability.journal.imports import Known, known_of
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.purges import record_purged
 from hermes_observability.journal.retention import used_bytes
-from hermes_observability.journal.search_index import backlog, update_index
+from hermes_observability.journal.search_index import index_backlog
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import trace_id
 from hermes_observability.model.spans import Kind, Span
@@ -32,6 +33,7 @@ from hermes_observability.worker.recording.late_flags import flag_undelivered
 from hermes_observability.worker.upkeep import catch_up
 
 _SPANS_A_WRITE = 300  # a write holds the lock that a running agent's recorder also needs
+_LONG_MESSAGES = 1500  # from so many on, a second process saves more time than its start takes
 _RUNNING_SECONDS = 600  # a turn without an answer may still be running for this long after its last message
 _SETTLE_SECONDS = 1.5  # a running agent has told the journal of a message by then
 _CLOCK_SLACK = 0.5  # seconds between Hermes's time for a message and ours for its hook
@@ -98,9 +100,11 @@ def import_history(
             catch_up(profile, journal, cron_runs=False)  # one that has history is better made from that
             if not stack.enter_context(closing(FileLock(journal.directory / "locks" / "import"))).acquire():
                 raise HistoryError("Another import into this home is running. Wait for it to end.")
-        bar = progress("Importing messages", sum(map(_size, found)))
+        messages = sum(map(_size, found))
+        long = messages >= _LONG_MESSAGES and not dry_run
+        store = stack.enter_context(closing(BatchStore(journal, second_process=long)))
         importer = _Importer(profile, history, journal, since_ns / 1e9, result)
-        advance, batch = stack.enter_context(bar), list[Span]()
+        advance, batch = stack.enter_context(progress("Importing messages", messages)), list[Span]()
         for conversation in found:
             left, before = _size(conversation), result.turns
             for spans in importer.turns_of(conversation):
@@ -108,20 +112,19 @@ def import_history(
                 for span in spans:
                     result.add(span)
                 if len(batch) >= _SPANS_A_WRITE:
-                    record_imported(journal, batch)
+                    store.add(batch)
                     batch = []
-                    time.sleep(0.005)  # longer than a waiting writer naps
                 advance(min(left, len(spans)))  # a span for about each message
                 left -= min(left, len(spans))
             result.sessions += result.turns > before
             advance(left)
         if batch:
-            record_imported(journal, batch)
+            store.add(batch)
+        store.finish()
+        store.close()
         if result.turns and not dry_run:
             flag_undelivered(profile, journal, again=True)
-            with progress("Indexing turns", backlog(journal)) as advance:
-                for count in update_index(journal):
-                    advance(count)
+            index_backlog(journal, progress)
         result.unreadable_rows = history.unreadable_rows
     return result
 

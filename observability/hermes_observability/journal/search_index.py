@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
 
 from hermes_observability._util.guard import log
+from hermes_observability._util.progress import Progress
 from hermes_observability.journal.content import ContentReader
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import TurnFilter
@@ -126,6 +127,13 @@ def update_index(journal: Journal) -> Iterator[int]:
                         connection.execute(_STORE, (turn, *entry))
         before = batch[-1][0]
         yield len(batch)
+
+
+def index_backlog(journal: Journal, progress: Progress) -> None:
+    """Index all the turns that have ended."""
+    with progress("Indexing turns", backlog(journal)) as advance:
+        for count in update_index(journal):
+            advance(count)
 
 
 def remove_deleted(journal: Journal) -> None:

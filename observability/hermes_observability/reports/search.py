@@ -15,7 +15,7 @@ from hermes_observability.hermes.timezone import home_calendar
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.queries import TurnFilter, find_turn
-from hermes_observability.journal.search_index import SMALL_BACKLOG, backlog, candidates, update_index
+from hermes_observability.journal.search_index import SMALL_BACKLOG, backlog, candidates, index_backlog
 from hermes_observability.journal.searched_text import SearchedText
 from hermes_observability.model.spans import Kind, score_word
 from hermes_observability.model.words import Term, fold, parse_query, unfolded
@@ -71,10 +71,8 @@ def catch_up(home: Path, progress: Progress = no_progress) -> None:
     directory = data_directory(home)
     # A writer would set a corrupt journal aside, and the search would then report an empty one.
     with suppress(JournalError), Journal(directory, read_only=True) as reader, Journal(directory) as journal:
-        if (turns := backlog(reader)) >= SMALL_BACKLOG:
-            with progress("Indexing turns", turns) as advance:
-                for count in update_index(journal):
-                    advance(count)
+        if backlog(reader) >= SMALL_BACKLOG:
+            index_backlog(journal, progress)
 
 
 def search(journal: Journal, query: str, where: TurnFilter | None = None) -> Generator[Hit, None, None]:
