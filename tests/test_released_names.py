@@ -1,6 +1,6 @@
-"""What the docs of 0.1.0 show is still there: commands, flags, settings, attributes, metrics and Python names.
+"""What the released docs show is still there: commands, flags, settings, attributes, metrics and Python names.
 
-`released_names.txt` has a line for each section of that version's reference pages. Add to it at each release.
+`released_names.txt` has the names in their reference pages. Add to it at each release.
 """
 
 import inspect
@@ -40,11 +40,13 @@ PARAMETERS = {
 
 
 def documented(pages):
-    """The names in the tables of the reference, by command or by page. A flag's choices count as names."""
+    """The names and flags in the reference, with their choices, by command, type of destination or page."""
     found = {}
     for page, text in pages.items():
         for section in text.split("\n## "):
             place = section.split("\n")[0] if page == "commands.md" else page
+            if page == "settings.md" and (kind := re.match(r"`type: (\w+)`", section)):
+                place = f"type:{kind[1]}"
             for row in re.findall(r"^\| (`.*) \|$", section, re.MULTILINE):
                 cells = " ".join(row.split(" | ")[:-1] if page == "metrics.md" else row.split(" | ")[:1])
                 names = re.findall(r"[\w.*<>-]+", " ".join(re.findall("`(.*?)`", cells)))

@@ -62,8 +62,3 @@ def _unescape(escapes: re.Match[str]) -> str:
 
 def _finite(number: str) -> float | str:
     return float(number) if math.isfinite(float(number)) else number
-
-
-def as_text(value: object) -> str:
-    """A text as it is, and any other value as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

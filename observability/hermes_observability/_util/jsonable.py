@@ -1,6 +1,7 @@
 """Any Python value as plain JSON. What cannot be read costs only itself."""
 
 import dataclasses
+import json
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Set
@@ -133,3 +134,8 @@ def _digits(number: int) -> str:
 
 def _unreadable(value: object) -> str:
     return f"[unreadable {type(value).__name__}]"
+
+
+def as_text(value: object) -> str:
+    """A text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from hermes_observability.api import JournalReader
-from hermes_observability.cli.progress import progress_bar
 from hermes_observability.reports.filters import FILTERS, BadFilter, Filters, parse_text, parse_time
+
+if TYPE_CHECKING:
+    from hermes_observability.api import JournalReader
 
 _T = TypeVar("_T")
 
@@ -67,6 +68,10 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def reader(args: argparse.Namespace) -> JournalReader:
     """The journals that a command was asked to read."""
+    # Imported here, as a command that reads no turns may have to run without rich.
+    from hermes_observability.api import JournalReader
+    from hermes_observability.cli.progress import progress_bar
+
     return JournalReader(args.home, all_profiles=getattr(args, "all_profiles", False), progress=progress_bar)
 
 

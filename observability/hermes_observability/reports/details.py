@@ -20,7 +20,7 @@ from hermes_observability.model.spans import Content, Kind, Span
 from hermes_observability.reports.changes import SUMMARISED, Changes, read_changes
 from hermes_observability.reports.errors import turn_error
 from hermes_observability.reports.filters import home_of
-from hermes_observability.reports.requests import Request, RequestReader, RequestSize, request_sizes
+from hermes_observability.reports.requests import ComparedRequest, RequestComparer, RequestSize, request_sizes
 from hermes_observability.reports.sessions import Session, read_session
 from hermes_observability.reports.steps import gist
 from hermes_observability.reports.traces import Trace, read_trace
@@ -50,11 +50,11 @@ class Details:
     def __init__(self, journal: Journal) -> None:
         self.home = home_of(journal)
         self._journal, self._spans = journal, SpanReader(journal)
-        self._requests = RequestReader(journal, self._spans)
+        self._requests = RequestComparer(journal, self._spans)
 
     def keep_within(self, turns: Collection[str]) -> None:
         """From now on, compare requests only with those of these turns."""
-        self._requests = RequestReader(self._journal, self._spans, turns)
+        self._requests = RequestComparer(self._journal, self._spans, turns)
 
     def turn(self, id: str) -> TurnDetails:
         trace = read_trace(self._journal, id)
@@ -70,7 +70,7 @@ class Details:
             return span
         raise NoSuchTurn(f"The turn {turn} has no span {id}.")
 
-    def request(self, span: Span) -> Request | None:
+    def request(self, span: Span) -> ComparedRequest | None:
         """None unless the span is a model call."""
         return self._requests.of(span) if span.kind is Kind.MODEL else None
 

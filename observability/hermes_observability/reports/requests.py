@@ -13,7 +13,7 @@ from hermes_observability.model.spans import Message, Outcome, Span
 
 
 @dataclass(frozen=True)
-class Request:
+class ComparedRequest:
     """A model call's messages, compared with those of the same agent's previous call."""
 
     messages: Sequence[Message]
@@ -23,8 +23,8 @@ class Request:
     same_tools: bool
 
 
-class RequestReader:
-    """Compares requests with the ones before them. Given a turn's calls in order, it reads each only once.
+class RequestComparer:
+    """A comparer of requests with the ones before them. Given a turn's calls in order, it reads each only once.
 
     `among` limits the turns in which the previous call is looked for.
     """
@@ -34,17 +34,17 @@ class RequestReader:
         self._previous: dict[str, dict[str, Call]] = {}
         self._latest: dict[str | None, Span] = {}  # by agent
 
-    def of(self, call: Span) -> Request:
+    def of(self, call: Span) -> ComparedRequest:
         messages = call.content.get("messages", ())
         previous = self._before(call) if messages else None
         if call.outcome is not Outcome.ERROR and attr.SIDE_TASK not in call.attributes:  # or it is no call's previous
             self._latest[call.parent_id] = call
         if not previous or "messages" not in previous.content:
-            return Request(messages, None, 0, 0, False)
+            return ComparedRequest(messages, None, 0, 0, False)
         before = previous.content["messages"]
         shared = common_prefix(before, messages)
         same_tools = previous.content.get("tools") == call.content.get("tools")
-        return Request(messages, previous, shared, len(before) - shared, same_tools)
+        return ComparedRequest(messages, previous, shared, len(before) - shared, same_tools)
 
     def _before(self, call: Span) -> Span | None:
         if call.root_id not in self._previous:

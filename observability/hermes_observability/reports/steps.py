@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from hermes_observability._util.json_text import as_text
+from hermes_observability._util.jsonable import as_text
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Json, Kind, Span
 

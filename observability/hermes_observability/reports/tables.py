@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
 from pathlib import Path
 
-from hermes_observability._util.json_text import as_text
+from hermes_observability._util.jsonable import as_text
 from hermes_observability._util.progress import Progress
 from hermes_observability._util.times import times_json
 from hermes_observability.journal.plain_tables import Row, write_tables

@@ -65,7 +65,7 @@ def _of_destination(destination: DestinationHealth) -> Badge:
         causes = [] if destination.label == "behind" else [check.detail for check in failures]
         return Badge(*named, "bad", state, [*causes, *notes, *(check.fix for check in failures)])
     if stats.failing_since_ns is not None:
-        return Badge(*named, "warn", state, [stats.error_cause, *notes, stats.error_fix])
+        return Badge(*named, "warn", state, list(filter(None, [stats.error_cause, *notes, stats.error_fix])))
     if stats.lost:
         return Badge(*named, "warn", "Some were lost", notes)
     good = destination.state == "ok" and destination.status is Status.OK

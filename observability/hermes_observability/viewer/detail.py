@@ -5,7 +5,7 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.model.spend import spend_of
 from hermes_observability.reports.cost_text import price
-from hermes_observability.reports.requests import Request
+from hermes_observability.reports.requests import ComparedRequest
 
 MESSAGES = 30
 _DROPPED = {
@@ -26,7 +26,7 @@ _PRICES = (
 )
 
 
-def span_page(span: Span, request: Request | None) -> dict[str, object]:
+def span_page(span: Span, request: ComparedRequest | None) -> dict[str, object]:
     usage, dropped = span.usage, span.text(attr.DROPPED)
     return {
         "span": span,
