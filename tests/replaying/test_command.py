@@ -62,7 +62,7 @@ def test_a_month_is_at_the_jobs_rate_with_the_cache_that_the_original_had(rig):
     assert found["replayed"]["monthly_usd"] == pytest.approx(30 * after, rel=1e-3)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_fewer_tools_and_another_prompt_go_to_the_same_model_but_not_into_the_baseline(rig, tmp_path, encoding):
     rig.record()
     (path := tmp_path / "short.md").write_text("Sé breve.\r\nNo more.\r\n", encoding=encoding)
@@ -116,6 +116,11 @@ def test_the_limit_holds_though_every_reply_is_as_long_as_it_may_be(rig, limit):
     billed = sum(1300 * 1 + request["max_tokens"] * 4 for request in rig.requests) / 1e6
     assert limit / 2 <= billed <= limit and ran.json["cost_usd"] == pytest.approx(billed)
     assert (ran.code, ran.json["unsent_steps"]) == (1, 9 - len(rig.requests)) and "--max-usd raises" in ran.err
+
+
+def test_a_reply_gets_no_more_room_than_the_original_had(rig):
+    rig.record(shared={attr.MAX_TOKENS: 500})
+    assert rig.replay().code == 0 and [request["max_tokens"] for request in rig.requests] == [500] * 3
 
 
 def test_calls_run_four_at_once_after_the_first(rig):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -181,7 +180,7 @@ def _prompt_in(path: Path) -> str:
             data = file.read(_LONGEST_PROMPT_BYTES + 1)
         if len(data) > _LONGEST_PROMPT_BYTES:
             raise ReplayRefused(f"{path} is larger than 4 MB, which no model takes as a prompt.")
-        text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+        text = data.decode("utf-8-sig")
     except OSError as error:
         raise ReplayRefused(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeError:

@@ -120,6 +120,7 @@ class ReplaySender:
         if running >= (_AT_ONCE if call.client.route in self._answering and not unbounded else 1):
             return None
         prompt, max_tokens = round(call.request.tokens * self._margin), max(_REPLY_TOKENS, 4 * call.output_tokens)
+        max_tokens = min(max_tokens, call.original.count(attr.MAX_TOKENS) or max_tokens)
         while (usd := call.price(prompt, max_tokens).known_usd) > self._left_usd:
             max_tokens //= 2
             if running or max_tokens < max(64, 2 * call.output_tokens):

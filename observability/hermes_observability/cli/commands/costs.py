@@ -96,7 +96,11 @@ def _report(journal: JournalReader, args: argparse.Namespace, by: str, filters: 
     elif args.csv:
         cost_text.write_csv(report, by, sys.stdout)
     elif report.rows:
-        notes = [*cost_text.caveats(report.total, models), *cost_text.removed(report)]
+        repriceable = report.total.unpriced_calls - report.replays.unpriced_calls
+        notes = [
+            *cost_text.caveats(report.total._replace(unpriced_calls=repriceable), models),
+            *cost_text.removed(report),
+        ]
         notes += [f"Replays are a part of this: {cost_text.sentence(report.replays)}."] * bool(report.replays.calls)
         notes += [cost_text.OVERLAPPING] * (by == "skill")
         if any(journal.each(lambda one, _: misses_side_calls(one), {}).values()):
