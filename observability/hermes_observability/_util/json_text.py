@@ -4,8 +4,6 @@ import json
 import math
 import re
 
-from pydantic_core import from_json
-
 from hermes_observability._util.jsonable import Json, valid_unicode
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
@@ -34,6 +32,8 @@ def is_json(text: str) -> bool:
 
 def parse_start(text: str) -> Json:
     """What there is of a JSON document whose end is missing, or None if the text is something else."""
+    from pydantic_core import from_json  # slow to import, and seldom needed
+
     try:
         json.loads(text)
     except json.JSONDecodeError as error:

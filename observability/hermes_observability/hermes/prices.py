@@ -16,8 +16,8 @@ from hermes_observability._util import yaml_reader
 from hermes_observability._util.address import address
 from hermes_observability.hermes.home import current_home, dig
 from hermes_observability.hermes.price_lists import OPENROUTER, known_lists
-from hermes_observability.model.events import Route
 from hermes_observability.model.pricing import Rates
+from hermes_observability.model.route import Route
 
 _MOVED = (ImportError, AttributeError, TypeError)  # none of this is public in Hermes
 _KINDS = "input", "output", "cache_read", "cache_write"

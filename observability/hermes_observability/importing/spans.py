@@ -61,11 +61,15 @@ class SpanMaker:
         self._context, self._translator = HomeTurnContext(profile, self._cleaner.label), Translator()
         self._described: tuple[tuple[str, str], Values] = ("", ""), {}
         self._seen = KnownSecrets()
+        self._unread: list[int] = []  # the conversation's messages, until one of its turns is wanted
 
     def begin_conversation(self, snapshot: HistorySnapshot) -> None:
-        """Learn its secrets from all its messages, since a turn may use one that a turn which is left out has shown."""
         self._seen = KnownSecrets()
-        ids = sorted(id for ids in snapshot.messages.values() for id in ids) if self._keep else []
+        self._unread = sorted(id for ids in snapshot.messages.values() for id in ids) if self._keep else []
+
+    def _learn_secrets(self) -> None:
+        """From all the conversation's messages, since a turn may use one that a turn which is left out has shown."""
+        ids, self._unread = self._unread, []
         for message in self._history.messages(ids):
             arguments = (call["function"]["arguments"] for call in message.body.get("tool_calls", ()))
             for text in (message.text, message.body.get("reasoning", ""), *arguments):
@@ -76,6 +80,7 @@ class SpanMaker:
         return self._cleaner.label(first.id)
 
     def turn(self, first: StoredSession, trace_id: str, run: AgentRun) -> list[Span]:
+        self._learn_secrets()
         turn = self._begin(first, trace_id, run)
         given = {"user_message": turn.text(run.prompt), "platform": first.platform}
         started = cast(TurnStarted, self._translator.event("pre_llm_call", 0, given))
