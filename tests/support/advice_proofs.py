@@ -92,8 +92,9 @@ def prompt_proofs(tokenize=word_pieces, by="config"):
         box.configure({"mcp_servers": {"issue-tracker": server}, "mcp_discovery_timeout": 120})
         box.configure({"mcp_single_query_discovery_timeout": 120})
         box.configure({"tools": {"tool_search": {"enabled": "off"}}})
+        # A one-shot run of Hermes 0.22 offers skill_manage only while there is an MCP server.
+        box.configure({"agent": {"disabled_toolsets": ["skills"]}})
         before = Work(box)
-        # Toolsets come first, since a one-shot run of Hermes 0.22 offers skill_manage only with an MCP server.
         for kind in ("unused_toolsets", "unused_mcp_server", "large_results"):
             with open_journal(box.home) as journal:
                 followed = advice(box, kind, session=journal.turn().session_id)
