@@ -35,7 +35,10 @@ def test_prints_the_turn_sends_it_and_tells_the_truth_about_each_destination(hom
     )
     for text in (*steps, f"{SERVED:,}", langfuse.link(langfuse.spans[0].trace_id)):
         assert text in ran.out
-    assert "1. Keep the system prompt the same within a session" in ran.out
+    assert (
+        "1. Keep the system prompt the same within a session" in ran.out
+        and "hermes -p" not in ran.out.split("What to")[1].split("Together")[0]
+    )
     assert re.search(r"2. Turn off \d+ toolsets never used on cli\n +Saves [\d,]{3,} tokens a call", ran.out)
     count = len(langfuse.spans) + len(langfuse.scores)
     assert f"langfuse: sent {count} spans, nothing waiting" in ran.out

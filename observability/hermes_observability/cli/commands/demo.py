@@ -111,7 +111,7 @@ def _context(context: Context) -> Iterator[Line]:
     yield []
     yield [("hermes trace context", "bold"), f", for this turn and {TURNS} made-up ones before it"]
     # Its commands are left out, since they are for a home that is thrown away.
-    advice = [replace(each, command=None, config=None) for each in context.advice]
+    advice = [replace(each, command=None, config=None, replay=None) for each in context.advice]
     yield from context_page(replace(context, advice=advice, notes=()), columns(), 4)
     yield ["For advice on your own agent, with the commands: `hermes trace import`, then `hermes trace context`."]
 
