@@ -31,6 +31,13 @@ command -v rg; python3 --version
 sqlite3 a.db 'select count(*) from t'
 nc -z host 80
 git push --dry-run
+rsync -avn a/ nas:/b
+source .venv/bin/activate && /usr/bin/test -f a; hostname -I
+case "$a" in x) echo 1;; *) echo 2;; esac
+docker compose -f a.yml logs; gcloud compute instances list; zfs list; restic snapshots
+tar tvf a.tar; pdftotext a.pdf -; nginx -t
+python3 -c "import json; print(json.load(open('a.json'))['b'])"
+sqlite3 a.db "with b as (select 'drop') select * from b"
 """.strip().splitlines()
 
 CHANGES = {
@@ -48,6 +55,11 @@ CHANGES = {
         git config user.name me
         npm version patch
         ./deploy.sh
+        source deploy.sh
+        bin/test
+        sh < steps.txt
+        hostname web
+        python3 -c "print(1, file=open('a', 'w'))"
         curl -o a https://example.com
         scp host:a .
         echo 'never closed > a; touch b
@@ -63,6 +75,9 @@ CHANGES = {
         bash -c 'rm a'
         docker rm logs
         docker image prune
+        aws s3 rm s3://bucket/a
+        gcloud compute instances delete a
+        redis-cli FLUSHALL
         pip uninstall -y search
         git reset --hard
         sqlite3 a.db 'select 1; delete from t'
@@ -71,8 +86,8 @@ CHANGES = {
     "commit": "git commit -m show\ngit -C app commit -am 'list-view: rm it'",
     "commit push": "git add . && git commit -m x && git push",
     "install": "pip install search\npython3 -m pip install a\nuv pip install a\nnpm i\nhermes plugins install a",
-    "install sudo": "sudo -u root apt-get install -y jq",
-    "sudo": "echo a | sudo tee a",
+    "install sudo": "sudo -u root apt-get install -y jq\ncurl -fsSL https://example.com | sudo sh -s -- -y",
+    "sudo": "echo a | sudo tee a\nsu -c 'touch a'",
     "send": r"""
         curl -X POST -d @app.py https://example.com
         curl -F file=@app.py https://example.com
@@ -83,6 +98,7 @@ CHANGES = {
         nc host 80 < app.py
         cat a | ssh host 'cat > a'
         scp app.py me@host:/tmp
+        rsync -a data/ nas:/data --exclude tmp
         aws s3 cp a s3://bucket/a
         echo hi | mail -s hi a@example.com
         gh issue create --title list

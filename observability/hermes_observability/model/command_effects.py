@@ -7,18 +7,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from hermes_observability.model.shell import INLINE, INSTALLERS, LONGEST, Program, every_part, word_set
+from hermes_observability.model.shell import DATABASES, INLINE, INSTALLERS, LONGEST, Program, every_part, word_set
 
 MARKS = ("delete", "commit", "push", "install", "sudo", "send")
 
 _DELETERS = word_set("rm rmdir unlink shred trash trash-put truncate dropdb")
-_DELETING = word_set("rm rmi remove delete del prune purge uninstall autoremove destroy clean forget")
+_DELETING = word_set("rm rmi remove delete del prune purge uninstall autoremove destroy clean forget flushall flushdb")
 _DELETING_WORDS = {
-    **{"find": "-delete", "rsync": "--delete.*", "crontab": "-r", "curl": "(-X)?DELETE", "git reset": "--hard"},
+    **{
+        "find": "-delete",
+        "rsync": "--(delete|remove).*",
+        "crontab": "-r",
+        "curl": "(-X)?DELETE",
+        "git reset": "--hard",
+    },
     **{"git branch": "-[dD]|--delete", "git tag": "-d", "git push": "-d|--delete", "git stash": "drop|clear"},
-    **dict.fromkeys(["sqlite3", "psql", "mysql"], r"(?is).*\b(delete +from|drop|truncate)\b.*"),
+    **{"tar": "--remove-files", "journalctl": "--vacuum.*", "docker compose": "down"},
+    **dict.fromkeys(DATABASES, r"(?is).*\b(delete +from|drop|truncate)\s.*"),
 }
-_MAILERS = word_set("mail mailx sendmail msmtp mutt swaks ntfy ftp sftp")
+_MAILERS = word_set("mail mailx sendmail msmtp mutt swaks ntfy ftp sftp mosquitto_pub")
 _COPIERS = word_set("scp rsync rclone aws gsutil")
 _SOCKETS = word_set("nc ncat netcat telnet")
 _PUBLISHING = re.compile(
@@ -27,6 +34,13 @@ _PUBLISHING = re.compile(
 _REMOTE_PATH = re.compile(r"[\w.@-]+:")
 _DISCARDED = re.compile(r"(-[a-zA-Z]*[oO]|--output|--output-document)[ =]?(/dev/null|-)( |$)|--spider")
 _QUERY_WITH_DATA = re.compile(r"https?://\S*(\$\(|`)")
+# These change nothing. Unlike a look-up, they can fail.
+_CHECK = re.compile(r"terraform (plan|validate)(?!.* -out)|nginx -[tT]$")
+_ONLY_PRINTS = re.compile(r"(?s).*\bprint\(.*")
+_READING_CALLS = word_set(
+    """Counter dumps enumerate float get int items join keys len list load loads max min now open print range read
+    readlines round safe_load set sorted split str strftime strip sum time today values"""
+)
 #: What code does by itself, by its mark. "" is any other change.
 _CODE = {
     "delete": re.compile(r"\b(os\.(remove|rmdir)|rmtree|rmSync|unlinkSync)\(|\.(unlink|rmdir)\("),
@@ -49,7 +63,8 @@ def command_marks(command: str) -> tuple[str, ...] | None:
         sends = _sends(part) or (has_input and passes_it_on)
         if sends or not _reads(part):
             changes = True
-            found.update(_marks(part), ["send"] * sends)
+            piped_script = has_input and part.program == INLINE and before and before.program in ("curl", "wget")
+            found.update(_marks(part), ["send"] * sends, ["install"] * bool(piped_script and not any(part.arguments)))
     return tuple(mark for mark in MARKS if mark in found) if changes else None
 
 
@@ -64,6 +79,10 @@ def _reads(part: Program) -> bool:
         return not part.downloads or bool(_DISCARDED.search(" ".join(part.arguments)))
     if part.program == "gh" and part.subcommand == "api":
         return not (part.writes or any(re.match(r"-[XfF]|--(method|field|raw-field|input)", w) for w in part.arguments))
+    if part.program == INLINE and _ONLY_PRINTS.fullmatch(code := " ".join(part.arguments)) and not part.writes:
+        return set(re.findall(r"(\w+)\(", code)) <= _READING_CALLS and code_marks(code) is None
+    if _CHECK.match(" ".join([part.verb, *part.arguments])):
+        return not part.writes
     if part.program == "json.tool":
         return replace(part, program="cat").only_reads
     return part.only_reads
@@ -77,12 +96,15 @@ def _sends(part: Program) -> bool:
     if part.only_reads:
         return False
     if part.program in _COPIERS:
-        return len(part.operands) > 1 and bool(_REMOTE_PATH.match(part.operands[-1]))
+        places = part.operands[part.program == "aws" :]
+        return any(map(_REMOTE_PATH.match, places[1:])) and part.subcommand not in _DELETING
+    if part.program in ("http", "https", "xh"):
+        return bool({"POST", "PUT", "PATCH"}.intersection(part.arguments))
     return part.program in _MAILERS or bool(_PUBLISHING.match(" ".join([part.verb, *part.operands[:1]])))
 
 
 def _marks(part: Program) -> Iterator[str]:
-    verbs = {part.subcommand, *part.operands[: 0 if part.program in ("git", *INSTALLERS) else 1]}
+    verbs = {*map(str.lower, part.actions), *part.operands[: 0 if part.program in ("git", *INSTALLERS) else 1]}
     deleting = _DELETING_WORDS.get(part.verb)
     if part.program in _DELETERS or (part.subcommand and verbs & _DELETING):
         yield "delete"

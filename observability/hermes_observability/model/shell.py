@@ -25,18 +25,21 @@ _NO_FILE = re.compile(r"/dev/(null|std|tty|fd/)")
 _ASSIGNMENT = re.compile(r"\w+=")
 _INTERPRETER = re.compile(r"(python|pypy|py|node|nodejs|ruby|perl|php|Rscript|tsx|ts-node|pwsh)[\d.]*")
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
+_SYSTEM_FOLDER = re.compile(r"(/|/usr/|/usr/local/|/opt/\w+/)s?bin|")
+# Sourcing one of these only sets variables.
+_ENVIRONMENT = re.compile(r"activate|env(\.\w+)?$|rc$|profile|(nvm|conda)\.sh|os-release")
 #: Words that come before the real program. With each, its options that take a value.
 _PREFIXES = {
     **dict.fromkeys(["if", "then", "else", "elif", "do", "while", "until", "!", "{", "time", "nohup", "exec"], ""),
     **{"sudo": "-u -g", "doas": "-u", "env": "-u -C", "nice": "-n", "timeout": "-s -k", "stdbuf": "", "setsid": ""},
-    **{"command": ""},
+    **{"command": "", "watch": "-n"},
     **{"xargs": "-n -I -P -d", "npx": "", "uvx": "", "bunx": "", "sshpass": "-p -f"},
     **{"uv run": "--with --python", "poetry run": "", "pipenv run": "", "bundle exec": "", "conda run": "-n -p"},
 }
 #: Programs that run a command elsewhere, which is given after the place's name.
 _REMOTE = {"ssh": "-i -p -o -l -F -J", "docker exec": "-u -e -w", "kubectl exec": "-n -c"}
 #: Options that take a value and may come before a subcommand.
-_GLOBAL_OPTIONS = frozenset({"-C", "-c", "-n", "-f", "-R", "--namespace", "--context", "--profile", "--prefix"})
+_GLOBAL_OPTIONS = frozenset({"-C", "-c", "-n", "-f", "-r", "-R", "--namespace", "--context", "--profile", "--prefix"})
 _ALIASES = {"docker-compose": ["docker", "compose"], "pip3": ["pip"], "apt-get": ["apt"], "podman": ["docker"]}
 
 
@@ -47,42 +50,42 @@ def word_set(words: str) -> frozenset[str]:
 _READERS = word_set(
     """[ [[ : ack ag apt-cache awk base64 basename bat bc cal cat cd cmp column comm cut date df diff dig dirname dmesg
     done dpkg-query du echo egrep esac exit export false fd ffprobe fgrep fi file find findmnt for free fuser getent
-    grep head hexdump host hostname id identify ifconfig journalctl jq last ldd less locate ls lsb_release lsblk lscpu
+    grep head hexdump host id identify ifconfig journalctl jq last ldd less locate ls lsb_release lsblk lscpu
     lsof man md5sum more mountpoint nc netstat nl nm nproc nslookup nvidia-smi objdump od paste pdfinfo pg_isready pgrep
     pidof ping popd printenv printf ps pushd pwd readelf readlink realpath rg sed sensors seq set sha1sum sha256sum
-    sleep sort source ss stat strings tac tail test top tr traceroute tree true type uname uniq unset uptime vmstat w
-    wait wc whereis which who whoami whois xxd yq zcat zgrep } . hash cloc expr fold
-    lsmod lspci lsusb read rev sha512sum tokei zless"""
+    sleep sort ss stat strings tac tail test top tr traceroute tree true type uname uniq unset uptime vmstat w
+    wait wc whereis which who whoami whois xxd yq zcat zgrep } hash cloc expr fold
+    lsmod lspci lsusb read rev sha512sum tokei bzcat xzcat zless zstdcat"""
 )
 #: Programs whose first operand says what they do.
 _SUBCOMMANDS = word_set(
     """apk apt aws az borg brew bun cargo conda dnf docker dotnet gcloud gem gh git go helm hermes himalaya ip kubectl
     launchctl npm ollama pip pipx pm2 pnpm poetry rclone redis-cli restic supervisorctl systemctl terraform tmux uv yarn
-    yum"""
+    yum composer doctl flatpak gsutil hostnamectl snap tailscale timedatectl ufw virsh zfs zpool"""
 )
 _READING_SUBCOMMANDS = word_set(
     """audit blame cat-file check-ignore checks describe diff exists freeze get grep has-session history images info
     inspect is-active is-enabled is-failed list log logs ls ls-files ls-remote merge-base outdated ping ps reflog
     rev-list rev-parse search shortlog show show-ref stats status top version view whoami
-    for-each-ref ls-tree name-rev"""
+    for-each-ref ls-tree name-rev lsd lsf lsl size snapshots"""
 )
-_ASKING = word_set("--version --help -version --dry-run --list --get --show-current --collect-only")
+_ASKING = word_set(
+    """--version --help -version --dry-run --dry-run=client --dry-run=server --simulate --noop --syntax-check
+    --list --get --show-current --collect-only"""
+)
 _READING_OPTIONS = {
-    "crontab": "-l",
-    "dpkg": "-l -s -L",
-    "rpm": "-q -qa",
-    "kill": "-0",
-    "unzip": "-l",
-    "tar": "-tf -tzf",
+    **{"crontab": "-l", "dpkg": "-[lsL]", "rpm": "-q[ail]?", "kill": "-0", "unzip": "-l", "tar": "-?[vzjJ]*t[vzjJ]*f"},
+    **{"smartctl": "-[aAHix]", "openssl": "-noout|s_client", "pdftotext": "-", "service": "status", "pacman": "-Q.*"},
+    **{"rsync": "-[a-zA-Z]*n[a-zA-Z]*", "iptables": "-[nv]*[LS][nv]*"},
 }
 _WRITING_OPTIONS = {
     **{"sed": r"-[a-zA-Z]*i|--in-place", "find": r"-delete|-exec|-ok|-fprint", "fd": r"-[xX]$|--exec", "yq": r"-i$"},
     **{"sort": r"-o|--output", "tee": r"(?!/dev/|-)", "awk": r"inplace$|.*(system\(|print[^;}]*> *\")"},
     **{"journalctl": r"--vacuum|--rotate", "fuser": r"-[a-z]*k", "dmesg": r"-[cC]$", "ifconfig": r"(up|down)$"},
-    **{"date": r"-s$|--set"},
+    **{"date": r"-s$|--set", "hostname": r"\w"},
 }
 #: Programs whose verb may come second, as in `gh pr list`, and those of their subcommands after which a name comes.
-_GROUPED = word_set("aws az docker gcloud gh helm hermes himalaya ip kubectl")
+_GROUPED = word_set("aws az docker doctl gcloud gh helm hermes himalaya ip kubectl")
 _CHANGING_SUBCOMMANDS = word_set(
     "apply build create delete install kill pull push restart rm rmi run send start stop uninstall upgrade"
 )
@@ -96,15 +99,16 @@ _READING_WORDS = {
     **dict.fromkeys(["git stash", "git worktree", "git submodule", "npm config"], r" (list|show|status|get)\b.*"),
     **dict.fromkeys(["ip a", "ip addr", "ip route", "ip link"], r"( show.*)?"),
     **{"npm version": "", "npm audit": r"(?! fix).*", "go get": "(?!)", "mount": "", "command": ".*"},
+    **{"timedatectl": "", "hostnamectl": ""},
 }
 #: Package managers, and the subcommands with which they install.
-INSTALLERS = word_set("apk apt brew bun cargo conda dnf gem go npm pip pipx pnpm poetry uv yarn yum")
-_INSTALLING = word_set("install add i ci sync")
+INSTALLERS = word_set("apk apt brew bun cargo composer conda dnf gem go npm pip pipx pnpm poetry snap uv yarn yum")
+_INSTALLING = word_set("install add i ci sync require upgrade dist-upgrade full-upgrade")
 _SENDING = re.compile(r"-[a-zA-Z]*[dFT]$|-[dFT][@{]|--(data|form|json|upload-file|post-)|(-X)?(POST|PUT|PATCH|DELETE)$")
 _SAVING = re.compile(r"-[a-zA-Z]*[oO]$|--output|--remote-name")
-_DATABASES = word_set("sqlite3 psql mysql mariadb duckdb")
-_QUERY = re.compile(r"\s*(select|show|pragma|describe|explain|\.tables|\.schema|\\[dl])", re.I)
-_STATEMENT = re.compile(r"\b(insert +into|delete +from|update +\S+ +set|drop|alter|create|truncate)\b", re.I)
+DATABASES = word_set("sqlite3 psql mysql mariadb duckdb")
+_QUERY = re.compile(r"\s*(select|with|show|pragma|describe|explain|\.tables|\.schema|\\[dl])", re.I)
+_STATEMENT = re.compile(r"\b(insert +into|delete +from|update +\S+ +set|drop|alter|create|truncate)\s", re.I)
 _IMPORT_PROBE = re.compile(r"\s*(?:(?:import |from \S+ import |print\()[^;\n]*+[;\s]*+)+")
 
 
@@ -132,7 +136,18 @@ class Program:
         return [word for word in self.arguments if word and not word.startswith("-")]
 
     @property
+    def actions(self) -> list[str]:
+        """The words that may say what it does: the subcommand, and the `list` of `gh pr list`."""
+        if self.program not in _GROUPED or self.subcommand in _CHANGING_SUBCOMMANDS:
+            return [self.subcommand]
+        words = _after_options(self.arguments, _GLOBAL_OPTIONS)
+        depth = 2 if self.program in ("az", "doctl", "gcloud") else 1
+        return [self.subcommand, *takewhile(lambda word: not word.startswith("-"), words[:depth])]
+
+    @property
     def installs(self) -> bool:
+        if self.program == "pacman":
+            return any(re.fullmatch("-S[yu]*", word) for word in self.arguments)
         return self.program in INSTALLERS and self.subcommand in _INSTALLING
 
     @property
@@ -158,19 +173,14 @@ class Program:
         if self.program == INLINE:
             code = " ".join(self.arguments)
             return bool(_IMPORT_PROBE.fullmatch(code)) and not re.search(r"\w\(", code.replace("print(", ""))
-        if self.program in _DATABASES:
+        if self.program in DATABASES:
             return any(map(_QUERY.match, self.operands)) and not any(map(_STATEMENT.search, self.operands))
         if self.verb in _READING_WORDS:
             return bool(re.fullmatch(_READING_WORDS[self.verb], "".join(f" {word}" for word in self.arguments)))
         if self.subcommand:
-            grouped = self.program in _GROUPED and self.subcommand not in _CHANGING_SUBCOMMANDS
-            verbs = self.subcommand, *self.operands[: 1 if grouped else 0]
-            return any(
-                verb.lower().split("-")[0] in _READING_SUBCOMMANDS or verb in _READING_SUBCOMMANDS for verb in verbs
-            )
-        if self.program == "service":
-            return "status" in self.arguments
-        return bool(word_set(_READING_OPTIONS.get(self.program, "")).intersection(self.arguments))
+            verbs = list(takewhile(lambda verb: verb not in _CHANGING_SUBCOMMANDS, self.actions))
+            return bool(_READING_SUBCOMMANDS & {*verbs, *(verb.lower().split("-")[0] for verb in verbs)})
+        return any(re.fullmatch(_READING_OPTIONS.get(self.program, "(?!)"), word) for word in self.arguments)
 
 
 def parts(command: str) -> list[Program]:
@@ -201,6 +211,7 @@ def _parts(command: str, depth: int) -> Iterator[Program]:
     documents = [match[3] for match in _HEREDOC.finditer(command)]
     text = _HEREDOC.sub(r" << document \2", command).replace("\\\n", " ")
     words, writes, document, redirect, reads = list[str](), list[str](), "", "", False
+    after_case = False
     for token in _TOKEN.finditer(text + "\n"):
         if token["redirect"]:
             redirect = token["redirect"]
@@ -215,18 +226,27 @@ def _parts(command: str, depth: int) -> Iterator[Program]:
             elif ">" in redirect and not redirect.endswith("&") and not _NO_FILE.match(word):
                 writes.append(word)
             redirect = ""
+        elif token["operator"] == ")" and (words[:1] == ["case"] or after_case):
+            words, after_case = [], False  # they were a pattern
         elif token["operator"] not in (None, "(", ")") and (words or writes):
             *earlier, last = _unwrapped(words, document, depth)
             then = {"\n": ";", "|&": "|"}.get(token["operator"], token["operator"])
             yield from earlier
             yield replace(last, writes=(*last.writes, *writes), then=then, redirected_input=reads)
             words, writes, document, reads = [], [], "", False
+        elif token["operator"] == ";":
+            after_case = text[token.start() - 1] == ";"
 
 
 def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Program]:
     """At least one part."""
     while words := list(dropwhile(_ASSIGNMENT.match, words)):
-        program, rest = words[0].rpartition("/")[2], words[1:]
+        (folder, _, program), rest = words[0].rpartition("/"), words[1:]
+        if program in _READERS and not _SYSTEM_FOLDER.fullmatch(folder):
+            return [Program(words[0], rest)]  # a project's own script, such as bin/test
+        if program in ("source", "."):
+            words = [] if _ENVIRONMENT.search("".join(rest[:1])) else rest
+            continue
         pair = " ".join([program, *rest[:1]])
         name, after = (pair, rest[1:]) if pair in _PREFIXES or pair in _REMOTE else (program, rest)
         if name == "command" and rest[:1] in (["-v"], ["-V"]):
@@ -234,6 +254,8 @@ def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Program]
         if name in ("sudo", "doas") and depth < 3:
             found = _unwrapped(_after_options(after, word_set(_PREFIXES[name])), document, depth + 1)
             return [replace(part, elevated=True) for part in found]
+        if name == "su" and "-c" in rest and depth < 3:
+            return [replace(part, elevated=True) for part in _nested(" ".join(rest[rest.index("-c") + 1 :]), depth)]
         if name in _PREFIXES:
             words = _after_options(after, word_set(_PREFIXES[name]))[name == "timeout" :]
         elif name in _REMOTE and depth < 3 and (remote := _after_options(after, word_set(_REMOTE[name]))):
@@ -248,9 +270,11 @@ def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Program]
             words = _after_options(rest, frozenset({"-W", "-X", "-o"}))
             options = rest[: len(rest) - len(words)]
             inline = "-c|-[a-z]+c" if program in _SHELLS else "-c|-[a-z]*e"
-            if not words or "-" in options or any(re.fullmatch(inline, option) for option in options):
-                code = document or " ".join(words)
-                return _nested(code, depth) if program in _SHELLS and depth < 3 else [Program(INLINE, [code])]
+            from_input = program in _SHELLS and "-s" in options
+            if not words or from_input or "-" in options or any(re.fullmatch(inline, option) for option in options):
+                code = document or ("" if from_input else " ".join(words))
+                shell = code and program in _SHELLS and depth < 3  # without code, it runs what is piped in
+                return _nested(code, depth) if shell else [Program(INLINE, [code])]
     return [Program(":")]
 
 
@@ -262,6 +286,8 @@ def _plain(words: Sequence[str]) -> Program:
     program, *arguments = words
     if program == "uv" and arguments[:1] == ["pip"]:
         return _plain(arguments)
+    if program == "uv" and arguments[:1] == ["tool"]:
+        return _plain(["pipx", *arguments[1:]])
     if program in _SUBCOMMANDS and (rest := _after_options(arguments, _GLOBAL_OPTIONS)):
         return Program(program, rest[1:], rest[0])
     return Program(program, arguments)

@@ -75,7 +75,9 @@ def loop_flag(steps: Sequence[ToolStep], *, current: bool = False) -> Flag | Non
 
 def _unresolved(steps: Sequence[ToolStep], spans: Sequence[Span]) -> Flag | None:
     found = [(step.span, work.label if step.action.command else "") for step, work in unresolved(steps)]
-    last_success = max((step.span.start_ns for step in steps if step.succeeded), default=0)
+    # What a subagent was to do is known only in words, so any later work of its parent may have taken its place.
+    taken_over = (step for step in steps if step.action.role != "send" and step.action.tool not in ("todo", "memory"))
+    last_success = max((step.span.start_ns for step in taken_over if step.succeeded), default=0)
     subagents = (span for span in spans if span.kind is Kind.SUBAGENT and span.outcome in _FAILED)
     found += [(span, "A subagent") for span in subagents if (span.end_ns or 0) > last_success]
     if not found:

@@ -24,6 +24,8 @@ _SIDE_EFFECT = re.compile(
     r"""write|save|dump\(|to_(csv|excel|sql)|, *['"][wa]b?['"]"""
     r"|\.(post|put|delete|commit)\(|send|upload|shutil|remove|unlink"
 )
+_NO_PACKAGE = re.compile(r"no matching|unable to locate|could not find a|no available|no match for|\bE?404\b", re.I)
+_SELECTION = re.compile(r" (?:-k|-t|-run|--grep|--filter)[ =]['\"]?(\w+)")
 _SCRATCH = re.compile(r"repro|debug|check|verify|scratch|demo|example|tmp", re.I)
 _RUNS_CODE = ("code", "run", "test")
 _MOST_COMPARED = 200  # successes after a failure, and failures in a turn: the time grows with their product
@@ -60,6 +62,8 @@ class _Failure:
             return step.action.tool == self._step.action.tool
         if "--abort" in later.text and work.purpose == "merge":
             return False
+        if " --check" in later.text and " --check" not in work.text and later.verb == work.verb != "execute_code":
+            return False  # a rehearsal
         if (later.verb, later.objects, later.host) == (work.verb, work.objects, work.host) and work.purpose != "code":
             return work.purpose not in ("send", "change", "write") or self._says_the_same(later) or self._saw(step)
         if not self._saw(step):
@@ -104,8 +108,8 @@ class _Failure:
             case "code":
                 harmless = not _SIDE_EFFECT.search(work.text) and later.purpose != "prepare"
                 return harmless or _overlap(work.text, self._text(later)) >= 0.4
-            case "install" if later.purpose == "install" and _packages(work) <= _packages(later):
-                return True
+            case "install" if later.purpose == "install":
+                return self._installs_the_packages(later)
             case "merge":
                 return later.purpose == "merge" or later.verb in ("git commit", "git reset", "git push")
             case "copy" if later.purpose == "copy" and work.objects and later.objects:
@@ -160,7 +164,9 @@ class _Failure:
         failures = " ".join(_TESTS_FAILED.findall(self._output))
         if re.search(r"--(deselect|ignore)|-k ['\"]not ", later.text) and later.text != self._work.text and failures:
             return False
-        if not (later.objects and failures) or self._lacks_program:
+        if (chosen := _SELECTION.search(later.text)) and failures and not self._lacks_program:
+            return chosen[1] in failures or chosen[0] in self._work.text
+        if not later.objects or self._lacks_program or (self._is_mistake and not failures):
             return True  # all tests ran, or none had run before
         passed = [re.sub(r"\.\w+$|/\.*$", "", each.removeprefix("./")) for each in later.objects]
         asked = " ".join(self._work.objects)
@@ -174,7 +180,14 @@ class _Failure:
         if one == other or one.endswith(f"/{other}") or other.endswith(f"/{one}"):
             return True
         moved = bool(_NO_FILE.search(self._output)) and _is_typo(_name(one), _name(other))
-        return moved or (len(work.text) > 20 and work.text.strip() in later.text) or (work.text == later.text != "")
+        elsewhere = (len(work.text) > 20 and work.text.strip() in later.text) or (work.text == later.text != "")
+        return moved or (elsewhere and not work.verb == later.verb == "patch")
+
+    def _installs_the_packages(self, later: Work) -> bool:
+        """A package that is not to be had may go by any other name."""
+        names = _packages(later)
+        alike = (any(each in name or _is_typo(each, name) for name in names) for each in _packages(self._work))
+        return all(alike) or not names or bool(_NO_PACKAGE.search(self._output))
 
     def _reaches_the_reader(self, later: Work) -> bool:
         """The same message to another reader on the same platform makes nothing good."""

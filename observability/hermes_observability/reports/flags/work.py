@@ -30,7 +30,7 @@ _PURPOSES = {
 }
 _PURPOSE = {name: purpose for purpose, names in _PURPOSES.items() for name in names.split(", ")}
 _TASK_RUNNERS = word_set("bun cargo dotnet go gradle gradlew just make manage.py mvn mvnw npm pnpm swift yarn")
-_TEST_SCRIPT = re.compile(r"(run_?tests?|test_.*|.*_test|tests?)\.\w+")
+_TEST_SCRIPT = re.compile(r"(run_?tests?|test_.*|.*_test|tests?)\.\w+|.*/test")
 _PROBING = re.compile(r"-[a-zA-Z]*I$|--head|--spider|/dev/null|.*(localhost|127\.0\.0\.1|0\.0\.0\.0)")
 #: Only these programs are named in a flag's reason, since any other name is content.
 _NAMED = {name.split()[0] for name in _PURPOSE} | INSTALLERS | _TASK_RUNNERS
