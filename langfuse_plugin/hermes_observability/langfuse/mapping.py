@@ -199,5 +199,5 @@ def _message(message: Message) -> dict[str, Json]:
     return shaped
 
 
-def _text(value: Json) -> str | None:
+def _text(value: object) -> str | None:
     return None if value is None else as_text(value)

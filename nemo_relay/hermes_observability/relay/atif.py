@@ -138,5 +138,5 @@ def _read(path: Path) -> Json:
     return document
 
 
-def _digest(value: Json) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

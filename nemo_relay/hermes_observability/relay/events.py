@@ -34,7 +34,7 @@ def own_session(span: Span) -> str:
     return (inside and span.text(attr.RAW_SESSION_ID)) or span.session_id
 
 
-def node(span: Span, kind: str, name: str, **fields: Json) -> Node:
+def node(span: Span, kind: str, name: str, **fields: object) -> Node:
     failed = span.outcome is not None and span.outcome.failed
     status = {"otel.status_code": "ERROR", "otel.status_description": span.text(attr.ERROR_TYPE) or span.outcome}
     return {
@@ -70,7 +70,7 @@ def model_node(span: Span, reply: Message | None, shared: dict[str, list[list[in
     return node(span, "llm", name, model=model, input=request, shared=shared, output=response)
 
 
-def tool_node(span: Span, **fields: Json) -> Node:
+def tool_node(span: Span, **fields: object) -> Node:
     usual: Node = {"call_id": span.text(attr.TOOL_CALL_ID), "input": span.content.get("input", {})}
     return node(span, "tool", span.text(attr.TOOL_NAME) or "tool", **usual | fields)
 

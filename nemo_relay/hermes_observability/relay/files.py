@@ -69,7 +69,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.close(folder)
 
 
-def write_json(path: Path, value: Json) -> None:
+def write_json(path: Path, value: object) -> None:
     with replacing(path) as file:
         file.writelines(json_line(value))
 

@@ -5,17 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from hermes_observability.model.spans import Json
-
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)  # TOML has dates
 
 
-def json_line(value: Json) -> Iterator[bytes]:
+def json_line(value: object) -> Iterator[bytes]:
     yield from _pieces(value, depth=3)
     yield b"\n"
 
 
-def _pieces(value: Json, depth: int) -> Iterator[bytes]:
+def _pieces(value: object, depth: int) -> Iterator[bytes]:
     if depth and value and isinstance(value, dict):
         for position, (key, item) in enumerate(value.items()):
             yield (b", " if position else b"{") + json.dumps(key).encode() + b": "

@@ -77,7 +77,7 @@ class PluginsDestination(RelayDestination):
         return file
 
     def _hand_over(
-        self, file: PluginsFile, exporter: Json, directory: Path, spans: list[Span], taken: dict[str, Json]
+        self, file: PluginsFile, exporter: dict[str, Json], directory: Path, spans: list[Span], taken: dict[str, Json]
     ) -> Result:
         key = hashlib.sha256(json.dumps([str(directory), exporter], default=str).encode()).hexdigest()[:16]
         had = set(taken.get(key, ()))

@@ -143,7 +143,7 @@ def _result(tool: Span) -> str:
     return _text(tool.content.get("output", tool.content.get("error")))
 
 
-def _text(value: Json) -> str:
+def _text(value: object) -> str:
     return value if isinstance(value, str) else "" if value is None else dump(value)
 
 

@@ -47,7 +47,7 @@ def parse_start(text: str) -> Json:
     return None
 
 
-def dump(value: Json) -> str:
+def dump(value: object) -> str:
     return _ENCODER.encode(value)
 
 

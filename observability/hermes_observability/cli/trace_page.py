@@ -182,6 +182,6 @@ def _message(message: Message) -> Iterator[str]:
         yield from _value(f"→ {call['function']['name']} {call['function']['arguments']}")
 
 
-def _value(value: Json) -> list[str]:
+def _value(value: object) -> list[str]:
     text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
     return text.replace("\r\n", "\n").rstrip("\n").split("\n")

@@ -198,7 +198,7 @@ def _operations(given: Fields) -> list[Fields]:
     return list(map(_fields, _items(given.get("operations")))) or [given]
 
 
-def _items(value: Json) -> list[Json]:
+def _items(value: object) -> list[Json]:
     parsed = parse(value) if isinstance(value, str) else value
     return parsed if isinstance(parsed, list) else []
 

@@ -33,6 +33,6 @@ def bridged_call(name: str, arguments: str) -> tuple[str, Json] | None:
     return None
 
 
-def _decoded(value: Json) -> Json:
+def _decoded(value: object) -> Json:
     """Hermes also takes these as JSON text."""
     return parse(value) if isinstance(value, str) else value

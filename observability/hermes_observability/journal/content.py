@@ -142,7 +142,7 @@ class ContentWriter:
             return self._row(stored, dumps(message), previous)
         return self._row(stored, dumps({**message, "content": None}), previous, self._row(stored, dumps(text)))
 
-    def _tools(self, stored: _Stored, value: Json) -> Json:
+    def _tools(self, stored: _Stored, value: object) -> Json:
         """Most sessions offer the same tools, and encoding a hundred of them costs as much as the rest of a turn."""
         if self._tools_row and self._tools_row[0] is value:
             self.rows.append((stored.session, *self._tools_row[1][1:]))
@@ -152,7 +152,7 @@ class ContentWriter:
             self._tools_row = value, self.rows[-1]
         return reference
 
-    def _value(self, stored: _Stored, value: Json) -> Json:
+    def _value(self, stored: _Stored, value: object) -> Json:
         text = dumps(value)
         return [value] if len(text) <= _INLINE_CHARS else self._row(stored, text)
 

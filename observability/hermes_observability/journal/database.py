@@ -144,7 +144,7 @@ class Journal(ForkAware):
             except ValueError as error:
                 raise Damaged(f"its note of {key} is damaged") from error
 
-    def set_state(self, key: str, value: Json) -> None:
+    def set_state(self, key: str, value: object) -> None:
         with self.write() as connection:
             connection.execute("REPLACE INTO state VALUES (?, ?)", (key, dumps(value)))
 

@@ -76,7 +76,7 @@ def _unescaped(escapes: re.Match[str]) -> str:
         return data.decode("latin-1")
 
 
-def _strings(value: Json, *, keys: bool) -> Iterator[str]:
+def _strings(value: object, *, keys: bool) -> Iterator[str]:
     """The outermost keys are left out: they are a tool's own, such as `error`, and stand in each of its results."""
     if isinstance(value, dict):
         for key, item in value.items():

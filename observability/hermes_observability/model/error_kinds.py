@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hermes_observability._util.json_text import parse
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id
-from hermes_observability.model.spans import Attributes, Json, Kind
+from hermes_observability.model.spans import Attributes, Kind
 
 #: The attributes that `error_kind` reads.
 ATTRIBUTES = (
@@ -52,7 +52,7 @@ def error_kind(kind: Kind, outcome: str, attributes: Attributes, line: str) -> E
     return ErrorKind(SOURCES[kind], str(attributes.get(name or "") or ""), reason, fold(line))
 
 
-def error_line(error: Json, output: Json = None) -> str:
+def error_line(error: object, output: object = None) -> str:
     """The line that says what went wrong. A command gives no error, so it is the last that the command printed."""
     if isinstance(error, str) and error.strip():
         lines = error.strip().splitlines()

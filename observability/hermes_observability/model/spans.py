@@ -97,8 +97,8 @@ class Message(TypedDict):
 class Content(TypedDict, total=False):
     """All that `capture: metadata` leaves out. Values are redacted, and shared between spans: never change one."""
 
-    input: Json  # turn: the prompt; subagent: the goal; tool: the arguments; approval: the command; score: the comment
-    output: Json  # turn and subagent: the answer; tool: the result, usually JSON text
+    input: object  # turn: prompt; subagent: goal; tool: arguments; approval: command; score: comment
+    output: object  # turn and subagent: the answer; tool: the result, usually JSON text
     error: str
     messages: Sequence[Message]  # model call: the request, with the system prompt first
     tools: Sequence[Json]  # model call: {"type": "function", "function": {"name", "description", "parameters"}}

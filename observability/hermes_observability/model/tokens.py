@@ -10,8 +10,6 @@ import re
 from collections.abc import Mapping
 from typing import TypeVar
 
-from hermes_observability.model.spans import Json
-
 _Key = TypeVar("_Key")
 
 IMAGE_TOKENS = 1200  # about what the large providers count for a screenshot
@@ -61,7 +59,7 @@ def estimate(text: str) -> float:
     return tokens * len(text) / max(1, len(read)) + images * IMAGE_TOKENS
 
 
-def estimate_definition(definition: Json) -> float:
+def estimate_definition(definition: object) -> float:
     """The tokens of a tool's definition, which most chat templates write as JSON."""
     return estimate(json.dumps(definition, ensure_ascii=False, default=str))
 

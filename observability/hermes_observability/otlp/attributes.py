@@ -178,7 +178,7 @@ def _add_tool(span: Span, wire: dict[str, AttributeValue]) -> None:
         wire[TOOL_RESULT] = as_text(result)
 
 
-def _add_value(wire: dict[str, AttributeValue], name: str, type_name: str, value: Json) -> None:
+def _add_value(wire: dict[str, AttributeValue], name: str, type_name: str, value: object) -> None:
     if value is not None:
         wire[name] = as_text(value)
         wire[type_name] = "text/plain" if isinstance(value, str) else "application/json"
@@ -214,6 +214,6 @@ def _arguments(text: str) -> Json:
     return value
 
 
-def _tool(tool: Json) -> Json:
+def _tool(tool: object) -> Json:
     function = tool.get("function") if isinstance(tool, dict) else None
     return {"type": "function", **function} if isinstance(function, dict) else tool

@@ -13,7 +13,7 @@ T = TypeVar("T")
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
-def as_text(value: Json) -> str:
+def as_text(value: object) -> str:
     return value if isinstance(value, str) else dumps(value)
 
 

@@ -140,7 +140,7 @@ class Phoenix:
         entry = {**names, "namePattern": f"^{re.escape(model)}$", "costs": costs, "startTime": start}
         return _ModelRow.of(self._ask(_CREATE, input=entry)["createModel"]["model"])
 
-    def _ask(self, query: str, **variables: Json) -> Json:
+    def _ask(self, query: str, **variables: object) -> Json:
         body = json.dumps({"query": query, "variables": variables}).encode()
         reply = self._client.exchange("POST", "/graphql", body=body, headers={"content-type": "application/json"})
         if isinstance(reply, Result) or reply.status >= 500:

@@ -45,7 +45,7 @@ def cut_start(start: str, limit: int, length: int) -> str:
     return _head(start, limit, note)
 
 
-def cut_value(value: Json, limit: int) -> Json:
+def cut_value(value: object, limit: int) -> Json:
     """The same object if its text, or its JSON text, has at most `limit` characters."""
     if isinstance(value, str):
         return cut_text(value, limit)
@@ -68,7 +68,7 @@ def _with_note(value: Json, note: str) -> Json:
     return [*value, note] if isinstance(value, list) else value + note
 
 
-def _shrink(value: Json, limit: int, note: str) -> Json:
+def _shrink(value: object, limit: int, note: str) -> Json:
     """Small members, such as an exit code, stay whole; large ones share the rest; those past the limit go."""
     if isinstance(value, str):
         return _shrink_string(value, limit, note)

@@ -121,7 +121,7 @@ class Cleaner:
             cleaned["name"] = self.label(message["name"])
         return cleaned
 
-    def _walk(self, value: Json, notes: _Notes, name: Name | None = None) -> Json:
+    def _walk(self, value: object, notes: _Notes, name: Name | None = None) -> Json:
         if isinstance(value, str):
             text = notes.take(self._text(value, self._max_chars if notes.room > 0 else _SHORT_CHARS, notes.seen))
             if name is None or (start := value_under(name, text)) is None:

@@ -169,7 +169,7 @@ def _tools(tools: Sequence[Json]) -> _Tools:
     return _remembered(_Tools(tools)) if tools else _Tools(tools)
 
 
-def _brief(tool: Json, description_chars: int) -> Json:
+def _brief(tool: object, description_chars: int) -> Json:
     function = tool.get("function") if isinstance(tool, dict) else None
     if not isinstance(function, dict):
         return cut_value(tool, _BRIEF_DESCRIPTION)

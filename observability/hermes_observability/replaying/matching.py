@@ -63,7 +63,7 @@ def _meaning(call: Function, schemas: Mapping[str, Json]) -> tuple[str, str]:
     return name, json.dumps(_plain(arguments, schemas.get(name)), sort_keys=True)
 
 
-def _plain(value: Json, schema: object, name: str = "") -> Json:
+def _plain(value: object, schema: object, name: str = "") -> Json:
     """Without nulls and defaults, and with "5" as 5 where a number is wanted, as Hermes reads it."""
     if isinstance(value, str) and dig(schema, "type") in _NOT_TEXT:
         with suppress(ValueError):

@@ -18,7 +18,7 @@ from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFil
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.error_kinds import error_line
 from hermes_observability.model.flags import is_good_run
-from hermes_observability.model.spans import Json, Kind, Outcome, Span
+from hermes_observability.model.spans import Kind, Outcome, Span
 from hermes_observability.model.spend import spend_of
 from hermes_observability.reports.cost_text import price
 from hermes_observability.reports.findings import Field, grouped, listed, model_name, tool_name
@@ -271,7 +271,7 @@ def _result(span: Span, field: Field) -> str:
     return _text(field(span, "output"))
 
 
-def _text(value: Json) -> str:
+def _text(value: object) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(value, sort_keys=True, ensure_ascii=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from hermes_observability._util.jsonable import as_text
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import Json, Kind, Span
+from hermes_observability.model.spans import Kind, Span
 
 _TELLING_ARGUMENTS = ("command", "query", "pattern", "url", "path", "goal", "name", "code")
 
@@ -26,7 +26,7 @@ def step_numbers(spans: Iterable[Span]) -> dict[str, int]:
     return numbers
 
 
-def gist(arguments: Json) -> str:
+def gist(arguments: object) -> str:
     """The part of a step's input that says what it did, such as a command, a path or the goals of a delegation."""
     if not isinstance(arguments, dict):
         return as_text(arguments) if arguments else ""
@@ -37,5 +37,5 @@ def gist(arguments: Json) -> str:
     return ", ".join(f"{name}: {as_text(value)}" for name, value in arguments.items())
 
 
-def _goal(task: Json) -> str:
+def _goal(task: object) -> str:
     return as_text(task.get("goal", "") if isinstance(task, dict) else task)

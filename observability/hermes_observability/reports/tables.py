@@ -12,7 +12,7 @@ from hermes_observability._util.times import times_json
 from hermes_observability.journal.plain_tables import Row, write_tables
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.cron_prompt import job_prompt
-from hermes_observability.model.spans import Content, Json, Kind, Span
+from hermes_observability.model.spans import Content, Kind, Span
 from hermes_observability.model.spend import spend_of
 from hermes_observability.reports.turns import Turn
 
@@ -71,5 +71,5 @@ def _times(of: Turn | Span) -> dict[str, object]:
     return {"start_time": times["start"], "end_time": times["end"], "seconds": times["seconds"]}
 
 
-def _text(value: Json) -> str | None:
+def _text(value: object) -> str | None:
     return None if value is None else as_text(value)

@@ -13,7 +13,6 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from hermes_observability.model.spans import Json
 from hermes_observability.viewer.text import (
     as_text,
     code,
@@ -52,7 +51,7 @@ _NOT_MARKDOWN = {
 }
 
 
-def prose(value: Json) -> Markup:
+def prose(value: object) -> Markup:
     """A model's answer or reasoning. One that is all JSON is shown as code."""
     text = as_text(value)
     if parsed(value) is not text:

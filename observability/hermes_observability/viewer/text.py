@@ -48,7 +48,7 @@ def visible(text: str) -> str:
     return printable(text.replace("\r\n", "\n"), keep=f"\n\t{_DIRECTION_MARKS}")
 
 
-def plain(value: Json) -> Markup:
+def plain(value: object) -> Markup:
     """What a person or a program wrote, as it is. One that is all JSON is shown as code."""
     text = as_text(value)
     if parsed(value) is not text:
@@ -106,13 +106,13 @@ def _hunk_end(lines: Sequence[str], start: int, old: int, new: int) -> int:
     return next((at for at in range(start, len(lines)) if not lines[at].startswith((" ", "+", "-", "\\"))), len(lines))
 
 
-def raw(value: Json, name: str = "raw") -> Markup:
+def raw(value: object, name: str = "raw") -> Markup:
     """An attribute with every character of the text. From `data-raw` the script gives an element Copy and Raw."""
     exact = json.dumps(as_text(value), ensure_ascii=False).encode(errors="backslashreplace").decode()
     return Markup(f"data-{name}='{html.escape(exact, quote=False).replace(chr(39), '&#39;')}'")
 
 
-def parsed(value: Json) -> Json:
+def parsed(value: object) -> Json:
     """Tools' arguments and results are mostly JSON inside a string. Its numbers and repeated names stay as written."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
@@ -129,14 +129,14 @@ def _members(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     return members
 
 
-def as_text(value: Json) -> str:
+def as_text(value: object) -> str:
     try:
         return value if isinstance(value, str) else "".join(_indented(value, "\n"))
     except RecursionError:
         return _TOO_DEEP
 
 
-def _indented(value: Json, margin: str) -> Iterator[str]:
+def _indented(value: object, margin: str) -> Iterator[str]:
     """As `json.dumps` with an indent of 2, which cannot write a `_Literal`."""
     if not (value and isinstance(value, dict | list | tuple)):
         yield value if isinstance(value, _Literal) else _encode(value)
@@ -148,13 +148,13 @@ def _indented(value: Json, margin: str) -> Iterator[str]:
     yield margin + ("}" if named else "]")
 
 
-def fields(value: Json) -> Markup:
+def fields(value: object) -> Markup:
     """JSON as names and values, so that the text inside it reads without its escapes."""
     shown = _fields(parsed(value), 0)
     return code(value) if isinstance(value, str) and _TOO_DEEP in shown else Markup(shown)
 
 
-def _fields(value: Json, depth: int) -> str:
+def _fields(value: object, depth: int) -> str:
     if isinstance(value, dict) and value and depth < 3:
         named = (
             f"<div{_size(item)}><dt>{marked(name)}</dt><dd>{_fields(item, depth + 1)}</dd></div>"
@@ -166,7 +166,7 @@ def _fields(value: Json, depth: int) -> str:
     return code(as_text(value) or '""')
 
 
-def _size(value: Json) -> str:
+def _size(value: object) -> str:
     if not value or isinstance(value, int | float | _Literal):
         return ' class="short tiny"'
     return ' class="short"' if isinstance(value, str) and len(value) < 70 and "\n" not in value else ""

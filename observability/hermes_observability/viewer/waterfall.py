@@ -166,7 +166,7 @@ def _length(span: Span, now_ns: int | None) -> str:
     return about + duration(max(0, end - span.start_ns) / 1e9)
 
 
-def _note(span: Span, given: Json) -> str:
+def _note(span: Span, given: object) -> str:
     parts: list[str | None]
     match span.kind:
         case Kind.MODEL:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hermes_observability.health.checks import Check, failed, ok, unknown
 from hermes_observability.model.destination import DestinationSpec, Unavailable
-from hermes_observability.model.spans import Json, Span
+from hermes_observability.model.spans import Span
 from hermes_observability.relay.plugins_toml import read_plugins
 from hermes_observability.relay.targets import AtifTarget, AtofTarget, PluginsTarget
 
@@ -54,6 +54,6 @@ def settings(spec: DestinationSpec, *keys: str) -> list[str]:
         return []  # `settings` says what is wrong with the file
 
 
-def _values(value: Json, keys: Collection[str]) -> Iterator[str]:
+def _values(value: object, keys: Collection[str]) -> Iterator[str]:
     for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
         yield from [item] if key in keys and isinstance(item, str) else _values(item, keys)

@@ -104,7 +104,7 @@ def tool_pieces(definitions: Sequence[Json], toolsets: Toolsets) -> dict[Piece, 
     return dict(pieces)
 
 
-def definition_name(definition: Json) -> str:
+def definition_name(definition: object) -> str:
     function = definition.get("function") if isinstance(definition, dict) else None
     return str(function.get("name")) if isinstance(function, dict) else "unnamed"
 

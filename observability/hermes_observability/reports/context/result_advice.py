@@ -61,5 +61,5 @@ def _tools(found: Survey) -> Iterator[Advice]:
         )
 
 
-def _nested(path: str, value: Json) -> Json:
+def _nested(path: str, value: object) -> Json:
     return reduce(lambda inner, key: {key: inner}, reversed(path.split(".")), value)

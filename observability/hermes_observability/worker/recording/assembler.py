@@ -54,7 +54,7 @@ class Assembler:
         """What a later worker needs to know of the turns that have ended."""
         return self._reactions.memory()
 
-    def recall(self, memory: Json) -> None:
+    def recall(self, memory: object) -> None:
         self._reactions.recall(memory, self._changes)
 
     def take(self) -> list[Span]:
