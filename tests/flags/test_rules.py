@@ -56,6 +56,7 @@ UNRESOLVED = {
     "a dry run of it": [BACKUP, sh("rsync -a --dry-run /data/ nas:/backup/data")],
     "a success before it": [sh("rsync -a /data/ nas:/backup/data"), BACKUP],
     "hidden by a pipe": [sh("rsync -a /data nas:/b 2>&1 | tail -3", 0, "rsync error: unexplained error (code 255)")],
+    "hidden by gzip": [sh("pg_dump app | gzip > app.gz", 0, "pg_dump: error: connection refused")],
     "hidden by an echo": [sh("./deploy.sh; echo exit=$?", 0, "exit=3")],
     "hidden by true": [sh("git push || true", 0, "fatal: Authentication failed")],
     "tests that still fail": [TESTS, EDIT, sh("pytest tests/test_a.py | tail", 0, "=== 1 failed in 2s ===")],

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hermes_observability._util.times import age
 from hermes_observability.config.files import Refused, replace_file
+from hermes_observability.config.installed_files import WATCH_SOURCE
 from hermes_observability.config.profile import Profile
 from hermes_observability.config.questions import Questions, say
 from hermes_observability.config.settings import variable
@@ -91,7 +92,7 @@ def install_digest(profile: Profile, deliver: str, period: str) -> str:
 
 def _install(profile: Profile, name: str, script: str, schedule: str, deliver: str, minutes: int | None) -> str:
     home = profile.home
-    replace_file(script_path(home, script), Path(__file__).with_name("script.py").read_bytes())
+    replace_file(script_path(home, script), WATCH_SOURCE.read_bytes())
     if job := watch_job(home, script):
         said = run_hermes(home, profile.env, "cron", "edit", job.id, "--schedule", schedule, f"--deliver={deliver}")
         if not job.active:

@@ -45,6 +45,7 @@ _FAILED = re.compile(
     r"|(?i:exit(?:[ _]?(?:code|status))?|rc)[:= ]++[1-9])",
     re.M,
 )
+_COMPLAINT = "(?i:error|fatal|cannot|got error|couldn't)"  # after a program's own name
 _REFUSED = re.compile(r'"(?:ok|success)": ?false|HTTP/[\d.]+ [45]\d\d|"output": "[45]\d\d"')
 # What was asked for is so already.
 _ALREADY = re.compile(
@@ -122,6 +123,11 @@ class ToolStep:
         output = self.action.output
         if _REFUSED.search(output) and (sends := [part for part in self.parts if _purpose(part) == "send"]):
             return sends
+        piped = (part for part in self.parts if part.then == "|" and not part.only_reads)
+        if named := [
+            part for part in piped if re.search(rf'(^|"){re.escape(part.program)}: {_COMPLAINT}', output, re.M)
+        ]:
+            return named  # as in `pg_dump | gzip`
         if not _FAILED.search(output):
             return []
         working = [at for at, part in enumerate(self.parts) if not part.only_reads and part.program != "tee"]
