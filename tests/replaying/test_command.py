@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import threading
+from collections import defaultdict
 from unittest import mock
 
 import pytest
@@ -226,6 +227,18 @@ def test_a_turn_recorded_in_one_format_replays_in_each(rig, recorded_as, sent_as
     assert {exchange.api_mode for exchange in rig.model.exchanges} == {sent_as}
     assert json.dumps(tools[-1].content["output"]) in json.dumps(rig.requests)
     assert sent_as == "codex_responses" or all(request["max_tokens"] == 8192 for request in rig.requests)
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openrouter", "deepseek"])
+def test_a_public_provider_behind_a_proxy_is_asked_there_for_the_model_that_the_report_names(rig, provider):
+    url = f"{rig.model.origin}/anthropic" if provider == "anthropic" else rig.model.base_url
+    env = {f"{provider.upper()}_API_KEY": "k" * 30, f"{provider.upper()}_BASE_URL": url}
+    rig.configure(env, config={"model": {"provider": provider, "base_url": url}})
+    rig.record(shared={attr.PROVIDER: provider})
+    rig.model.replies = defaultdict(lambda: USUAL)
+    found = rig.replay("--json").json
+    assert (found["same_steps"], [request["model"] for request in rig.requests]) == (3, [found["model"]] * 3)
+    assert all("k" * 30 in str(exchange.headers) for exchange in rig.model.exchanges)
 
 
 def test_cached_tokens_that_hermes_leaves_out_do_not_make_a_model_look_cheap(rig):

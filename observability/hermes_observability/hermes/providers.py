@@ -15,6 +15,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
+from hermes_observability._util.address import address
 from hermes_observability.hermes.home import Unanswered, current_home, dig
 from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Json
@@ -98,17 +99,17 @@ def connect(provider: str, model: str) -> ModelClient:
         raise Unanswered(f"Hermes cannot use the provider {provider}: {error}") from error
     if not str(found.get("base_url")).startswith(("http://", "https://")):
         raise Unanswered(f"The provider {provider} is no model's API, and could run tools or call other models.")
-    client, name = resolve_provider_client(
-        provider if provider.startswith("custom:") else found["provider"],
-        model,
-        explicit_base_url=found["base_url"],
-        explicit_api_key=found.get("api_key"),
-        api_mode=found.get("api_mode"),
-    )
-    if client is None:
-        raise Unanswered(f"Hermes has no credentials for the provider {provider}. Run `hermes model`.")
-    url = str(getattr(client, "base_url", None) or found["base_url"])
-    return ModelClient(Route(name or model, found["provider"], url, found.get("api_mode") or ""), client)
+    url, key, api_mode = found["base_url"], found.get("api_key"), found.get("api_mode")
+    # Some providers' clients ignore the address of a proxy, which that of a custom provider takes.
+    for kind in provider if provider.startswith("custom:") else found["provider"], "custom":
+        client, name = resolve_provider_client(
+            kind, model, explicit_base_url=url, explicit_api_key=key, api_mode=api_mode
+        )
+        if client is None:
+            raise Unanswered(f"Hermes has no credentials for the provider {provider}. Run `hermes model`.")
+        if address(str(getattr(client, "base_url", None) or url))[0] == address(url)[0]:
+            return ModelClient(Route(name or model, found["provider"], url, api_mode or ""), client)
+    raise Unanswered(f"Hermes has no client for the address of the provider {provider}.")
 
 
 def provider_names(recorded: str, config: object) -> Iterator[str]:

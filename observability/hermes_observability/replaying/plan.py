@@ -162,6 +162,8 @@ def plan_replay(
     calls = [
         planned(call, request, trial, is_baseline=False) for call, request in zip(originals, requests, strict=True)
     ]
+    if trial.model:  # Hermes may put another name in the place of one that the provider lacks
+        trial = replace(trial, model=calls[0].client.route.model)
     if baseline and trial != Trial():
         calls += [planned(call, unchanged.of(call), Trial(), is_baseline=True) for call in originals]
     for call in calls:

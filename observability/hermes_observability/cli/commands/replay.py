@@ -113,8 +113,10 @@ def _send(plan: ReplayPlan) -> Replay:
         sender.stop(_INTERRUPTED)
         remark("Waiting for the calls under way, which are paid for. Press Ctrl-C again to leave them.")
 
-    handlers = {signal.SIGINT: interrupt, signal.SIGTERM: signal.default_int_handler}
-    usual = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    usual = {
+        signal.SIGINT: signal.signal(signal.SIGINT, interrupt),
+        signal.SIGTERM: signal.signal(signal.SIGTERM, signal.default_int_handler),
+    }
     try:
         return sender.run(progress_bar)
     finally:
