@@ -28,7 +28,6 @@ from hermes_observability.relay.targets import AtifTarget, AtofTarget, PluginsTa
 TYPE = "relay"
 PREFIX = "HERMES_NEMO_RELAY_"
 PLUGINS_TOML = f"{PREFIX}PLUGINS_TOML"
-Options = RelayOptions
 _MIGRATED_FILE = "relay-plugins.toml"
 _BUNDLED = ("observability/nemo_relay", "nemo_relay")
 
