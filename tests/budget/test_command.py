@@ -146,3 +146,14 @@ def test_a_subscription_needs_a_limit_in_tokens(home, tokens, code):
     (home.path / "config.yaml").write_text(json.dumps(config))
     ran = home.run("budget")
     assert (ran.code, "which a subscription covers" in words(ran)) == (code, bool(code))
+
+
+@pytest.mark.parametrize("limit", ["turn_tokens", "turn_usd"])
+def test_a_provider_that_reports_no_tokens_fails_the_checks_until_it_does(home, limit):
+    home.configure(budget={"stop": True, limit: 5000})
+    where = {"turn": "silent", "start_ns": time.time_ns()}
+    home.record([*(model_span(f"call {n}", None, **where) for n in range(2)), make_span(kind=Kind.TURN, **where)])
+    ran = home.run("budget")
+    assert ran.code == 1 and "whose provider reports no tokens" in words(ran)
+    home.record(turn("mended", 0.1))
+    assert home.run("budget").code == 0

@@ -8,19 +8,23 @@ import signal
 import socket
 import threading
 from collections import defaultdict
+from dataclasses import replace
 from unittest import mock
 
 import pytest
+import yaml
 
 from hermes_observability.demo.model import ScriptedModel
 from hermes_observability.demo.script import ScriptedUsage, call, fail, say
 from hermes_observability.model import attributes as attr
-from hermes_observability.model.spans import ScriptedUsage as Tokens
+from hermes_observability.model.spans import Kind
+from hermes_observability.model.spans import Usage as Tokens
 from hermes_observability.replaying.sending import ReplaySender
-from support.conversations import SYSTEM, cron
+from support.conversations import SYSTEM, conversation, cron
 from support.environments import ROOT
 from support.replay import recorded, replay_into
 from support.replaying import PRICES, STEPS, USUAL
+from support.spans import make_span
 
 CALL_USD = (1000 * 1 + 10 * 4) / 1e6
 FORMATS = {"chat_completions": "one_tool", "anthropic_messages": "anthropic_messages", "codex_responses": "responses"}
@@ -257,3 +261,28 @@ def test_the_python_example_runs(rig, capsys):
     with mock.patch.dict(os.environ):
         exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "replay.md").read_text(), re.DOTALL)[0], {})
     assert capsys.readouterr().out == "$0.0031\n2 of 3 steps the same (66%) [1]\n"
+
+
+def test_the_steps_of_subagents_that_ran_at_once_are_kept_apart(rig):
+    *steps, turn = conversation("turn", STEPS[:1])
+    spans = [replace(span, start_ns=span.start_ns + 10**9) for span in steps]
+    for at, goal in enumerate(("Check a", "Check b")):
+        began = {"turn": "turn", "start_ns": turn.start_ns + at}
+        spans.append(agent := make_span(goal, kind=Kind.SUBAGENT, content={"input": goal}, **began))
+        spans += [
+            replace(span, span_id=f"{at}{span.span_id[1:-1]}{at}", parent_id=agent.span_id) for span in steps[::2]
+        ]
+    where = {attr.SERVER_ADDRESS: "127.0.0.1"}
+    rig.home.record([replace(span, attributes=span.attributes | where) for span in (*spans, turn)])
+    (replayed,) = rig.replay("--json").json["turns"]
+    assert [step["subagent"] for step in replayed["details"]] == [None, None, *["Check a"] * 2, *["Check b"] * 2]
+    assert re.findall("Subagent  (.*)", rig.home.run("replay", "--show").out) == ["Check a", "Check b"]
+
+
+def test_the_price_that_a_refusal_shows_can_be_pasted(rig):
+    rig.record()
+    rig.model.replies["qwen3:8b"] = USUAL
+    args = "--model", "qwen3:8b", "--max-usd", "1"
+    (setting,) = re.findall("`(prices.*)`", " ".join(rig.replay(*args).err.split()))
+    rig.configure(**yaml.safe_load(setting))
+    assert rig.results(*args) == ["same"] * 3

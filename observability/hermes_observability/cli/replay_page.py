@@ -38,7 +38,11 @@ def _turn(replayed: ReplayedTurn, width: int) -> Iterator[Line]:
         f"  {turn.start:%Y-%m-%d %H:%M}  ",
         clipped(turn.cron_job or turn.prompt or "", width - 36),
     ]
+    agent = None
     for step in replayed.steps:
+        if step.subagent is not None and step.agent is not agent:
+            yield ["    ", ("Subagent  ", "bold"), clipped(step.subagent, width - 14)]
+        agent = step.agent
         mark, style = ("≠", "yellow") if step.match.differs else ("=", "green") if step.match.compared else ("!", "red")
         both_shown = step.match.differs or (step.match is Match.SAME and step.is_answer)
         did = "" if both_shown else clipped(step.error or " ".join(_said(step.recorded)), width - 24)

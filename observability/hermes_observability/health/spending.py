@@ -24,6 +24,7 @@ from hermes_observability.journal.processes import alive, recent_processes
 from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model.calendar import first_day
 from hermes_observability.model.route import Route
+from hermes_observability.model.spend import Spend
 from hermes_observability.pricing.pricer import Pricer
 from hermes_observability.reports.budget import LimitUse, read_limits
 from hermes_observability.reports.costs import costs, unpriced_models
@@ -77,7 +78,7 @@ def check_holding(profile: Profile, journal: Journal, *, thorough: bool) -> Iter
     if budget.stop:
         obstacles = _obstacles(profile, journal)
         checks += [failed(NAME, f"The budget is not being held. {why}", fix, mark) for mark, why, fix in obstacles]
-    checks += _unseen_costs(profile, journal, thorough)
+    checks += _unseen_spending(profile, journal, thorough)
     does = "stops the agent" if budget.stop else "only warns, through the watch"
     yield from checks or [ok(NAME, f"It has {counted(len(limits_of(budget)), 'limit')}, and {does}.")]
 
@@ -130,10 +131,14 @@ def _outside_the_call_path(journal: Journal) -> list[int]:
         return []
 
 
-def _unseen_costs(profile: Profile, journal: Journal, thorough: bool) -> Iterator[Check]:
-    """What a limit in dollars cannot see. That is no failure where a limit in tokens stands beside it."""
-    units = {limit.unit for limit in limits_of(profile.settings.budget)}
-    if "usd" not in units:
+def _reports_nothing(spend: Spend) -> bool:
+    """One call alone may have been interrupted."""
+    return spend.calls_without_usage > 1 and not (spend.tokens or spend.known_cost)
+
+
+def _unseen_spending(profile: Profile, journal: Journal, thorough: bool) -> Iterator[Check]:
+    """What the limits cannot see. An unknown cost is no failure where a limit in tokens stands beside it."""
+    if not (units := {limit.unit for limit in limits_of(profile.settings.budget)}):
         return
     calendar = home_calendar(profile.home)
     month = calendar.today().replace(day=1)
@@ -144,6 +149,11 @@ def _unseen_costs(profile: Profile, journal: Journal, thorough: bool) -> Iterato
         used, unpriced = dict(costs(journal, "model", where).rows), unpriced_models(journal, where)
     except JournalError:
         unpriced = []
+    if silent := [name for name, spend in used.items() if name and _reports_nothing(spend)]:
+        why = f"No limit can see the calls to {', '.join(silent[:5])}, whose provider reports no tokens."
+        yield failed(NAME, why, "Turn on the server's or proxy's report of usage, in streams too.", f"{month} usage")
+    if "usd" not in units:
+        return
     if unpriced:
         calls = counted(sum(spend.unpriced_calls for spend in used.values()), "model call")
         cause = f"A limit in dollars leaves out {calls} of this month, for want of a price: {', '.join(unpriced[:5])}."

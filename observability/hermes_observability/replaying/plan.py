@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from hermes_observability._util.address import address
 from hermes_observability._util.times import DAY_NS
 from hermes_observability._util.units import counted, money
 from hermes_observability.config.profile import Profile
-from hermes_observability.hermes.home import Unanswered
+from hermes_observability.hermes.home import PLUGIN_NAME, Unanswered
 from hermes_observability.hermes.providers import ModelClient, check_clients, connect, enter_home, provider_names
 from hermes_observability.hermes.toolsets import Toolsets
 from hermes_observability.journal import spend
@@ -168,12 +169,19 @@ def plan_replay(
         calls += [planned(call, unchanged.of(call), Trial(), is_baseline=True) for call in originals]
     for call in calls:
         if call.expected.usd is None and (max_usd is not None or not is_own_server(call.client.route)):
-            raise ReplayRefused(
-                f"No price is known for {call.client.route.model} at {_place(call.client.route)}, so no limit could "
-                "hold. Check its name, or give it a price in the setting `prices`."
-            )
+            raise ReplayRefused(_without_price(call.client.route))
     limit_usd = DEFAULT_MAX_USD if max_usd is None else max_usd
     return ReplayPlan(profile, trial, calls, workload, limit_usd, passed_over, absent)
+
+
+def _without_price(route: Route) -> str:
+    own = " As this is your own server, you can also leave out --max-usd." if is_own_server(route) else ""
+    return (
+        f"No price is known for {route.model} at {_place(route)}, so --max-usd could not hold. Nothing was sent. "
+        f"Check its name, or put its dollars for a million tokens in config.yaml, under plugins.entries.{PLUGIN_NAME}"
+        f".settings, in this form: `prices: {{{json.dumps(route.model)}: {{input: 2, output: 10}}}}`. "
+        f"For a free model, give 0.{own}"
+    )
 
 
 def _prompt_in(path: Path) -> str:
@@ -200,7 +208,10 @@ def _latest(journal: Journal, where: TurnFilter) -> Iterator[TurnRow]:
 
 
 def _recorded_calls(journal: Journal, rows: Iterable[TurnRow], limit: int) -> tuple[list[Span], dict[str, str]]:
-    """The calls of the first `limit` turns that can be replayed, and why others cannot."""
+    """The calls of the first `limit` turns that can be replayed, and why others cannot.
+
+    A turn's own calls come first, and then those of each subagent.
+    """
     turns, reasons = list[list[Span]](), dict[str, str]()
     for row in rows:
         spans = SpanReader(journal).of_turn(row.root_id, content=True)
@@ -212,7 +223,8 @@ def _recorded_calls(journal: Journal, rows: Iterable[TurnRow], limit: int) -> tu
         elif not answered:
             reasons[row.root_id] = "no model call in it was answered in full"
         elif calls := [call for call in answered if call.content.get("messages") and call.content.get("reply")]:
-            turns.append(sorted(calls, key=lambda call: call.start_ns))
+            began = {span.span_id: span.start_ns for span in spans if span.kind is Kind.SUBAGENT}
+            turns.append(sorted(calls, key=lambda call: (began.get(call.parent_id or "", 0), call.start_ns)))
         else:
             reasons[row.root_id] = "its content was not kept, as with `capture: metadata` or a full journal"
         if 0 < limit == len(turns) or len(reasons) == _MOST_PASSED_OVER:

@@ -16,7 +16,7 @@ from hermes_observability.journal.replays import stored_replay
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.replay import Match, ReplayCall, Trial, Workload
-from hermes_observability.model.spans import Message, Span
+from hermes_observability.model.spans import Kind, Message, Span
 from hermes_observability.model.spend import Spend, spend_of
 from hermes_observability.reports.turns import Turn, read_turns
 
@@ -34,10 +34,16 @@ class ReplayedStep:
     original: Span
     attempt: ReplayCall
     baseline: ReplayCall | None  # the original model, asked again
+    agent: Span | None  # the turn or subagent that made the call
 
     @property
     def match(self) -> Match:
         return self.attempt.match
+
+    @property
+    def subagent(self) -> str | None:
+        """The goal of the subagent that made the call. None for the turn's own calls."""
+        return str(self.agent.content.get("input", "")) if self.agent and self.agent.kind is Kind.SUBAGENT else None
 
     @property
     def recorded(self) -> Message | None:
@@ -60,6 +66,7 @@ class ReplayedStep:
         return {
             "step": self.number,
             "span": self.original.id,
+            "subagent": self.subagent,
             "result": self.match,
             "baseline_result": self.baseline and self.baseline.match,
             "notes": list(self.attempt.notes),
@@ -256,9 +263,9 @@ def read_replay(journal: Journal, typed: str) -> Replay | None:
         for id, attempts in groupby((each for each in stored.attempts if not each.baseline), lambda each: each.turn):
             spans = {span.id: span for span in SpanReader(journal).of_turn(id, content=True)}
             steps = [
-                ReplayedStep(position, spans[each.original], each, baselines.get((id, each.original)))
+                ReplayedStep(position, call, each, baselines.get((id, call.id)), spans.get(call.parent_id or ""))
                 for position, each in enumerate(attempts, 1)
-                if each.original in spans
+                if (call := spans.get(each.original))
             ]
             turns.append(ReplayedTurn(read_turns(journal, [find_turn(journal, id)])[0], steps))
     return Replay(stored.id, stored.start_ns, stored.trial, stored.workload, turns)
