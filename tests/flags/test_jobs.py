@@ -173,10 +173,19 @@ def test_an_expectation_of_a_job_that_does_not_exist_gets_a_message(home):
         assert "No cron job has this name" in " ".join(said.split())
 
 
-def test_jobs_tells_of_a_mistyped_expectation(home):
+@pytest.mark.parametrize(
+    ("expected", "said"),
+    [
+        ({"max_second": 5}, "max_seconds"),
+        ({"max_seconds": -1}, "max_seconds"),
+        ({"answer_matches": "done ("}, "not a regular expression"),
+        ({"must_succeed": [{"terminal": 1}]}, "must_succeed"),
+    ],
+)
+def test_jobs_tells_of_a_mistyped_expectation(home, expected, said):
     set_jobs(home, {"name": "backup"})
-    home.configure(jobs={"backup": {"max_second": 5}})
-    assert "max_seconds" in home.run("jobs").err
+    home.configure(jobs={"backup": expected})
+    assert said in home.run("jobs").err
 
 
 def test_a_run_far_from_the_usual_is_pointed_out(home):

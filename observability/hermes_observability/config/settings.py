@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from hermes_observability._util.variables import variable as variable
 from hermes_observability.config.coercion import spelling
+from hermes_observability.config.patterns import check_pattern
 from hermes_observability.config.validation import Options, shown, validate
 from hermes_observability.hermes.cron_jobs import names_job
 from hermes_observability.hermes.loading import propagated
@@ -23,7 +24,6 @@ _CONTENT_WORDS = ("redact", "patterns", "mask", "privacy", "content", "metadata"
 _AMOUNT = re.compile(
     r"\$? ?([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+(?:e\d\d?)?) ?([kmb]?) ?(?:\$|usd)?", re.IGNORECASE
 )
-_NESTED_REPEAT = re.compile(r"\((?:\?:)?(?:\\.|\[[^\]]*\]|[^()\\\[])[+*](?:\\?.[?*])?\)[+*](?!\+)")
 
 
 def _variable_name(name: str) -> str:
@@ -39,19 +39,6 @@ def _separated(items: list[str]) -> list[str]:
     return list(dict.fromkeys(part.strip() for item in items for part in item.split(",") if part.strip()))
 
 
-def _check_pattern(name: str, pattern: str) -> None:
-    if "\b" in pattern:
-        raise ValueError(f"{name} holds a backspace: YAML reads \\b so in double quotes. Use single quotes.")
-    if _NESTED_REPEAT.search(pattern):
-        raise ValueError(f"{name} repeats a repeat, as in (a+)+, which can stall Hermes. Repeat it once.")
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError):
-        raise ValueError(
-            f"{name} is not a regular expression. Put a backslash before any ( [ * + or ? meant as text."
-        ) from None
-
-
 class Redact(Options):
     """The `redact` section."""
 
@@ -61,7 +48,7 @@ class Redact(Options):
     @classmethod
     def _usable(cls, patterns: list[str]) -> list[str]:
         for number, pattern in enumerate(patterns, 1):
-            _check_pattern(f"Pattern {number}", pattern)
+            check_pattern(f"Pattern {number}", pattern)
         # YAML's block style ends the text with a line break.
         return [pattern.rstrip("\r\n") for pattern in patterns if pattern.strip()]
 
@@ -151,7 +138,7 @@ class Expectations(Options):
     @field_validator("answer_matches")
     @classmethod
     def _usable(cls, pattern: str | None) -> str | None:
-        _check_pattern("The pattern", pattern or "")
+        check_pattern("The pattern", pattern or "")
         return pattern
 
 

@@ -12,6 +12,7 @@ from statistics import median_low
 from typing import TYPE_CHECKING, Literal
 
 from hermes_observability._util.units import duration
+from hermes_observability.config.patterns import check_pattern
 from hermes_observability.hermes.commands import hermes_command
 from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs, session_prefix
 from hermes_observability.hermes.cron_runs import Execution, executions
@@ -160,7 +161,13 @@ def _job_settings(home: Path) -> Profile | None:
 
 
 def _is_plain(expected: object) -> bool:
-    return isinstance(expected, dict) and all(isinstance(expected[key], _PLAIN.get(key, ())) for key in expected)
+    """Whether it is surely valid. Raises ValueError for a pattern that is not."""
+    if not isinstance(expected, dict) or any(type(expected[key]) not in _PLAIN.get(key, ()) for key in expected):
+        return False
+    check_pattern("The pattern", expected.get("answer_matches", ""))
+    return expected.get("max_seconds", 1) > 0 and all(
+        isinstance(tool, str) for tool in expected.get("must_succeed", ())
+    )
 
 
 class _Reader:
