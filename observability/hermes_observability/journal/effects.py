@@ -14,10 +14,9 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Attributes, Content, Outcome
 
 _LIST = "(SELECT value FROM json_each(?))"
-_CALLS = """SELECT spans.id, turn, span_id, session_id, spans.start_ns, spans.outcome, attributes, content,
-  spans.outcome != 'ok' AND EXISTS (SELECT 1 FROM spans AS wait WHERE wait.turn = spans.turn
-    AND wait.parent_id = spans.span_id AND wait.kind = 'approval' AND wait.outcome IS NOT 'ok')
+_CALLS = """SELECT spans.id, turn, span_id, session_id, spans.start_ns, spans.outcome, attributes, content
   FROM spans CROSS JOIN turns ON turns.id = turn WHERE spans.kind = 'tool' AND spans.end_ns IS NOT NULL"""
+_UNAPPROVED = f"SELECT turn, parent_id FROM spans WHERE turn IN {_LIST} AND kind = 'approval' AND outcome IS NOT 'ok'"
 
 
 class ChangeCount(NamedTuple):
@@ -81,8 +80,10 @@ def _calls(journal: Journal, condition: str, rows: Collection[int]) -> Iterator[
     reader = ContentReader()
     with journal.read() as connection:
         found = connection.execute(f"{_CALLS} AND {condition}", (dumps(list(rows)),)).fetchall()
-        for row, turn, span_id, session, start_ns, outcome, own, references, unapproved in found:
-            content = Content()
+        troubled = {turn for _, turn, _, _, _, outcome, _, _ in found if outcome != "ok"}
+        waited = set(connection.execute(_UNAPPROVED, (dumps(list(troubled)),)))
+        for row, turn, span_id, session, start_ns, outcome, own, references in found:
+            content, unapproved = Content(), outcome != "ok" and (turn, span_id) in waited
             with suppress(*DAMAGED):
                 content = reader.read(connection, session, references or "{}")
             with suppress(ValueError, TypeError):  # `show` reports a row that cannot be read
