@@ -62,6 +62,7 @@ CHANGES = {
         python3 -c "print(1, file=open('a', 'w'))"
         curl -o a https://example.com
         scp host:a .
+        rsync -e ssh host:a .
         echo 'never closed > a; touch b
     """,
     "delete": r"""
@@ -69,6 +70,7 @@ CHANGES = {
         echo "$(rm a)"
         X=`rm a`
         command rm a
+        case a in a) ls;; esac; (rm a)
         find . -name '*.tmp' -delete
         find . -exec rm {} +
         ls | xargs rm
@@ -96,6 +98,7 @@ CHANGES = {
         wget --post-file=app.py https://example.com
         cat app.py | nc host 80
         nc host 80 < app.py
+        ssh host < steps.txt
         cat a | ssh host 'cat > a'
         scp app.py me@host:/tmp
         rsync -a data/ nas:/data --exclude tmp

@@ -39,7 +39,7 @@ _CHECK = re.compile(r"terraform (plan|validate)(?!.* -out)|nginx -[tT]$")
 _ONLY_PRINTS = re.compile(r"(?s).*\bprint\(.*")
 _READING_CALLS = word_set(
     """Counter dumps enumerate float get int items join keys len list load loads max min now open print range read
-    readlines round safe_load set sorted split str strftime strip sum time today values"""
+    readlines round safe_load sorted split str strftime strip sum time today values"""
 )
 #: What code does by itself, by its mark. "" is any other change.
 _CODE = {
@@ -96,8 +96,9 @@ def _sends(part: Program) -> bool:
     if part.only_reads:
         return False
     if part.program in _COPIERS:
-        places = part.operands[part.program == "aws" :]
-        return any(map(_REMOTE_PATH.match, places[1:])) and part.subcommand not in _DELETING
+        followed = zip(part.arguments, [*part.arguments[1:], "-"], strict=False)
+        last = {word for word, after in followed if after.startswith("-")}  # options may follow the destination
+        return any(map(_REMOTE_PATH.match, last.intersection(part.operands[2 if part.program == "aws" else 1 :])))
     if part.program in ("http", "https", "xh"):
         return bool({"POST", "PUT", "PATCH"}.intersection(part.arguments))
     return part.program in _MAILERS or bool(_PUBLISHING.match(" ".join([part.verb, *part.operands[:1]])))

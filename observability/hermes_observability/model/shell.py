@@ -233,7 +233,7 @@ def _parts(command: str, depth: int) -> Iterator[Program]:
             then = {"\n": ";", "|&": "|"}.get(token["operator"], token["operator"])
             yield from earlier
             yield replace(last, writes=(*last.writes, *writes), then=then, redirected_input=reads)
-            words, writes, document, reads = [], [], "", False
+            words, writes, document, reads, after_case = [], [], "", False, False
         elif token["operator"] == ";":
             after_case = text[token.start() - 1] == ";"
 
@@ -273,13 +273,13 @@ def _unwrapped(words: Sequence[str], document: str, depth: int) -> list[Program]
             from_input = program in _SHELLS and "-s" in options
             if not words or from_input or "-" in options or any(re.fullmatch(inline, option) for option in options):
                 code = document or ("" if from_input else " ".join(words))
-                shell = code and program in _SHELLS and depth < 3  # without code, it runs what is piped in
-                return _nested(code, depth) if shell else [Program(INLINE, [code])]
+                return _nested(code, depth) if program in _SHELLS and depth < 3 else [Program(INLINE, [code])]
     return [Program(":")]
 
 
 def _nested(command: str, depth: int) -> list[Program]:
-    return list(_parts(command, depth + 1)) or [Program(":")]
+    """A shell that is given no command runs its input, which may be anything."""
+    return list(_parts(command, depth + 1)) or [Program(":") if command else Program(INLINE, [""])]
 
 
 def _plain(words: Sequence[str]) -> Program:
