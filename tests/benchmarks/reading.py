@@ -60,7 +60,6 @@ def growth(options):
     for turns in sizes:
         with new_home() as box:
             write_history(box.home, turns)
-            run(box, "import --help")  # which compiles it
             imported = timed(partial(run, box, "import"))
             columns.append({"`import`, once": imported} | in_turns(_readings(box), options.rounds))
     small, large = columns
@@ -74,7 +73,8 @@ def reading(options):
         long_turn = add_long_turn(box.data)
         fill(box.data, 1_000_000)
         write_jobs(box.home)
-        times = {"building the search index, once": timed(partial(run, box, "search quokka"))}
+        first = ("search quokka", "list --flagged", "changes")  # these index or judge the turns, as after an upgrade
+        times = {f"`{words}`, the first time": timed(partial(run, box, words)) for words in first}
         long = {
             "viewer: a trace of 5,000 spans": partial(_open_page, box, f"/trace/{long_turn}"),
             "viewer: its findings, which follow it": partial(_open_page, box, f"/findings/{long_turn}"),

@@ -16,8 +16,6 @@ _TIMES_FASTER = {"`import`": 2, "the first `search`": 10, "`context`": 4, "`expo
 def _long_commands(box, turns):
     """Each is run once, as it would be in a new home."""
     write_history(box.home, turns)
-    for words in ("import --dry-run --since 1m", "search --help", "context --help", "export --help"):
-        run(box, words)  # which compiles it
     yield timed(partial(run, box, "import"))
     yield timed(lambda: require("Störung" in run(box, "search Störung"), "the search found nothing"))
     yield timed(partial(run, box, "context"))
@@ -38,7 +36,8 @@ def targets(options):
         head = ["", "this version", "--beside", "times faster", "target"]
         table(f"On {options.history:,} imported turns, ms (CPU)", head, rows)
 
-        idle = stack.enter_context(new_home(observed=False, plugins=[Path(__file__).with_name("idle_plugin")]))
+        idle = stack.enter_context(new_home(observed=False, enable=["idle"]))
+        idle.copy_plugin(Path(__file__).with_name("idle_plugin"), "idle")
         idle.env["BENCH_HOOKS"] = ""
         commands = {f"trace {name}": boxes[0] for name in ("list", "show", "costs", "status")} | {"idle": idle}
         actions = {words: partial(run, box, words, "hermes") for words, box in commands.items()}
