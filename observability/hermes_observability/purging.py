@@ -143,7 +143,8 @@ class _Purge:
         purged = purge(journal, self._where)  # also when no turn fits, which finishes an earlier wipe
         for path in files:
             path.unlink(missing_ok=True)
-        remains = self._clear_files(self._sought) if self._sought else []
+        self._clear_watch()
+        remains = self._places_with(self._sought) if self._sought else []
         unsent = self._unsent() - unsent
         return replace(report, turns=purged.turns, wiped=purged.wiped, unsent_spans=unsent, text_remains_in=remains)
 
@@ -193,18 +194,21 @@ class _Purge:
     def _unsent(self) -> int:
         return sum(entry.lost.get("purged", 0) for entry in delivery_stats(self._journal))
 
-    def _clear_files(self, sought: SoughtText) -> list[str]:
-        """Gives the places that have the text and that a purge may not change, such as an audit log in our folder."""
+    def _clear_watch(self) -> None:
+        """Remove the watch's notes if they have the text or the user. It then reports once more what is still wrong."""
         from hermes_observability.health.watch.report import STATE_FILE
 
+        choice, path = self._choice, self._journal.directory / STATE_FILE
+        texts = [choice.containing, *(self._identities.aliases(choice.user) if choice.user else ())]
+        if any(_has(path, SoughtText(text)) for text in texts if text):
+            path.unlink()
+
+    def _places_with(self, sought: SoughtText) -> list[str]:
+        """Gives the places that have the text and that a purge may not change, such as an audit log in our folder."""
         journal = self._journal
         places = [f"the journal's table `{table}`" for table in tables_with(journal, sought, self._holders)]
         for path in filter(Path.is_file, sorted(journal.directory.rglob("*"))):
-            if path.name.startswith(journal.path.name) or path.parent.name == "prices" or not _has(path, sought):
-                continue
-            if path.name == STATE_FILE:  # the watch then reports once more what is still wrong
-                path.unlink()
-            else:
+            if not path.name.startswith(journal.path.name) and path.parent.name != "prices" and _has(path, sought):
                 places.append(str(path))
         return places
 

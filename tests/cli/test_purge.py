@@ -202,3 +202,12 @@ def test_a_user_goes_by_either_id_with_what_others_turns_repeat_of_them(home, ty
         home.record([replace(span, attributes={**span.attributes, attr.USER_ID: ids[user]}) for span in spans])
     assert (home.run("purge", "--user", ids[typed], "--yes").code, left(home)) == (0, {"before"})
     assert ids["hashed"].encode() not in on_disk(home)
+
+
+@pytest.mark.parametrize(
+    ("args", "kept"), [(["--user", "4711"], False), (["--containing", "budget"], False), (["--user", "ann"], True)]
+)
+def test_the_watchs_notes_go_if_they_name_the_user_or_have_the_text(filled, args, kept):
+    hashed = Identities(load_profile(filled.path)).user("4711")
+    (notes := filled.data / STATE_FILE).write_text(f'{{"budget": "2026-03-01 5.0 {hashed}"}}')
+    assert (filled.run("purge", *args, "--yes").code, notes.exists()) == (0, kept)

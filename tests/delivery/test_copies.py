@@ -52,6 +52,21 @@ def test_a_copy_leaves_the_backlog_to_its_original_and_sends_its_own_spans(place
     assert place.copies() == expected(place, backlog + own)
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE state SET value = json_set(value, '$.folder', '2fz4') WHERE key = 'location'",
+        "UPDATE state SET value = json_set(value, '$.folder', '2f00') WHERE key = 'location'",
+        "UPDATE state SET value = replace(value, 'folder', 'fo1der') WHERE key = 'location'",
+    ],
+)
+def test_a_garbled_note_of_where_the_journal_was_costs_nothing(place, backlog, ship, tmp_path, damage):
+    with Journal(tmp_path / "original") as journal, journal.write() as connection:
+        assert connection.execute(damage).rowcount
+    assert ship("original") == (6, 0)
+    assert place.copies() == expected(place, backlog)
+
+
 def test_a_copy_sends_the_backlog_once_the_original_is_gone(place, backlog, ship, tmp_path):
     shutil.copytree(tmp_path / "original", tmp_path / "copy")
     assert ship("copy") == (0, 6)

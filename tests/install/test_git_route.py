@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 ONE_TOOL = [("turn", "ok"), ("model", "ok"), ("tool", "ok"), ("model", "ok")]
 #: Of the command lines that are tried, these alone may need more than Hermes brings.
 NEED_PACKAGES = ("doctor", "status", "ship", "watch", "metrics", "setup", "export")
+NEED_NOTHING = ("", "budget", "changes", "jobs", "replay --model other --yes")
 
 
 def steps(box):
@@ -79,7 +80,7 @@ def test_every_command_and_format_works_or_says_what_to_install(story):
     assert {f"{name} --help" for name in COMMANDS} < {ran.line for ran in story.commands}
     for ran in story.commands:
         assert "Traceback" not in ran.said and "unrecognized" not in ran.said and (ran.said or not ran.code), ran
-        if ran.line.endswith("--help") or ran.line.startswith("export --format sqlite"):
+        if ran.line.endswith("--help") or ran.line.startswith("export --format sqlite") or ran.line in NEED_NOTHING:
             assert ran.code == 0, ran
         elif "not installed" in ran.said or "cannot be imported" in ran.said or "pip install" in ran.said:
             assert "Run: uv pip install" in ran.said and (not ran.code or ran.line.startswith(NEED_PACKAGES)), ran

@@ -105,6 +105,19 @@ def test_a_secret_from_before_a_compression_is_known_to_a_new_process_and_to_imp
     assert VALUE.encode() not in bench.stored_bytes()
 
 
+def test_a_secret_is_masked_in_the_name_of_a_tool_or_skill_and_in_a_scores_comment(home):
+    with closing(HermesHistory(home.path)) as history:
+        history.start("session")
+        history.turn("session", "Read app.conf.", SHOWN)
+    bench = Bench(home.path)
+    bench.turn().start().use(f"try_{VALUE}").use("skill_view", {"name": VALUE}).answer()
+    named = [(span.text(attr.TOOL_NAME), span.text(attr.SKILL)) for span in bench.spans(Kind.TOOL)]
+    assert named == [("try_[masked:password]", None), ("skill_view", "[masked:password]")]
+    assert home.run("score", "last", "bad", f"it tried {VALUE}").code == 0
+    assert {"input": "it tried [masked:password]"} in [span.content for span in bench.spans(Kind.SCORE)]
+    assert VALUE.encode() not in bench.stored_bytes()
+
+
 def test_hermes_own_credentials_are_known_by_value_also_when_it_renews_them(tmp_path):
     first, renewed, in_argument, in_address, in_header, tenant = keys(6)
     servers = {

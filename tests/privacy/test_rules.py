@@ -13,7 +13,7 @@ from hermes_observability.model.spans import GUESS
 from hermes_observability.privacy import search
 from hermes_observability.privacy.rules.grades import HARMLESS, Grade, grade
 from hermes_observability.privacy.rules.names import NAMES
-from hermes_observability.privacy.rules.places import LINKS, PLACES, SETTINGS
+from hermes_observability.privacy.rules.places import LINKS, PLACES, ROWS, SETTINGS
 from hermes_observability.privacy.rules.shapes import SHAPES
 from support.commands import ago
 from support.secret_samples import SECRETS, forms, leaks, mixed_samples, redact, spoilt
@@ -39,7 +39,7 @@ def test_a_shape(shape):
     assert redact(key(shape.leaves))[1] == []
 
 
-@pytest.mark.parametrize("rule", [*NAMES, *LINKS, *PLACES, *SETTINGS], ids=lambda rule: rule.catches)
+@pytest.mark.parametrize("rule", [*NAMES, *LINKS, *PLACES, *ROWS, *SETTINGS], ids=lambda rule: rule.catches)
 def test_a_name_or_a_place(rule):
     caught, left = (example.replace("§", SECRETS[0]) for example in (rule.catches, rule.leaves))
     for text in forms(caught)[: 1 if rule in SETTINGS else None]:
@@ -75,6 +75,20 @@ def test_nearly_every_generated_key_is_graded_random(alphabet):
     dice = random.Random(0)
     grades = [grade("".join(dice.choices(alphabet, k=dice.randint(16, 40)))) for _ in range(1000)]
     assert grades.count(Grade.RANDOM) >= 980 and min(grades) >= Grade.WORD
+
+
+@pytest.mark.parametrize(
+    ("template", "value"),
+    [
+        ("*:*:*:app:§", "swordfish"),
+        ("# prod\n10.0.0.5:5432:*:app.ro:§\n", r"a1\:b2c3"),
+        ("echo 'db:6432:shop:app:§' >> .pgpass", "hunter22"),
+        ("const token = '§';", "pVQceSgtqdbi"),
+        ("API_KEY=§", "MzwUvXoLivhF"),
+    ],
+)
+def test_a_value_that_is_weak_or_has_no_digit_is_masked_whole(template, value):
+    assert re.sub(r"\[masked:\w+\]", "§", redact(template.replace("§", value))[0]) == template
 
 
 def test_what_is_only_near_a_name_is_a_guess():

@@ -120,3 +120,19 @@ def test_a_side_call_costs_an_unknown_amount_while_hermes_has_renamed_a_column(t
         ledger._conn.execute(rename.format(column, "input_tokens"))
     found = [(span.usage and span.usage.total, span.text(attr.COST_STATUS)) for span in side_spans(bench)]
     assert found == [(1100, "estimated"), (None, "unknown"), (2200, "estimated")]
+
+
+@pytest.mark.parametrize(
+    ("change", "hooks", "status"),
+    [
+        ("RENAME TO usage", [], "lower_bound"),
+        ("RENAME task TO purpose", [], "lower_bound"),
+        ("RENAME input_tokens TO prompt_tokens", [], "estimated"),  # the side calls then show that they are unknown
+        ("RENAME TO usage", ["post_auxiliary_call"], "estimated"),
+    ],
+)
+def test_a_cost_is_a_lower_bound_while_side_calls_cannot_be_seen(tmp_path, ledger, change, hooks, status):
+    ledger._conn.execute(f"ALTER TABLE session_model_usage {change}")
+    bench = Bench(tmp_path, PRICES, {"hooks": hooks})
+    bench.turn(model="small").start().answer()
+    assert [span.text(attr.COST_STATUS) for span in bench.spans(Kind.MODEL)] == [status]

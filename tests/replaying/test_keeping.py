@@ -1,6 +1,7 @@
 """What becomes of a replay: in the journal, the reports, the viewer and Langfuse."""
 
 import json
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +11,7 @@ from hermes_observability.journal.retention import prune
 from hermes_observability.viewer.pages import page_at
 from support.backends import Status
 from support.conversations import cron
+from support.hermes_history import HermesHistory
 from support.secret_samples import SECRETS
 
 CALL_USD = (1000 * 1 + 10 * 4) / 1e6
@@ -67,6 +69,16 @@ def test_secrets_in_replies_and_errors_are_masked_before_they_are_kept(rig):
     out = rig.replay("--json").out
     assert out.count("[masked:") == 3
     assert [secret for secret in SECRETS if secret in out or secret.encode() in on_disk(rig.home)] == []
+
+
+def test_a_secret_that_the_conversation_has_shown_is_masked_in_a_reply(rig):
+    with closing(HermesHistory(rig.home.path)) as history:
+        history.start("session-turn")
+        history.turn("session-turn", "Read app.conf.", f"DB_PASSWORD={SECRETS[0]}")
+    rig.record()
+    rig.model.replies["cheap"] = [say(f"It is {SECRETS[0]}.")]
+    assert "It is [masked:password]." in rig.replay("--json").out
+    assert SECRETS[0].encode() not in on_disk(rig.home)
 
 
 @pytest.mark.parametrize(

@@ -78,10 +78,10 @@ def test_every_grouping_adds_up_to_the_same_total(mixed, trace, by, expected):
 
 def test_the_table_marks_what_has_no_price(mixed, trace):
     assert trace("costs", "--by", "Models").splitlines()[:6] == [
-        "Model         Calls  Tokens  Cached    Saved     Cost",
-        "sample-model      5   3,150     60%  $0.5000    $3.25  ████████████████",
-        "local             1   1,050     60%        –  unknown",
-        "Total             6   4,200     60%  $0.5000   $3.25+",
+        "Model         Calls  Tokens  Cached     Saved     Cost",
+        "sample-model      5   3,150     60%   $0.5000    $3.25  ████████████████",
+        "local             1   1,050     60%         –  unknown",
+        "Total             6   4,200     60%  $0.5000+   $3.25+",
         "",
         "No price for 1 call. Give one for local in the setting `prices`; it applies to these calls too.",
     ]
@@ -202,4 +202,24 @@ def test_periods_and_budgets_follow_hermess_time_zone(home, journal, trace, zone
 def test_a_cache_that_cost_more_than_it_saved_and_a_lower_bound_show_as_such(journal, trace):
     bound = {attr.COST_STATUS: "lower_bound", attr.CACHE_SAVINGS: -0.25}
     Writer(journal).record([call("a", 2.0, attributes=bound)])
-    assert trace("costs").splitlines()[2].split()[-2:] == ["-$0.2500", "$2.00+"]
+    assert trace("costs").splitlines()[2].split()[-2:] == ["-$0.2500±", "$2.00+"]
+
+
+@pytest.mark.parametrize(
+    ("other", "cells"),
+    [
+        ({"cost": 1.0}, ["2,100", "60%", "$0.5000"]),
+        ({}, ["2,100", "60%", "$0.5000+"]),
+        ({"usage": Usage(cache_write=1000)}, ["2,050", "30%", "$0.5000±"]),
+        ({"usage": None}, ["1,050+", "60%±", "$0.5000+"]),
+        ({"cost": 1.0, "attributes": {attr.COST_STATUS: "upper_bound"}}, ["2,100", "60%+", "$0.5000+"]),
+    ],
+)
+def test_tokens_cache_hits_and_savings_are_marked_when_they_are_only_bounds(journal, trace, other, cells):
+    known = call("a", 2.0, attributes={attr.CACHE_SAVINGS: 0.5})
+    Writer(journal).record([known, replace(call("a", **other), span_id="f" * 16)])
+    (total,) = (
+        line.split() for line in trace("costs", "--since", "2026-01-01").splitlines() if line.startswith("Total")
+    )
+    assert total[2:5] == cells
+    assert cells[0] in trace("list").split()

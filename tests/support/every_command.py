@@ -24,6 +24,7 @@ MORE = {
     "view": ["--no-open"],
     "purge": ["--older-than", "1s", "--yes"],
     "diff last": ["last"],
+    "replay": ["--model", "other", "--yes"],
 }
 #: It starts a second Hermes, and has a test of its own.
 HELP_ONLY = ["demo"]
@@ -69,7 +70,7 @@ def run(words):
     return {"line": " ".join(words), "code": code, "said": screen.buffer.getvalue().decode(errors="replace")}
 
 
-results = [run(["--help"])]  # Hermes loads the plugin here
+results = [run(["--help"]), run([])]  # Hermes loads the plugin here
 cli = sys.modules["hermes_observability.cli.main"]
 for name, parser in cli.configure(argparse.ArgumentParser()).items():
     results.append(run([name, "--help"]))

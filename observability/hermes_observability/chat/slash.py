@@ -8,7 +8,7 @@ from typing import Any
 
 from hermes_observability._util.guard import guarded
 from hermes_observability._util.terminal import one_line, plain, printable, sentences
-from hermes_observability._util.units import duration, money
+from hermes_observability._util.units import duration
 from hermes_observability.api import Filters, Job, JournalError, JournalReader, Turn, Unanswered, score_turn
 from hermes_observability.chat import LivePlugin
 from hermes_observability.chat.conversation import FLUSH_SECONDS, Conversation, current_profile, of_message, of_terminal
@@ -16,7 +16,7 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.health.summary import read_health
 from hermes_observability.hermes.cron_jobs import chat_name, is_home_channel
 from hermes_observability.model.spans import SCORES
-from hermes_observability.reports.cost_text import caveats, sentence
+from hermes_observability.reports.cost_text import cache_effect, caveats, sentence
 
 USAGE = (
     "/trace: the last turn of this conversation\n"
@@ -108,8 +108,8 @@ def _cost(journal: JournalReader, conversation: Conversation, last: Turn) -> str
     lines = [f"This session: {sentence(session.total)}."]
     if len(session.rows) > 1:
         lines += [f"- {one_line(model or 'unknown', 60)}: {sentence(spend)}" for model, spend in session.rows[:5]]
-    if saved := session.total.cache_savings_usd:
-        lines.append(f"The prompt cache {'saved' if saved > 0 else 'cost an extra'} {money(abs(saved))}.")
+    if session.total.cache_savings_usd:
+        lines.append(f"The prompt cache {cache_effect(session.total)}.")
     if whole.calls > session.total.calls:
         lines.append(f"With this chat's other sessions: {sentence(whole)}.")
     return "\n".join([*lines, *caveats(session.total, journal.unpriced_models(**filters))])

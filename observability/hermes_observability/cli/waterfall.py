@@ -168,4 +168,4 @@ def _figures(trace: Trace, span: Span) -> tuple[str, str, str]:
     if span.kind not in (Kind.TURN, Kind.SUBAGENT, Kind.MODEL):
         return "" if span.kind is Kind.SCORE else time, "", ""
     spend = trace.spend(span)
-    return (time, number(spend.tokens), price(spend)) if spend.calls else (time, UNKNOWN, UNKNOWN)
+    return (time, number(spend.tokens) + spend.tokens_mark, price(spend)) if spend.calls else (time, UNKNOWN, UNKNOWN)

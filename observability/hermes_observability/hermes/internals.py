@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from hermes_observability.hermes.databases import EXECUTIONS
 from hermes_observability.hermes.probes import Columns, Names, Phrases
 
@@ -31,6 +33,8 @@ LEDGER = Columns(
     "the tokens and cost of imported turns, and of side calls that reach no hook, are unknown",
     since_schema=22,
 )
+#: Without these, not even the number of side calls can be read.
+LEDGER_CALLS = replace(LEDGER, names=f"session_id task last_seen {ROUTE} api_call_count")
 USAGE = (LEDGER, Columns("sessions", f"{ROUTE} {AMOUNTS}", "the tokens and cost of imported turns are unknown"))
 
 TABLES = (

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from hermes_observability._util.guard import log
 from hermes_observability.hermes.cron_jobs import cron_jobs
-from hermes_observability.hermes.databases import query
+from hermes_observability.hermes.databases import STATE, query
 from hermes_observability.hermes.home import Unanswered
+from hermes_observability.hermes.internals import LEDGER_CALLS
+from hermes_observability.hermes.probes import missing_from
 from hermes_observability.model.route import Route
 from hermes_observability.model.spans import Usage
 
@@ -66,6 +68,14 @@ def ledger_rows(home: Path, sessions: Collection[str] | None = None, since: floa
         LedgerRow(session, task, Route(model, provider, url), mode, seen, calls, estimated, billed, Usage(*tokens))
         for session, task, model, provider, url, mode, seen, calls, estimated, billed, *tokens in rows
     ]
+
+
+def hides_side_calls(home: Path) -> bool:
+    """Whether Hermes has changed its ledger so far that `ledger_rows` finds nothing in it."""
+    try:
+        return (home / STATE).stat().st_size > 0 and any(gone for gone, _ in missing_from(home / STATE, [LEDGER_CALLS]))
+    except (OSError, ValueError):
+        return False
 
 
 def main_routes(home: Path, session: str) -> list[Route]:

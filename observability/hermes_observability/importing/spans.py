@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import cast
 
 from hermes_observability._util.guard import report
@@ -177,7 +178,7 @@ class SpanMaker:
         )
 
     def _tool(self, turn: _ImportedTurn, call: ImportedCall, place: int, id: str, parent: str, own: Values) -> None:
-        tool, label = call.tools[place], self._cleaner.label
+        tool, label = call.tools[place], partial(self._cleaner.name, seen=self._seen)
         asked = turn.messages[call.reply].body.get("tool_calls", []) if call.reply in turn.messages else []
         given = asked[place]["function"]["arguments"] if place < len(asked) else "null"
         called, arguments = bridged_call(tool.name, given) or (tool.name, parsed_arguments(given))
@@ -186,7 +187,7 @@ class SpanMaker:
             verdict = ToolVerdict(Outcome.INCOMPLETE, "no_result_stored")
         else:
             verdict = judge_stored(called, arguments, result)
-        own = own | tool_attributes(called, arguments, label) | {attr.TOOL_CALL_ID: label(tool.id)}
+        own = own | tool_attributes(called, arguments, label) | {attr.TOOL_CALL_ID: self._cleaner.label(tool.id)}
         own |= {attr.CHANGE_KINDS: change_kinds(called, arguments, result, verdict)}
         own |= {} if verdict.exit_code is None else {attr.EXIT_CODE: verdict.exit_code}
         own |= {} if verdict.outcome is Outcome.OK else {attr.ERROR_TYPE: verdict.error_type or verdict.outcome.value}

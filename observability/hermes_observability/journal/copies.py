@@ -35,7 +35,7 @@ def note_location(journal: Journal) -> None:
     if here.items() <= (journal.get_state(_LOCATION) or {}).items():
         return
     with journal.write() as connection:
-        was = journal.get_state(_LOCATION) or {"lineage": os.urandom(8).hex(), **here}
+        was = {"lineage": os.urandom(8).hex(), **here} | (journal.get_state(_LOCATION) or {})
         journal.set_state(_LOCATION, was | here)
         if _is_relative(journal, _folder(was["folder"])):
             _note_copied(journal)
@@ -100,8 +100,11 @@ def _originals(journal: Journal) -> dict[str, int]:
 
 
 def _folder(stored: str) -> Path:
-    """Paths are stored in hexadecimal, as they need not be valid Unicode."""
-    return Path(os.fsdecode(bytes.fromhex(stored)))
+    """Paths are stored in hexadecimal, as they need not be valid Unicode. A garbled one leads to no journal."""
+    try:
+        return Path(os.fsdecode(bytes.fromhex(stored).replace(b"\0", b"?")))
+    except ValueError:
+        return Path(os.devnull)
 
 
 def _is_relative(journal: Journal, folder: Path) -> bool:

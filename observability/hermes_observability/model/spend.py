@@ -39,6 +39,23 @@ class Spend(NamedTuple):
         return self.prompt_tokens + self.output_tokens or (None if self.calls else 0)
 
     @property
+    def tokens_mark(self) -> str:
+        """What follows a count of tokens: "+" if a call gave none."""
+        return "+" * bool(self.tokens and self.calls_without_usage)
+
+    @property
+    def cache_hits(self) -> float | None:
+        """The share of prompt tokens that were read from the cache."""
+        return self.cache_read_tokens / self.prompt_tokens if self.prompt_tokens else None
+
+    @property
+    def cache_hits_mark(self) -> str:
+        """What follows that share: "±" if a call gave no tokens, "+" if one did not say how many were cached."""
+        if not self.prompt_tokens:
+            return ""
+        return "±" if self.calls_without_usage else "+" * bool(self.upper_bound_calls)
+
+    @property
     def cost_usd(self) -> float | None:
         """Of the calls that have a price."""
         return round(self.known_cost, 9) if self.priced_calls or not self.calls else None
@@ -65,6 +82,14 @@ class Spend(NamedTuple):
         """Net of the premium for writing to the cache, so it can be negative."""
         known = round(self.known_savings, 9) or (self.cost_usd is not None and not self.cache_read_tokens)
         return round(self.known_savings, 9) if known else None
+
+    @property
+    def cache_savings(self) -> Amount:
+        """A call that is not fully known may have saved more, or lost by writing to the cache."""
+        cached = self.cache_read_tokens or self.cache_write_tokens
+        unsure = bool(self.calls_without_usage or self.upper_bound_calls or (cached and self.is_lower_bound))
+        may_lose = bool(self.cache_write_tokens) or self.known_savings < 0
+        return Amount(self.cache_savings_usd, unsure, unsure and may_lose)
 
     def figures(self) -> dict[str, int | float | None]:
         """For JSON and CSV."""

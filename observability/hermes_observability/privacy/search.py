@@ -15,7 +15,7 @@ from hermes_observability.model.spans import GUESS
 from hermes_observability.privacy.rules import names
 from hermes_observability.privacy.rules.grades import Grade, grade
 from hermes_observability.privacy.rules.names import Name, secret_name
-from hermes_observability.privacy.rules.places import LINKS, OTHER_LABELS, PLACES, SETTINGS, Place, Q
+from hermes_observability.privacy.rules.places import LINKS, OTHER_LABELS, PLACES, ROWS, SETTINGS, Place, Q
 from hermes_observability.privacy.rules.shapes import SHAPES
 from hermes_observability.privacy.structures import FoundSecret, in_mappings, in_table, private_keys, value_at
 
@@ -54,6 +54,8 @@ _ASCII = bytes(range(128))
 _SIGNS = bytes(map(max, _table("[A-Za-z]", b"a"), _table(r"\d", b"1"), _table("[!@$%&^]", b"!"), _table("-")))
 # In those signs: a letter beside a digit or before a sign, a number of four digits, or three words with hyphens.
 _PROMISING = re.compile(rb"[1!-](?:(?<=a[1!])|(?<=1)(?:a|111)|(?<=aaa-)aaa+-aaa)")
+# Nor is a name plain that is given a long run of letters: a generated value may happen to have no digit.
+_GIVEN_LETTERS = re.compile(rf"\w{{1,40}}+{Q}?+ ?[=:] ?{Q}?+[A-Za-z]{{12}}")
 
 
 def find_secrets(text: str) -> list[FoundSecret]:
@@ -62,6 +64,7 @@ def find_secrets(text: str) -> list[FoundSecret]:
     data = text.encode("ascii", "replace")  # one byte for each character
     runs = _odd_runs(data)
     found = [*_in_runs(text, runs)] if runs else []
+    found += _in_rows(text)
     if "@" in text:
         found += _in_addresses(text)
     named = [] if text.isascii() else _words_abroad(text)
@@ -143,6 +146,13 @@ def _in_places(text: str, word: bytes, starts: list[int]) -> Iterator[FoundSecre
                 yield found
 
 
+def _in_rows(text: str) -> Iterator[FoundSecret]:
+    for row in ROWS:
+        for match in _compiled(row.pattern).finditer(text):
+            if _ends(row.before, text, match.start(), 130) and grade(match["secret"]) >= row.needs:
+                yield FoundSecret(*match.span("secret"), row.kind)
+
+
 @cache
 def _spellings() -> dict[str, list[str]]:
     """The words that are not ASCII, in each case, by one letter that a text must then have."""
@@ -193,7 +203,7 @@ def _beside_names(text: str, signs: bytearray, words: list[tuple[int, int]]) -> 
         # Words such as `key` and `token` are common, and most have nothing near them but other plain words.
         if promise < at - _BEHIND:
             promise = sign.start() if (sign := _PROMISING.search(signs, max(at - _BEHIND, 0))) else sys.maxsize
-        plain = promise > at + _AHEAD + 30
+        plain = promise > at + _AHEAD + 30 and not _GIVEN_LETTERS.match(text, at)
         if plain and text[at] not in "psPS":
             continue
         covered, mention = _mention(text, at, end)

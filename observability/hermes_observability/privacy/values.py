@@ -76,6 +76,11 @@ class Cleaner:
         label: str = self._label(value if type(value) is str else describe(value))
         return label
 
+    def name(self, text: str, seen: KnownSecrets) -> str:
+        """A label that a model chose, such as a tool's name, which may hold a secret of its conversation."""
+        name: str = self._text(text, LABEL_CHARS, seen).value if seen and any(seen.find(text)) else self.label(text)
+        return name
+
     def learn(self, text: str, seen: KnownSecrets) -> None:
         """Note the secrets in an earlier part of a conversation, which is not being recorded."""
         self._redactor.learn(self._readable(text, self._max_chars + 2 * _MARGIN)[0], seen)
@@ -109,7 +114,7 @@ class Cleaner:
                     "id": self.label(call["id"]),
                     "type": "function",
                     "function": {
-                        "name": self.label(call["function"]["name"]),
+                        "name": self.name(call["function"]["name"], notes.seen),
                         "arguments": text(call["function"]["arguments"]),
                     },
                 }
@@ -118,7 +123,7 @@ class Cleaner:
         if "tool_call_id" in message:
             cleaned["tool_call_id"] = self.label(message["tool_call_id"])
         if "name" in message:
-            cleaned["name"] = self.label(message["name"])
+            cleaned["name"] = self.name(message["name"], notes.seen)
         return cleaned
 
     def _walk(self, value: object, notes: _Notes, name: Name | None = None) -> Json:

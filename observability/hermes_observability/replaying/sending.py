@@ -14,6 +14,7 @@ from hermes_observability._util.jsonable import field
 from hermes_observability._util.progress import Progress
 from hermes_observability._util.terminal import one_line
 from hermes_observability._util.units import money
+from hermes_observability.hermes.conversation_secrets import ConversationSecrets
 from hermes_observability.hermes.usage import reply_billing, reply_usage, stated_charge
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn
@@ -66,6 +67,7 @@ class ReplaySender:
     def __init__(self, plan: ReplayPlan) -> None:
         self._profile, self._plan, self._id = plan.profile, plan, secrets.token_hex(4)
         self._pricer, self._cleaner = Pricer(plan.profile), plan.profile.cleaner()
+        self._secrets = ConversationSecrets(plan.profile.home)
         self._waiting = deque(plan.calls)
         self._running: dict[int, _Sent] = {}  # by the id of the planned call
         self._ended = SimpleQueue[_Sent]()
@@ -182,12 +184,14 @@ class ReplaySender:
 
     def _judged(self, sent: _Sent) -> tuple[Match, Content]:
         """The reply is masked and cut first, as the recorded one was."""
+        seen = self._secrets.of(sent.call.original.session_id, self._cleaner)
         if sent.error is not None:
-            cause = self._cleaner.clean(f"{type(sent.error).__name__}: {sent.error}").value
+            cause = self._cleaner.clean(f"{type(sent.error).__name__}: {sent.error}", seen).value
             return Match.FAILED, {"error": one_line(cause, 500)}
         if not (choices := field(sent.response, "choices")):
             return Match.FAILED, {"error": "The provider's response has no reply in it."}
-        reply = self._cleaner.clean_message(reply_of(sent.response) or {"role": "assistant", "content": None}).value
+        given = reply_of(sent.response) or {"role": "assistant", "content": None}
+        reply = self._cleaner.clean_message(given, seen).value
         if isinstance(choices, list) and field(choices[0], "finish_reason") in CUT_OFF:
             return Match.FAILED, {
                 "reply": reply,

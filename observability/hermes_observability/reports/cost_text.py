@@ -9,6 +9,7 @@ from typing import TextIO
 
 from hermes_observability._util.terminal import one_line, printable
 from hermes_observability._util.units import UNKNOWN, counted, money, number
+from hermes_observability.model.amount import Amount
 from hermes_observability.model.calendar import PERIODS
 from hermes_observability.reports.costs import Costs, Spend
 from hermes_observability.reports.findings import listed
@@ -38,6 +39,12 @@ def sentence(spend: Spend) -> str:
     least = "at least " if spend.calls_without_usage else ""
     tokens = f" and {least}{counted(spend.tokens, 'token')}" if spend.tokens else ""
     return f"{price(spend)} for {counted(spend.calls, 'call')}{tokens}"
+
+
+def cache_effect(spend: Spend) -> str:
+    """Such as "saved $0.50+". Writing to a cache costs extra, so its net effect can be a loss."""
+    saved = spend.cache_savings
+    return f"saved {saved}" if saved.known_usd >= 0 else f"cost an extra {Amount(0) - saved}"
 
 
 def table(report: Costs, by: str, limit: int) -> Iterator[str]:
@@ -106,11 +113,12 @@ def _as_text(cell: str) -> str:
 
 
 def _cells(label: str, spend: Spend, share: float = 0) -> list[str]:
-    cached = f"{spend.cache_read_tokens / spend.prompt_tokens:.0%}" if spend.prompt_tokens else UNKNOWN
+    cached = UNKNOWN if spend.cache_hits is None else f"{spend.cache_hits:.0%}{spend.cache_hits_mark}"
     eighths = max(round(share * _BAR * 8), share > 0)
     bar = "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8]
-    tokens = number(spend.tokens) + "+" * bool(spend.tokens and spend.calls_without_usage)
-    return [label, number(spend.calls), tokens, cached, money(spend.cache_savings_usd), price(spend), bar]
+    tokens = number(spend.tokens) + spend.tokens_mark
+    saved = UNKNOWN if spend.cache_savings_usd is None else str(spend.cache_savings)
+    return [label, number(spend.calls), tokens, cached, saved, price(spend), bar]
 
 
 def aligned(lines: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -240,7 +240,7 @@ def _figures(side: Side) -> dict[str, str]:
         "tool calls": number(turn.tool_calls),
         "failed steps": number(turn.failures),
         "time": duration(turn.seconds),
-        "tokens": number(turn.tokens),
+        "tokens": number(turn.tokens) + turn.spend.tokens_mark,
         "cost": turn.price,
     }
 

@@ -37,8 +37,7 @@ class Activity:
     @property
     def cache_hits(self) -> float | None:
         """The share of prompt tokens that were read from the cache."""
-        spend = self.spend
-        return spend.cache_read_tokens / spend.prompt_tokens if spend.prompt_tokens else None
+        return self.spend.cache_hits
 
     def latency(self, share: float) -> float | None:
         """A percentile of the turns' lengths by nearest rank, in seconds."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from hermes_observability._util.terminal import printable
+from hermes_observability.hermes.conversation_secrets import secrets_shown
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnRow, queued_for
 from hermes_observability.journal.writer import Writer
@@ -15,6 +16,7 @@ from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id
 from hermes_observability.model.spans import SCORE_NAME, SCORES, Attributes, Content, Kind, Outcome, Span
 from hermes_observability.privacy.values import Cleaner
+from hermes_observability.reports.filters import home_of
 from hermes_observability.reports.findings import listed
 
 
@@ -54,7 +56,7 @@ def score_span(
     attributes |= {**own, attr.SCORE_TURN_START: turn.start_ns // 10**6 + 1}
     content = Content()
     if comment.strip() and cleaner:
-        cleaned = cleaner.clean(comment.strip())
+        cleaned = cleaner.clean(comment.strip(), secrets_shown(home_of(journal), turn.session_id, cleaner))
         content["input"] = cleaned.value
         if cleaned.masked:
             attributes[attr.MASKED] = [f"{kind}@input" for kind in cleaned.masked]

@@ -12,7 +12,8 @@ from hermes_observability._util.terminal import one_line
 from hermes_observability.model import attributes
 from hermes_observability.model.flags import FLAGS, is_good_run
 from hermes_observability.model.spans import score_word
-from hermes_observability.reports.cost_text import price
+from hermes_observability.model.spend import spend_of
+from hermes_observability.reports.cost_text import cache_effect, price
 from hermes_observability.reports.turns import APPROXIMATE
 from hermes_observability.viewer.markdown import prose, unmarked
 from hermes_observability.viewer.text import as_text, code, excerpt, fields, marked, plain, raw, words
@@ -61,8 +62,7 @@ def _environment() -> Environment:
     )
     ours = marked, words, excerpt, plain, prose, unmarked, code, fields, raw, as_text, moment, compact, percent
     shared = one_line, price, score_word, units.duration, units.money, units.signed_money, units.number, units.counted
-    environment.filters.update({function.__name__: function for function in (*ours, *shared)})
-    environment.globals.update(
-        address=address, attr=attributes, FLAGS=FLAGS, is_good_run=is_good_run, APPROXIMATE=APPROXIMATE
-    )
+    environment.filters.update({function.__name__: function for function in (*ours, *shared, cache_effect)})
+    environment.globals.update(address=address, attr=attributes, FLAGS=FLAGS, APPROXIMATE=APPROXIMATE)
+    environment.globals.update(is_good_run=is_good_run, spend_of=spend_of)
     return environment

@@ -81,7 +81,8 @@ def _table(uses: Sequence[LimitUse]) -> Iterator[Line]:
 def _month(report: BudgetReport) -> Iterator[Line]:
     if not report.month.calls:
         return
-    so_far, heading = f"{report.month.tokens or 0:,} tokens", f"{report.expected_tokens:,} tokens"
+    mark = report.month.tokens_mark
+    so_far, heading = f"{report.month.tokens or 0:,}{mark} tokens", f"{report.expected_tokens:,}{mark} tokens"
     if report.month.priced_calls:
         so_far, heading = f"{price(report.month)} and {so_far}", f"{report.expected_cost} and {heading}"
     yield [f"This month so far: {so_far}. At the last week's rate it will end at {heading}."]

@@ -72,7 +72,7 @@ def _cells(turn: Turn) -> dict[str, str]:
         "STARTED": f"{turn.start:%m-%d %H:%M}",
         "OUTCOME": turn.state + (f" {turn.failures}✗" if turn.failures and turn.outcome == Outcome.OK else ""),
         "TIME": "~" * (turn.imported and turn.seconds is not None) + duration(turn.seconds),
-        "TOKENS": "~" * (turn.imported and turn.tokens is not None) + number(turn.tokens),
+        "TOKENS": "~" * (turn.imported and turn.tokens is not None) + number(turn.tokens) + turn.spend.tokens_mark,
         "COST": turn.price,
         "SCORE": turn.score or "".join(turn.named_scores[:1])[:20] + " …" * (len(turn.scores) > 1),
         "FLAGS": ",".join(turn.flags),

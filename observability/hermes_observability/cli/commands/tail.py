@@ -55,6 +55,6 @@ def _figures(step: Step) -> Iterator[str]:
     if step.span.end_ns is not None and step.span.kind is not Kind.SCORE:
         yield duration(step.span.seconds)
     if (spend := step.spend).tokens:
-        yield counted(spend.tokens, "token")
+        yield "at least " * bool(spend.tokens_mark) + counted(spend.tokens, "token")
     if spend.calls > spend.failed_calls or spend.priced_calls:
         yield price(spend)

@@ -338,6 +338,19 @@ PLACES = (
 )
 
 
+_PG_NAME = r"(?:\*|[A-Za-z_][\w.@-]{0,62}+)"
+#: Places that no word announces. Each pattern starts at a sign, so that a text is quick to search for it.
+ROWS = (
+    Place(
+        "",
+        rf""":(?:\*|\d{{4,5}}):{_PG_NAME}:{_PG_NAME}:(?P<secret>(?:\\++:|\\(?!\\*+")|[^\s:"'\\]){{3,200}}+)(?!:)""",
+        "localhost:*:shop:app:§",
+        "app.py:1204:case:other:return2024",
+        before=r"""(?<![^\s"'|])(?:\*|[\w./-]{1,120}+(?<!\.py)(?<!\.[jt]s))""",
+    ),
+)
+
+
 class Setting(NamedTuple):
     """What stands around a long random word and gives it away, as patterns for the text before and after it."""
 
@@ -387,10 +400,10 @@ SETTINGS = (
     Setting(
         ":",
         ":",
-        r":\d{4,5}:[\w*-]{1,63}:[\w*-]{1,63}:|\w@[\w.-]{1,60}\.[a-z]{2,6}:|\d\.\d{1,3}:\d{2,5}:\w{1,40}:",
+        r"\w@[\w.-]{1,60}\.[a-z]{2,6}:|\d\.\d{1,3}:\d{2,5}:\w{1,40}:",
         "",
-        "db:5432:shop:app:§",
-        "db:5432:shop:§",
+        "ann@shop.test:§",
+        "shop.test:§",
         "password",
     ),
     Setting(

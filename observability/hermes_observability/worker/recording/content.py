@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hermes_observability._util.guard import report
 from hermes_observability._util.jsonable import field
+from hermes_observability.hermes.conversation_secrets import ConversationSecrets
 from hermes_observability.hermes.system_prompt import prompt_version, text_digest, tools_digest
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import Request
@@ -18,7 +19,6 @@ from hermes_observability.model.spans import Json, Kind, Message
 from hermes_observability.model.tokens import estimate, estimate_definition
 from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.privacy.values import Cleaned, Cleaner
-from hermes_observability.worker.recording.conversation_secrets import ConversationSecrets
 from hermes_observability.worker.recording.histories import Histories
 from hermes_observability.worker.recording.open_spans import Agent, OpenSpan
 
@@ -56,6 +56,10 @@ class ContentRecorder:
 
     def label(self, text: str) -> str:
         return text and self._cleaner.label(text)
+
+    def chosen_label(self, agent: Agent, text: str) -> str:
+        """A label that the model chose, such as the name of a tool or a skill."""
+        return self._cleaner.name(text, self._seen(agent)) if self._keep else self.label(text)
 
     def name(self, agent: Agent, text: str) -> str:
         """A name that is content, such as a query that names its span. Empty where content is not kept."""

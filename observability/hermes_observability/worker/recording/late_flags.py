@@ -91,8 +91,12 @@ def _news(home: Path, journal: Journal) -> bool:
 
 
 def _undelivered(profile: Profile, turn: Span, answer: Undelivered) -> Span:
-    where = "by cron" if answer.job_id else f"to {turn.text(attr.PLATFORM) or 'its chat'}"
-    error = profile.cleaner().clean(answer.error).value if profile.settings.capture == "full" else ""
+    from hermes_observability.hermes.conversation_secrets import secrets_shown
+
+    where, error = "by cron" if answer.job_id else f"to {turn.text(attr.PLATFORM) or 'its chat'}", ""
+    if profile.settings.capture == "full":
+        cleaner = profile.cleaner()
+        error = cleaner.clean(answer.error, secrets_shown(profile.home, turn.session_id, cleaner)).value
     return _dated(Flag(UNDELIVERED, f"The answer was not delivered {where}.").span(turn, error))
 
 

@@ -15,6 +15,7 @@ from hermes_observability._util.times import ClockWatch
 from hermes_observability._util.version import VERSION
 from hermes_observability.config.edits import EnvEdits
 from hermes_observability.config.profile import Profile, load_profile
+from hermes_observability.hermes.conversation_secrets import ConversationSecrets
 from hermes_observability.hermes.credentials import StoredCredentials
 from hermes_observability.hermes.hooks import Arguments
 from hermes_observability.hermes.translation import Translator
@@ -31,7 +32,6 @@ from hermes_observability.otlp.environment import resource_from_environment
 from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.worker.recording.assembler import Assembler
 from hermes_observability.worker.recording.content import ContentRecorder
-from hermes_observability.worker.recording.conversation_secrets import ConversationSecrets
 from hermes_observability.worker.recording.side_calls import SideCalls
 from hermes_observability.worker.recording.turn_context import HomeTurnContext
 
@@ -62,7 +62,8 @@ class Recorder:
         self._home, self._details, self._translator = home, details, Translator()
         self._process_lock = ProcessLock(self.journal, agent)
         self._writer = Writer(self.journal, self._process_lock.id)
-        self._side_calls = SideCalls(self.journal, hooked="post_auxiliary_call" in details.get("hooks", ()))
+        self._side_hooks = "post_auxiliary_call" in details.get("hooks", ())
+        self._side_calls = SideCalls(self.journal, hooked=self._side_hooks)
         self._said: set[Problem] = set()
         # A key that is replaced stays in the conversations that have it.
         self._secrets: set[str] = set(memory.get("secrets", ()))
@@ -204,7 +205,7 @@ class Recorder:
         self._content = ContentRecorder(
             self.profile.cleaner(self._own), self._conversations, keep_content=keep_content, losses=self.losses
         )
-        return self._content, HomeTurnContext(self.profile, self._content.label)
+        return self._content, HomeTurnContext(self.profile, self._content.label, needs_ledger=not self._side_hooks)
 
     def _know(self, secrets: set[str]) -> None:
         self._secrets |= secrets

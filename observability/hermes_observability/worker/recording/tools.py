@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from hermes_observability._util.guard import guarded
 from hermes_observability.hermes.actions import read_action
@@ -170,8 +171,9 @@ class Tools:
         return span
 
     def _describe(self, agent: Agent, span: OpenSpan, name: str, arguments: object, source: Source) -> None:
-        span.name = f"execute_tool {self._content.label(name)}".strip()
-        span.attributes |= tool_attributes(name, arguments, self._content.label)
+        label = partial(self._content.chosen_label, agent)
+        span.name = f"execute_tool {label(name)}".strip()
+        span.attributes |= tool_attributes(name, arguments, label)
         self._content.put(agent, span, "input", arguments, bare=source.bare)
 
     def _approval(self, agent: Agent, event: ApprovalAsked) -> OpenSpan:

@@ -33,8 +33,10 @@ _KANBAN = {
 class HomeTurnContext:
     """The assembler's source of one home's labels and prices."""
 
-    def __init__(self, profile: Profile, label: Callable[[str], str]) -> None:
+    def __init__(self, profile: Profile, label: Callable[[str], str], *, needs_ledger: bool = False) -> None:
+        """`needs_ledger` says that side calls reach no hook."""
         self._profile, self._label = profile, label
+        self._misses_side_calls = lru_cache(maxsize=1)(lambda _: needs_ledger and state.hides_side_calls(profile.home))
         self._identities, self._pricer = Identities(profile), Pricer(profile)
         self._pricer.prepare()
         self._side_usage = SideUsage(profile.home)
@@ -81,9 +83,13 @@ class HomeTurnContext:
     def cost(self, route: Route, response: Response, at_ns: int, task: str = "") -> dict[str, AttributeValue]:
         stated, billing = response.billed_usd, response.billing
         billing = replace(billing, service_tier=self._label(billing.service_tier), region=self._label(billing.region))
-        return self._pricer.cost(
+        cost = self._pricer.cost(
             route, response.usage, at_ns=at_ns, answered=response.model, billed_usd=stated, billing=billing, task=task
         )
+        exact = cost[attr.COST_STATUS] in ("estimated", "billed")
+        if exact and self._misses_side_calls(time.monotonic() // _CONTEXT_SECONDS):
+            cost[attr.COST_STATUS] = "lower_bound"  # so that every sum of its turn is one
+        return cost
 
     def aggregator(self, preset: str) -> Route | None:
         slot = dig(self._profile.config, "moa", "presets", preset, "aggregator")

@@ -34,3 +34,8 @@ class ConversationSecrets:
             for text in texts:
                 cleaner.learn(text, self._known[session])
         return self._known[session]
+
+
+def secrets_shown(home: Path, session: str, cleaner: Cleaner) -> KnownSecrets:
+    """Those of one conversation, for a text that is added to one of its turns later."""
+    return ConversationSecrets(home).of(session, cleaner)
