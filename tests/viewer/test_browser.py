@@ -185,6 +185,8 @@ def test_a_long_trace_draws_only_the_rows_in_view(page, made_up):
     page.goto(made_up.link(f"/trace/{made_up.long_turn}"))
     expect(page.locator(".count")).to_have_text(re.compile(r"^5,\d{3} spans"))
     page.get_by_role("tree").press("End")
+    expect(page.locator(".detail")).to_contain_text("nothing later made it good")  # the turn's flag
+    page.keyboard.press("ArrowUp")
     expect(page.locator(".detail")).to_contain_text("New since the previous call")
     assert page.get_by_role("treeitem").count() < 50
     expect(page.locator(".findings")).to_contain_text("The turn took")
