@@ -63,6 +63,12 @@ CASES = {
         [series("cost_usd_total", "500 _x100 519", model="a")],
         None,
     ),
+    "repricing took the cost back": (
+        "DailyBudgetExceeded",
+        "5h",
+        [series("cost_usd_total", "_ 60", model="a"), series("cost_lowered_usd_total", "_x9 58", model="a")],
+        None,
+    ),
     "an old journal's first report": (
         "DailyBudgetExceeded",
         "5h",

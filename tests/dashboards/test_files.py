@@ -6,7 +6,6 @@ import subprocess
 import sys
 from itertools import combinations
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
 
 import promql_parser
 import pytest
@@ -18,7 +17,7 @@ from hermes_observability.cli.main import main
 from hermes_observability.grafana import alerts
 from hermes_observability.grafana.build import generated
 from hermes_observability.grafana.files import stack_directory, stack_files
-from hermes_observability.model import attributes as attr
+from hermes_observability.grafana.wording import MODEL_COLOURS
 from hermes_observability.model.metrics import CATALOGUE, IDENTITY
 from support.environments import program
 from support.installs import unpacked_wheel
@@ -74,12 +73,15 @@ def test_every_panel_has_a_description_a_text_for_when_it_is_empty_and_the_filte
         assert all('host=~"$host", profile=~"$profile"' in target["expr"] for target in panel["targets"])
 
 
-def test_a_tools_link_opens_a_search_for_its_spans():
-    overrides = PANELS["overview", "Failing tools"]["fieldConfig"]["overrides"]
-    ((link,),) = (each["value"] for override in overrides for each in override["properties"] if each["id"] == "links")
-    url = link["url"].replace("${__value.raw:percentencode}", "terminal")
-    (query,) = json.loads(parse_qs(urlsplit(url).query)["panes"][0])["a"]["queries"]
-    assert query["query"] == f"{{ span.{attr.TOOL_NAME} = `terminal` && status = error }} with (most_recent=true)"
+def test_models_of_one_family_do_not_share_a_colour():
+    def colours(model):
+        return [colour for pattern, colour in MODEL_COLOURS.items() if re.match(pattern.strip("/"), model)]
+
+    known = ["gpt-5", "gpt-5.5", "gpt-5-mini", "gpt-5-nano", "claude-sonnet-5", "anthropic/claude-sonnet-4.5"]
+    assert len({colour for model in known for colour in colours(model)}) == len(known)
+    assert len(set(MODEL_COLOURS.values())) == len(MODEL_COLOURS)
+    assert colours("claude-sonnet-4-5-20250929") == colours("anthropic/claude-sonnet-4.5") == ["blue"]
+    assert colours("gpt-5.5-pro") == colours("gpt-5-codex") == colours("claude-sonnet-4-7") == []  # Grafana's choice
 
 
 def test_the_stack_is_pinned_on_loopback_and_mounts_what_exists():

@@ -1,9 +1,12 @@
 """Every panel's queries on real Prometheus and VictoriaMetrics, over days of reports that are few and far apart."""
 
+import json
+import re
 import time
 from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
+from urllib.parse import parse_qs, quote, urlsplit
 
 import httpx
 import pytest
@@ -21,7 +24,7 @@ from hermes_observability.model.metrics import BUDGET_LIMIT, BUDGET_RESET, BUDGE
 from hermes_observability.model.spans import Kind, Outcome, Usage
 from hermes_observability.pricing.repricing import reprice
 from support import backfill
-from support.panels import METRIC_PANELS, shown
+from support.panels import METRIC_PANELS, ask, shown
 from support.replay import configure
 from support.servers import VictoriaMetrics
 from support.spans import make_span, model_span
@@ -353,6 +356,34 @@ def test_jobs_are_as_last_reported_and_overdue_once_their_host_is_silent(kind, t
         assert shown(store, ("overview", "Needs attention"), NOW - 6000) == [{}]
         assert shown(store, ("overview", "Needs attention"), NOW) == [{"desk 03 hourly": 0}]
         assert shown(store, ("jobs", "Jobs now"), NOW)[0] == {"hourly desk": 3, "mended desk": 2, "resting desk": 0}
+
+
+def linked_searches(store, key):
+    """The TraceQL that each row's link opens, with the row's labels put in as Grafana does."""
+    panel, found = METRIC_PANELS[key], []
+    settings = [each for override in panel["fieldConfig"]["overrides"] for each in override["properties"]]
+    ((link,),) = (each["value"] for each in settings if each["id"] == "links")
+    for labels, _ in ask(store, panel["targets"][0], NOW - DAY, NOW, 60):
+        url = link["url"]
+        for name, value in labels.items():
+            url = url.replace(f"${{__data.fields.{name}:percentencode}}", quote(value, safe=""))
+        found.append(json.loads(parse_qs(urlsplit(url).query)["panes"][0])["a"]["queries"][0]["query"])
+    return found
+
+
+def test_a_link_finds_its_own_row_whatever_the_name(kind, tmp_path):
+    names = ["R&D (daily)", 'Say "hi" twice', 'Say "bye" twice', "C:\\Notes\\a\\b\\c\\d", "`ls`", 'x = `y"']
+    with Journal(tmp_path) as journal:
+        taken = report(journal, 'Al\'s "PC"', "default", 600, [])
+    with holding(kind, [backfill.with_jobs(taken, dict.fromkeys(names, ("failing", None)))]) as store:
+        for key in ("jobs", "Jobs now"), ("overview", "Needs attention"):
+            matches = []
+            for search in linked_searches(store, key):
+                assert re.fullmatch(r"\{ \S+ =~? `[^`]*`( && \S+ =~ `[^`]*`)? \} with \(most_recent=true\)", search)
+                operator, value = re.search(rf"span.{attr.CRON_JOB_NAME} (=~?) `(.*?)`", search).groups()
+                pattern = re.sub(r"\\Q(.*?)\\E", lambda part: re.escape(part[1]), value)
+                matches.append([n for n in names if (n == value if operator == "=" else re.fullmatch(pattern, n))])
+            assert sorted(matches) == [[name] for name in sorted(names)]
 
 
 def test_a_host_that_was_always_on_needs_attention_when_it_stops(kind, tmp_path):

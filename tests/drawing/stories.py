@@ -46,7 +46,7 @@ JOBS = {
     "nightly-backup": Job([2], SONNET, 3, "failing", "unresolved_failure"),
     "Morning briefing": Job([5], SONNET, 8),
     "inbox-triage": Job(range(6, 20, 2), MINI, 5),
-    "R&D paper digest": Job([16], OPUS, 4),
+    'R&D "paper" digest': Job([16], OPUS, 4),
     "price-watch": Job([12], FLASH, 3, "overdue"),
     "weekly-review": Job([], SONNET, 5, "paused"),
 }

@@ -67,4 +67,4 @@ def shown(store, key, at, *, seconds=86_400, **options):
 
 def _name(labels):
     unseen = ("journal", "outbox", "host", "profile", "spans")
-    return " ".join(value for name, value in sorted(labels.items()) if name not in unseen)
+    return " ".join(value for name, value in sorted(labels.items()) if name not in unseen and not name.endswith("_is"))

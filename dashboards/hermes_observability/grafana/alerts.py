@@ -44,7 +44,7 @@ def _agent() -> list[Rule]:
     return [
         _alert(
             "DailyBudgetExceeded",
-            f"{_last('1d').total(m.COST)} > on () {_BUDGET}",
+            f"{_last('1d').cost()} > on () {_BUDGET}",
             'The agents spent ${{ printf "%.2f" $value }} in 24 hours.',
             "Find the model, job or host on the Cost dashboard, then run `hermes trace costs` there. "
             f"The budget is the rule {_BUDGET}.",

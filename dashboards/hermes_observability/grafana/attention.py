@@ -9,7 +9,7 @@ from grafana_foundation_sdk.builders import common
 
 from hermes_observability.grafana import shared
 from hermes_observability.grafana.panels import LabelColumn, Panel, QueryColumn, as_of_now, grid
-from hermes_observability.grafana.queries import EVER, FAILED, LAST_DAY, labelled, placed
+from hermes_observability.grafana.queries import EVER, FAILED, LAST_DAY, labelled, linkable, placed
 from hermes_observability.grafana.wording import COUNT, WORDS, Word
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
@@ -54,7 +54,7 @@ def needs_attention() -> Panel:
     # The label `problem` is a rank, which the table sorts by and shows as a name.
     problems = {f"{rank:02}": problem for rank, problem in enumerate(_problems(), 1)}
     rows = " or ".join(_rows(rank, problem) for rank, problem in problems.items())
-    found = f"sum by (problem, which, spans, place, host) ({placed(EVER.named(rows))})"
+    found = linkable(f"sum by (problem, which, spans, place, host) ({placed(EVER.named(rows))})", "spans")
     # An empty list must never mean that nothing was heard.
     nobody = AttentionRow(Word("No reports", "red"), labelled(f"0 * absent({LAST_DAY.last(m.READ_AT)})", "host", "-"))
     names = {rank: problem.name for rank, problem in (problems | {"00": nobody}).items()}

@@ -14,7 +14,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from grafana_foundation_sdk.models.tempo import SearchTableType
 
-from hermes_observability.grafana.queries import filled
+from hermes_observability.grafana.queries import filled, labelled, linkable
 from hermes_observability.grafana.wording import GREY, MODEL_COLOURS, WHEN, WORDS, Unit, Word
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
@@ -30,6 +30,8 @@ _TRACES = style.DataSourceRef(type_val="tempo", uid="${traces}")
 # In backticks, the backslashes that Grafana adds reach the regular expression as they are.
 _TRACE_SCOPE = f"resource.host.name =~ `${{host:regex}}` && span.{attr.PROFILE} =~ `${{profile:regex}}`"
 _NEWEST = "with (most_recent=true)"  # otherwise Tempo returns the first that it finds
+# In a link, the test for a name that users choose. The row's label `NAME_is` stands in for it.
+_COMPARISON = re.compile(r"= `\{(cron_job|host|model|platform|tool)\}`")
 _POINTS = 28  # which makes the step an hour for a day, six hours for a week, and a day for a month
 
 
@@ -91,8 +93,13 @@ def grid(title: str, description: str, names: Sequence[LabelColumn], *columns: Q
     """A table with a row for each set of labels, which the queries must share, sorted by its first query."""
     panel = _described(table.Panel(), title, description, Unit("none", None), empty).height(8).min_width(60)
     narrow = any(column.bar for column in columns) or not all(name.width for name in names)
+    compared = sorted({label for name in names for label in _COMPARISON.findall(name.spans)})
+    names = [name._replace(spans=_COMPARISON.sub(r"{\1_is}", name.spans)) for name in names]
     for column in columns:
-        panel.with_target(_query(column.query, column.title).instant().format(PromQueryFormat.TABLE))
+        query = column.query
+        for label in compared:
+            query = linkable(labelled(query, f"{label}_is", "= `$1`", label), f"{label}_is")
+        panel.with_target(_query(query, column.title).instant().format(PromQueryFormat.TABLE))
         panel.override_by_name(column.title, _settings(_column_settings(column, narrow=narrow)))
     for name in names:
         panel.override_by_name(name.label, _settings(_name_settings(name)))

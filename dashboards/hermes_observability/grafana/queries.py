@@ -7,6 +7,7 @@ The exception is an old journal that reports for the first time: what it brings 
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, replace
 
 from hermes_observability.model import metrics as m
@@ -23,6 +24,7 @@ STALLED_SECONDS = 900
 CRON_GRACE_SECONDS = 1800
 FROM, TO = "${__from}e-3", "${__to}e-3"  # Grafana gives milliseconds
 _NAMES = "host, profile"
+_UNSAFE = r'"\\`'  # in a link, as a class of characters
 # Asked of the store, because VictoriaMetrics moves the points of a long graph once more.
 _LAST_POINT = "vector(time()) >= max_over_time(vector(time())[2s:1s] @ end())"
 
@@ -177,7 +179,19 @@ EVER = Window("$lookback", 0)  # for gauges only
 
 def labelled(query: str, name: str, text: str, source: str = "", pattern: str = "(.*)") -> str:
     """Sets a label to `text` where the label `source` matches `pattern`. `$1` in the text is what matched."""
-    return f'label_replace({query}, "{name}", "{text}", "{source}", "{pattern}")'
+    return f"label_replace({query}, {', '.join(map(json.dumps, (name, text, source, pattern)))})"
+
+
+def linkable(query: str, name: str) -> str:
+    """Makes a label that ends in the TraceQL test "= `value`" fit for a link, whatever the value.
+
+    A link holds TraceQL inside JSON, and Grafana escapes for neither. Nor can PromQL replace every match in a text.
+    So a value with quotes, backslashes or backticks is looked for by a pattern of its first four plain stretches.
+    """
+    plain, unsafe = f"([^{_UNSAFE}]*)", f"[{_UNSAFE}]"
+    value = f"{plain}{unsafe}+{plain}{unsafe}*{plain}{unsafe}*{plain}.*"
+    pattern = r"\Q$2\E\W+\Q$3\E\W*\Q$4\E\W*\Q$5\E(\W.*)?".replace("\\", "\\\\")
+    return labelled(query, name, f"$1=~ `{pattern}`", name, f"([^`]*)= `{value}`")
 
 
 def filled(query: str, label: Label, text: str = "unknown") -> str:

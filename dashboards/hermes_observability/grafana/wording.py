@@ -36,21 +36,21 @@ WHEN = Unit("dateTimeFromNow", None)  # of Unix milliseconds
 
 GREY = "#8e8e9b"
 
-# Grafana can colour any series by its name, but some of those colours are nearly alike. So a well-known family of
-# models has a hue, and the last digit in a model's name picks the shade. A later pattern wins.
+# Grafana colours a series by a hash of its name, and some of those colours are nearly alike. So each well-known model
+# has one of its own: a hue for its family, in these shades. A provider's prefix or a date leaves it the same model.
+_SHADES = "", "dark-", "super-light-", "semi-dark-", "light-"
 _FAMILIES = {
-    "opus": "purple",
-    "sonnet": "blue",
-    "gpt": "green",
-    "gpt.*(mini|nano)": "yellow",
-    "gemini": "orange",
-    "gemini.*pro": "red",
+    "purple": ["opus-4.5", "opus-4.8", "opus-4.6", "opus-4.7", "opus-4.1"],
+    "blue": ["sonnet-4.5", "sonnet-5", "sonnet-4.6", "sonnet-4", "haiku-4.5"],
+    "green": ["gpt-5.5", "gpt-5.4", "gpt-5.3-codex", "gpt-5", "gpt-4o"],
+    "yellow": ["gpt-5-mini", "gpt-5.4-mini", "gpt-5.4-nano", "gpt-5-nano", "gpt-4o-mini"],
+    "orange": ["gemini-2.5-flash", "gemini-3.5-flash", "gemini-3-flash", "gemini-3.1-flash-lite"],
+    "red": ["gemini-3.1-pro", "gemini-2.5-pro", "gemini-3-pro"],
 }
-_SHADES = {"05": "", "16": "dark-", "27": "light-", "38": "super-light-", "49": "semi-dark-"}
 MODEL_COLOURS = {
-    rf"/^(?=.*{family}).*[{digits}]\D*$/": shade + hue
-    for family, hue in _FAMILIES.items()
-    for digits, shade in _SHADES.items()
+    rf"/^(.*\W)?{model.replace('.', '[.-]')}(-preview|-20[\d-]+)?$/": shade + hue
+    for hue, models in _FAMILIES.items()
+    for model, shade in zip(models, _SHADES, strict=False)
 }
 
 WORDS: Mapping[m.Label, Mapping[str, Word]] = {
