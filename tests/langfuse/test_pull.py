@@ -82,6 +82,32 @@ def test_the_latest_counts_wherever_it_was_given(home, langfuse, roots):
     assert (pull(home)["new"], chosen(home, roots, "good")) == (1, "a")
 
 
+def test_what_is_deleted_or_edited_there_goes_here_too(home, langfuse, roots):
+    home.run("score", roots[2].id, "good")
+    for id, root in zip("12", roots, strict=False):
+        langfuse.give_score(id, name="feedback", value=0, comment=f"Sloppy{id} " * 40, traceId=root.trace_id)
+    assert (pull(home)["removed"], chosen(home, roots, "bad")) == (0, "ab")
+    del langfuse.scores["1"]
+    langfuse.give_score("2", comment="Careless")
+    assert (pull(home)["removed"], pull(home)["removed"]) == (2, 0)
+    assert [chosen(home, roots, verdict) for verdict in ("none", "bad", "good")] == ["a", "b", "c"]
+    found = [home.run("search", word, "--json").out.count('"comment"') for word in ("Sloppy1", "Sloppy2", "Careless")]
+    assert found == [0, 0, 1]
+
+
+def test_only_a_whole_list_from_the_same_project_removes_a_score(home, langfuse, roots):
+    langfuse.give_score("1", name="feedback", value=0, traceId=roots[0].trace_id)
+    pull(home)
+    langfuse.scores.clear()
+    assert home.run("score", "--pull", "--since", "1h").code == 0
+    langfuse.script(None, Status(500))
+    assert home.run("score", "--pull").code == 1
+    own, langfuse.project_id = langfuse.project_id, "another"
+    assert (pull(home)["removed"], chosen(home, roots, "bad")) == (0, "a")
+    langfuse.project_id = own
+    assert "removed here: 1 score" in home.run("score", "--pull").out
+
+
 @pytest.mark.parametrize(("capture", "kept"), [("full", True), ("metadata", False)])
 def test_a_comment_is_content(home, langfuse, roots, capture, kept):
     home.configure(langfuse.env(), capture=capture)

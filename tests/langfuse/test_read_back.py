@@ -9,6 +9,7 @@ import pytest
 from hermes_observability.cli.commands import ship
 from hermes_observability.config.profile import load_profile
 from hermes_observability.langfuse.target import OBSERVATIONS
+from hermes_observability.model import attributes as attr
 from hermes_observability.worker.delivery.drain import Limits
 from hermes_observability.worker.delivery.senders import SpanSender
 from hermes_observability.worker.delivery.timing import Timing
@@ -89,8 +90,35 @@ def test_a_dropped_batch_goes_again_once_a_later_one_is_listed(home, line, langf
         in next(s for s in langfuse.spans if s.span_id == lost[-2].span_id).attributes["langfuse.observation.input"]
     )
     status = home.run("status")
-    assert "Resent 9 spans that it had accepted" in " ".join(status.out.split())
-    assert (line.stats.missed, line.stats.accepted - line.stats.delivered) == (9, 9)
+    assert "Resent 10 spans that it had accepted" in " ".join(status.out.split())
+    assert (line.stats.missed, line.stats.accepted - line.stats.delivered) == (10, 10)
+
+
+def test_a_dropped_verdict_goes_again_and_one_that_it_replaced_does_not(home, line, langfuse):
+    root = send(line, turn("a"))[-1]
+    for verdict, langfuse.drops in [("bad", False), ("bad", False), ("good", True)]:
+        home.run("score", root.id, verdict)
+        line.drain()
+    langfuse.drops = False
+    for _ in range(2):
+        later(line, 6 * MINUTE)
+    assert [score["body"]["value"] for score in langfuse.scores.values()] == [1]
+    assert (line.stats.missed, line.stats.unlisted, line.stats.lost, langfuse.duplicates()) == (1, 0, {}, {})
+
+
+def test_a_listed_score_does_not_show_that_the_queue_of_spans_has_moved(line, langfuse):
+    with langfuse.stalled():
+        send(line, turn("a"))
+        send(line, [score_span(turn="a", start_ns=ago(100))])
+        later(line, 6 * MINUTE)
+    assert (len(langfuse.scores), langfuse.total_cost()) == (1, pytest.approx(TURN_COST))
+
+
+def test_a_refused_score_is_lost_once(line, langfuse):
+    langfuse.takes_scores = False
+    send(line, [*turn("a"), score_span(turn="a", start_ns=ago(100))])
+    later(line, 6 * MINUTE)
+    assert (sum(line.stats.lost.values()), line.stats.missed, line.stats.unlisted) == (1, 0, 0)
 
 
 def test_with_nothing_sent_since_a_span_without_cost_goes_first(line, langfuse):
@@ -187,6 +215,15 @@ class TestVerify:
         assert (langfuse.ids(), langfuse.duplicates()) == (ids(half + whole), {})
         assert "checked 27 spans; 9 not there" in home.run("ship", "--verify", "--since", "1d").out
         assert (langfuse.ids(), langfuse.duplicates()) == (ids(old + half + whole), {})
+
+    def test_it_sends_a_missing_score_but_not_one_that_an_earlier_version_sent(self, home, line, langfuse):
+        old, _ = (send(line, [*turn(name), score_span(turn=name, start_ns=ago(100))])[-1] for name in "ab")
+        later(line, 2 * MINUTE)
+        langfuse.scores.clear()
+        body = {"name": "feedback", "value": old.attributes[attr.SCORE_VALUE], "traceId": old.trace_id}
+        langfuse.give_score(f"{old.trace_id}-{old.span_id}", "API", **body)
+        ran = home.run("ship", "--verify", "--since", "1h", "--json")
+        assert (ran.code, ran.json["verified"]["langfuse"]["missing"], len(langfuse.scores)) == (0, 1, 2)
 
     def test_behind_a_stalled_queue_it_fails_and_doubles_no_cost(self, home, line, langfuse):
         with langfuse.stalled():

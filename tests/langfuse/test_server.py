@@ -100,6 +100,8 @@ def test_our_latest_score_replaces_the_others_and_only_theirs_is_pulled(home, se
         return found == [("feedback", 0, ""), ("tone", 0.25, "Curt")]
 
     listed(server, SCORES, settled, traceId=root.trace_id, fields="details")
+    verified = home.run("ship", "--verify", "--since", "1h", "--json").json["verified"]["langfuse"]
+    assert (verified["missing"], verified["unconfirmed"], verified["failure"]) == (0, 0, None)
     assert home.run("score", "--pull", "--since", "10m", "--json").json[0]["names"] == {"tone": 1}
 
 

@@ -165,6 +165,7 @@ class LangfuseStandIn(HttpBackend):
             | {"timestamp": _iso(score["created"]), "updatedAt": _iso(score["updated"])}
             for score in sorted(scores, key=lambda score: score["created"], reverse=True)
             if query.get("traceId") in (None, score["body"].get("traceId"))
+            if "id" not in query or score["body"]["id"] in query["id"].split(",")
         ]
 
     def _scores_v3(self, request):

@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 from hermes_observability._util.file_permissions import make_folder, open_fitted
 from hermes_observability.langfuse.mapping import LangfuseMapping, timestamp
 from hermes_observability.langfuse.project import ask_project, not_langfuse
-from hermes_observability.langfuse.scores import score_event, score_result
-from hermes_observability.langfuse.target import INGESTION, NO_SUCH_ROUTE, OBSERVATIONS, TRACES, Target
+from hermes_observability.langfuse.scores import score_event, score_ids, score_result
+from hermes_observability.langfuse.target import INGESTION, NO_SUCH_ROUTE, OBSERVATIONS, SCORES, TRACES, Target
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DELIVERED, Destination, Result, Verdict
 from hermes_observability.model.spans import Kind, Span
 from hermes_observability.net.http import HttpClient
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _CLOUD_PACE = 0.075  # 800 requests a minute, of the 1,000 that the free plan allows; self-hosting has no limit
 _TRACES_A_QUERY = 150  # keeps the URL under the 8 kB that proxies commonly allow
+_SCORES_A_QUERY = 50  # each has two ids, and a page holds 100
 
 
 class LangfuseDestination(Destination):
@@ -47,8 +49,11 @@ class LangfuseDestination(Destination):
         )
         return result
 
+    def arrived(self, spans: Sequence[Span]) -> Collection[str] | Result:
+        """Never a score, since sending one again does no harm."""
+        return super().arrived([span for span in spans if span.kind is not Kind.SCORE])
+
     def listed(self, spans: Sequence[Span]) -> Collection[str] | Result | None:
-        """Scores are never listed, since sending one again does no harm."""
         observations = [span for span in spans if span.kind is not Kind.SCORE]
         traces = list(dict.fromkeys(span.trace_id for span in observations))
         present: set[tuple[str, str]] = set()
@@ -58,7 +63,12 @@ class LangfuseDestination(Destination):
             if found is None or isinstance(found, Result):
                 return found
             present |= found
-        return {span.span_id for span in observations if (span.trace_id, span.span_id) in present}
+        scores = [span for span in spans if span.kind is Kind.SCORE]
+        for start in range(0, len(scores), _SCORES_A_QUERY):
+            if isinstance(found := self._look_up_scores(scores[start : start + _SCORES_A_QUERY]), Result):
+                return found
+            present |= found
+        return {span.span_id for span in spans if (span.trace_id, span.span_id) in present}
 
     def trace_link(self) -> str | None:
         """Kept on disk, so that a one-shot run does not spend its last moments asking."""
@@ -116,13 +126,32 @@ class LangfuseDestination(Destination):
                 continue
             page = self._page(reply)
             if isinstance(page, Result):
-                verdict = Verdict.RETRY if page.verdict in (Verdict.RETRY, Verdict.IN_DOUBT) else Verdict.BLOCKED
-                return replace(page, verdict=verdict)
+                return _unanswered(page)
             rows, cursor = page
             found |= rows & missing
             if found == missing or not cursor or cursor == query.get("cursor"):
                 return found
             query["cursor"] = cursor
+
+    def _look_up_scores(self, scores: Sequence[Span]) -> set[tuple[str, str]] | Result:
+        """The trace and span ids of those that are there with their value. A server that cannot say is believed."""
+        query = {"limit": "100", "id": ",".join(id for score in scores for id in score_ids(score))}
+        reply, url = self._client.exchange("GET", SCORES, query=query), self._url + SCORES
+        if isinstance(reply, Result):
+            return _unanswered(reply)
+        if reply.status in NO_SUCH_ROUTE:
+            return {(score.trace_id, score.span_id) for score in scores}
+        if failed := failure(reply, url):
+            return _unanswered(failed)
+        try:
+            values = {row["id"]: row["value"] for row in json.loads(reply.body)["data"]}
+        except (ValueError, TypeError, KeyError):
+            return not_langfuse(url)
+        return {
+            (score.trace_id, score.span_id)
+            for score in scores
+            if score.attributes[attr.SCORE_VALUE] in map(values.get, score_ids(score))
+        }
 
     def _page(self, reply: HttpReply | Result) -> tuple[set[tuple[str, str]], str | None] | Result:
         url = self._url + OBSERVATIONS
@@ -135,6 +164,12 @@ class LangfuseDestination(Destination):
             return {(row["traceId"], row["id"]) for row in page["data"]}, (page.get("meta") or {}).get("cursor")
         except (ValueError, TypeError, KeyError, AttributeError):
             return not_langfuse(url)
+
+
+def _unanswered(result: Result) -> Result:
+    """A question's failure, which says nothing against the spans."""
+    passing = result.verdict in (Verdict.RETRY, Verdict.IN_DOUBT)
+    return replace(result, verdict=Verdict.RETRY if passing else Verdict.BLOCKED)
 
 
 def _query(spans: Sequence[Span]) -> dict[str, str]:

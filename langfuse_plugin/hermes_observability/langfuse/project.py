@@ -20,14 +20,17 @@ class Project:
     id: str
     name: str
 
+    def link(self, base_url: str) -> str:
+        return f"{base_url}/project/{quote(self.id, safe='')}"
+
     def trace_link(self, base_url: str) -> str:
         """Langfuse 4 no longer finds a trace by its id alone."""
-        return f"{base_url}/project/{quote(self.id, safe='')}/traces/{{trace_id}}"
+        return f"{self.link(base_url)}/traces/{{trace_id}}"
 
     def turns_link(self, base_url: str) -> str:
         """Without the filter, Langfuse 4 lists every observation as a row."""
         roots = quote("isRootObservation;boolean;;=;true", safe="")
-        return f"{base_url}/project/{quote(self.id, safe='')}/traces?filter={roots}"
+        return f"{self.link(base_url)}/traces?filter={roots}"
 
 
 def ask_project(client: HttpClient, base_url: str) -> Project | Result:

@@ -18,11 +18,17 @@ from hermes_observability.otlp.jsontext import as_text
 OWN_ID = re.compile(r"hermes-[0-9a-f]{32}|[0-9a-f]{32}-[0-9a-f]{16}")
 
 
+def score_ids(span: Span) -> tuple[str, str]:
+    """The id that we give this score, and the one that it has if an earlier version sent it."""
+    own = ids.trace_id(span.trace_id, span.root_id, span.attributes[attr.SCORE_NAME])
+    return f"hermes-{own}", f"{span.trace_id}-{span.span_id}"
+
+
 def score_event(span: Span, environment: str | None) -> Json:
     """A turn has one score of each name, so a new verdict replaces the one before."""
     name, comment = span.attributes[attr.SCORE_NAME], span.content.get("input") or span.text(attr.SCORE_REASON)
     body = {
-        "id": f"hermes-{ids.trace_id(span.trace_id, span.root_id, name)}",
+        "id": score_ids(span)[0],
         "traceId": span.trace_id,
         "observationId": span.root_id,
         "name": name,

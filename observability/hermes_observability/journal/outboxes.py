@@ -18,7 +18,7 @@ from hermes_observability.model.destination import DestinationSpec
 
 _UNANSWERED_NS = 60 * 10**9  # an attempt older than this is taken to have failed
 #: Whether a row of `spans` is a score that came from a backend. None is ever sent.
-PULLED = f"""(spans.kind = 'score' AND instr(attributes, '"{attr.SCORE_SOURCE}"'))"""
+PULLED = f"""(spans.kind = 'score' AND instr(spans.attributes, '"{attr.SCORE_SOURCE}"'))"""
 _REROUTE = """UPDATE turns SET routes = json_remove(json_set(routes, :new,
     ifnull(nullif(json_extract(routes, :new), 0), min(json_extract(routes, :old), 1 + :content))), :old)
   WHERE json_extract(routes, :old) > 0"""

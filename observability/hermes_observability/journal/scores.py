@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from hermes_observability.journal.content import sweep
 from hermes_observability.journal.database import Journal, dumps
+from hermes_observability.journal.search_index import remove_deleted
 from hermes_observability.journal.writer import Writer
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Span
 
 _THEIR_TURNS = "FROM turns WHERE root_id IN (SELECT value FROM json_each(?))"
@@ -31,3 +34,20 @@ def store_pulled(journal: Journal, scores: Sequence[Span]) -> int:
         Writer(journal).record([score for score in scores if score.root_id in routes])
         connection.executemany("UPDATE turns SET routes = ?2 WHERE root_id = ?1", routes.items())
         return int(connection.execute(count, (roots,)).fetchone()[0] - before)
+
+
+def remove_pulled(journal: Journal, project: str, but: Collection[str]) -> int:
+    """Remove the scores that came from this project, except those with these span ids. How many went."""
+    query = f"""SELECT spans.id, span_id, session_id FROM spans CROSS JOIN turns ON turns.id = turn
+      WHERE spans.kind = 'score' AND json_valid(attributes)
+      AND json_extract(attributes, '$."{attr.SCORE_PROJECT}"') = ?"""
+    with journal.rewrite() as connection:
+        gone = {row: session for row, span_id, session in connection.execute(query, (project,)) if span_id not in but}
+        # Losing its content is what takes a comment out of the search index.
+        connection.executemany("UPDATE spans SET content = NULL WHERE id = ?", zip(gone))
+        connection.executemany("DELETE FROM maskings WHERE span = ?", zip(gone))
+        connection.executemany("DELETE FROM spans WHERE id = ?", zip(gone))
+        for session_id in set(gone.values()):
+            sweep(connection, session_id)
+        remove_deleted(journal)
+    return len(gone)

@@ -13,11 +13,19 @@ from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.losses import count_loss
 from hermes_observability.journal.outboxes import PULLED
 from hermes_observability.journal.queries import SpanReader
+from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Span
 
 _THESE = "outbox = :outbox AND span IN (SELECT value FROM json_each(:rows))"
 _ACCEPTED = "outbox = :outbox AND accepted_ns IS NOT NULL"
 _ROUTE = """json_extract(routes, '$."' || :outbox || '"')"""
+_NAME = f"""json_extract({{}}.attributes, '$."{attr.SCORE_NAME}"')"""
+# A backend keeps one score of each name for a turn, so an earlier one will never be listed.
+_FORGET_REPLACED = f"""DELETE FROM unverified WHERE outbox = :outbox AND EXISTS (
+  SELECT 1 FROM spans AS earlier CROSS JOIN spans ON spans.turn = earlier.turn AND spans.kind = 'score'
+  WHERE earlier.id = unverified.span AND earlier.kind = 'score' AND spans.id > earlier.id AND NOT {PULLED}
+  AND json_valid(spans.attributes) AND json_valid(earlier.attributes)
+  AND {_NAME.format("spans")} = {_NAME.format("earlier")})"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +62,7 @@ class Unverified:
     def add(self, rows: Sequence[int]) -> None:
         """Call it when the backend has accepted these spans."""
         query = """INSERT INTO unverified (span, outbox, accepted_ns)
-          SELECT id, :outbox, :now FROM spans WHERE id IN (SELECT value FROM json_each(:rows)) AND kind != 'score'
+          SELECT id, :outbox, :now FROM spans WHERE id IN (SELECT value FROM json_each(:rows))
           ON CONFLICT (span, outbox) DO UPDATE SET accepted_ns = :now, asked_ns = 0, overdue = 0"""
         with self._journal.write() as connection:
             connection.execute(query, self._with(rows))
@@ -66,7 +74,7 @@ class Unverified:
         """
         sent = f"""FROM turns CROSS JOIN spans ON turn = turns.id
           WHERE turns.start_ns >= :since AND turns.start_ns < :until AND {_ROUTE} > 0
-          AND spans.end_ns IS NOT NULL AND spans.kind != 'score'
+          AND spans.end_ns IS NOT NULL AND NOT {PULLED}
           AND NOT EXISTS (SELECT 1 FROM waiting WHERE outbox = :outbox AND span = spans.id)
           AND NOT EXISTS (SELECT 1 FROM inherited WHERE outbox = :outbox AND span = spans.id)"""
         query = f"""INSERT INTO unverified (span, outbox, accepted_ns) SELECT spans.id, :outbox, spans.end_ns {sent}
@@ -88,15 +96,22 @@ class Unverified:
         with self._journal.read() as connection:
             return Remaining(*connection.execute(query, self._names | {"last": last_row}).fetchone())
 
+    def forget_replaced_scores(self) -> None:
+        with self._journal.write() as connection:
+            connection.execute(_FORGET_REPLACED, self._names)
+
     def due(self, age_ns: int, limit: int) -> list[Accepted]:
         """Of those that were accepted that long ago, the least recently looked for."""
         condition = "abs(:now - accepted_ns) >= :age ORDER BY asked_ns, accepted_ns, span LIMIT :limit"
         return self._select(condition, {"now": time.time_ns(), "age": age_ns, "limit": limit})
 
     def cheapest_overdue(self) -> Accepted | None:
-        """The one that would do the least harm twice: no model call if possible, and the same as last time."""
-        is_call = "(SELECT kind = 'model' FROM spans WHERE id = span)"
-        found = self._select(f"overdue ORDER BY {is_call}, resends DESC, accepted_ns DESC, span DESC LIMIT 1", {})
+        """The one that would do the least harm twice: no model call if possible, and the same as last time.
+
+        A score comes last, since it goes through another queue.
+        """
+        rank = "(SELECT CASE kind WHEN 'score' THEN 2 ELSE kind = 'model' END FROM spans WHERE id = span)"
+        found = self._select(f"overdue ORDER BY {rank}, resends DESC, accepted_ns DESC, span DESC LIMIT 1", {})
         return found[0] if found else None
 
     def note_question(self, next_ns: int, listed_ns: int, cause: str | None = None) -> None:
@@ -116,18 +131,14 @@ class Unverified:
             connection.execute(f"DELETE FROM unverified WHERE {chosen}", self._with(rows or ()))
 
     def send_again(self, rows: Sequence[int]) -> None:
-        """With their turns' scores, which may have been dropped too, and replace themselves."""
         queue = f"""INSERT OR IGNORE INTO waiting (outbox, span, with_content)
-          SELECT :outbox, spans.id, {_ROUTE} IS 2 FROM spans CROSS JOIN turns ON turns.id = turn WHERE """
-        these = "spans.id IN (SELECT value FROM json_each(:rows))"
-        scores = f"spans.kind = 'score' AND NOT {PULLED} AND turn IN (SELECT turn FROM spans WHERE {these})"
+          SELECT :outbox, spans.id, {_ROUTE} IS 2 FROM spans CROSS JOIN turns ON turns.id = turn
+          WHERE spans.id IN (SELECT value FROM json_each(:rows))"""
         update = f"UPDATE unverified SET accepted_ns = NULL, overdue = 0, resends = resends + 1 WHERE {_THESE}"
         names = self._with(rows)
         with self._write() as connection:
             connection.execute(update, names)
-            self._take_back(connection, connection.execute(queue + these, names).rowcount)
-            added = connection.execute(queue + scores, names).rowcount
-            connection.execute("UPDATE outboxes SET recorded = recorded + :n WHERE id = :outbox", names | {"n": added})
+            self._take_back(connection, connection.execute(queue, names).rowcount)
 
     def give_up(self, rows: Sequence[int]) -> None:
         with self._write() as connection:

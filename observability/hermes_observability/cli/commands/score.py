@@ -60,12 +60,14 @@ def _pull(args: argparse.Namespace) -> int:
 
 
 def _figures(pulled: PulledScores) -> dict[str, object]:
-    counts = {"new": pulled.new, "names": pulled.names, "unmatched": pulled.unmatched}
+    counts = {"new": pulled.new, "removed": pulled.removed, "names": pulled.names, "unmatched": pulled.unmatched}
     return {"destination": pulled.destination, **counts, "error": pulled.failure and pulled.failure.cause}
 
 
 def _summary(pulled: PulledScores) -> str:
     text = f"{pulled.destination}: {counted(pulled.new, 'new score')}."
+    if pulled.removed:
+        text += f" Deleted or replaced there, and so removed here: {counted(pulled.removed, 'score')}."
     if pulled.names:
         text += f" In all: {', '.join(f'{name} ({count})' for name, count in pulled.names.most_common())}."
     if pulled.unmatched:

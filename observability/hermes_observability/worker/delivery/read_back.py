@@ -2,7 +2,7 @@
 
 A span that is not listed may still be in the backend's queue, and a second copy would be billed. So it is sent again
 only once the queue has got past it: a span that was accepted no earlier is listed. If none is, one span that costs
-nothing goes again first, to find out.
+nothing goes again first, to find out. Scores have a queue of their own, and a second copy only replaces the first.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ class ReadBack:
             return False
         with self._outbox.claimed() as ours:
             age_ns = 0 if at_once else round(self._timing.settle * 1e9)
-            if not ours or not (spans := self.unverified.due(age_ns, _SPANS_A_QUESTION)):
+            if not ours or not (spans := self._due(age_ns)):
                 return False
             answer = _listed(destination, spans)
             with self._outbox.write():
@@ -50,6 +50,13 @@ class ReadBack:
                     self._note_failure(answer or _TOO_OLD)
                     return False
                 return self._judge(spans, answer)
+
+    def _due(self, age_ns: int) -> list[Accepted]:
+        spans = self.unverified.due(age_ns, _SPANS_A_QUESTION)
+        if any(map(_is_score, spans)):
+            self.unverified.forget_replaced_scores()
+            return self.unverified.due(age_ns, _SPANS_A_QUESTION)
+        return spans
 
     def _note_failure(self, failure: Result) -> None:
         timing, self.failure = self._timing, failure
@@ -61,7 +68,7 @@ class ReadBack:
         found = [each for each in spans if each.span.span_id in listed]
         absent = [each for each in spans if each.span.span_id not in listed]
         overdue = [each for each in absent if _age(each.accepted_ns) >= self._timing.resend_after]
-        times = self.unverified.schedule().listed_ns, *(each.accepted_ns for each in found)
+        times = self.unverified.schedule().listed_ns, *(each.accepted_ns for each in found if not _is_score(each))
         reached_ns = max((ns for ns in times if ns <= time.time_ns()), default=0)
         self.failure = None
         self.unverified.note_question(_in(self._timing.between_read_backs), reached_ns)
@@ -70,7 +77,8 @@ class ReadBack:
         self.unverified.note_absent(_rows(overdue), overdue=True)
         dropped = [each for each in overdue if each.accepted_ns <= reached_ns]
         self.unverified.give_up(_rows([each for each in dropped if each.resends >= _MOST_RESENDS]))
-        again = [each for each in dropped if each.resends < _MOST_RESENDS] or self._probe()
+        safe = [each for each in overdue if each.accepted_ns <= reached_ns or _is_score(each)]
+        again = [each for each in safe if each.resends < _MOST_RESENDS] or self._probe()
         if again:
             self.unverified.send_again(_rows(again))
             log.warning("%s accepted %d span(s) that it does not have. They are sent again.", self._name, len(again))
@@ -93,6 +101,10 @@ def _listed(destination: Destination, spans: Sequence[Accepted]) -> Collection[s
     except Exception:
         report("reading spans back")
         return ASKING_FAILED
+
+
+def _is_score(accepted: Accepted) -> bool:
+    return accepted.span.kind is Kind.SCORE
 
 
 def _rows(spans: Sequence[Accepted]) -> list[int]:

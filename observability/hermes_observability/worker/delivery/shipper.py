@@ -18,6 +18,7 @@ from hermes_observability.journal.routes import identity
 from hermes_observability.journal.turn_labels import TurnLabels
 from hermes_observability.model import ids
 from hermes_observability.model.destination import Destination, DestinationSpec, Result, Unavailable, Verdict
+from hermes_observability.model.spans import Kind
 from hermes_observability.worker.delivery.read_back import ReadBack
 from hermes_observability.worker.delivery.splitting import Batch, Part, Round, size, viewed
 from hermes_observability.worker.delivery.suspects import Suspects
@@ -259,8 +260,9 @@ class Shipper:
             self.outbox.end_attempt(items, result)
             if result.verdict is Verdict.DELIVERED:
                 self._working()
-                if destination.reads_back:
-                    self.read_back.unverified.add([item.row for item in items])
+                if destination.reads_back:  # but not for scores that may have been refused, and counted as lost
+                    kept = [item for item in items if not (result.refused and item.span.kind is Kind.SCORE)]
+                    self.read_back.unverified.add([item.row for item in kept])
                 if result.refused:
                     self.outbox.note_error(replace(result, verdict=Verdict.REJECTED))
         if result.verdict is Verdict.DELIVERED:
