@@ -53,8 +53,9 @@ def counted_changes(journal: Journal, where: TurnFilter) -> list[ChangeCount]:
 def turns_with_unknown_changes(journal: Journal, where: TurnFilter, limit: int = -1) -> list[int]:
     """Their rows, the newest first."""
     condition, parameters = where.sql()
-    query = f"""SELECT id FROM turns WHERE id IN (SELECT turn FROM unknown_changes) AND {condition}
-      ORDER BY id DESC LIMIT :limit"""
+    row = "+id" if where.since_ns else "id"  # with the `+`, SQLite walks the period and not all the unknown turns
+    query = f"""SELECT id FROM turns WHERE {row} IN (SELECT turn FROM unknown_changes) AND {condition}
+      ORDER BY {row} DESC LIMIT :limit"""
     with journal.read() as connection:
         return [turn for (turn,) in connection.execute(query, parameters | {"limit": limit})]
 
