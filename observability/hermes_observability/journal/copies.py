@@ -14,6 +14,7 @@ from pathlib import Path
 
 from hermes_observability.journal.database import FILE_NAME, Journal, dumps
 from hermes_observability.journal.errors import JournalError
+from hermes_observability.model.spans import Json
 
 _LOCATION, _COPIED = "location", "copied"  # in the table `state`
 _LONG_AGO = 1  # as `sent_ns`: in doubt, and past the time that a backend may take to list a span
@@ -35,7 +36,7 @@ def note_location(journal: Journal) -> None:
     if here.items() <= (journal.get_state(_LOCATION) or {}).items():
         return
     with journal.write() as connection:
-        was = {"lineage": os.urandom(8).hex(), **here} | (journal.get_state(_LOCATION) or {})
+        was: Json = {"lineage": os.urandom(8).hex(), **here} | (journal.get_state(_LOCATION) or {})
         journal.set_state(_LOCATION, was | here)
         if _is_relative(journal, _folder(was["folder"])):
             _note_copied(journal)
