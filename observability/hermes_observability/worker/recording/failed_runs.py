@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hermes_observability._util.guard import log
+from hermes_observability.hermes.conversation_secrets import secrets_shown
 from hermes_observability.hermes.cron_runs import Execution, executions, session_of
 from hermes_observability.hermes.home import PLUGIN_NAME
 from hermes_observability.hermes.state import cron_job
@@ -134,7 +135,7 @@ def _turn(profile: Profile, run: Execution) -> Span:
         attributes[attr.TAGS] = list(map(cleaner.label, settings.tags))
     content = Content()
     if run.error and settings.capture == "full":
-        error = cleaner.clean(run.error)
+        error = cleaner.clean(run.error, secrets_shown(profile.home, session, cleaner))
         content["error"] = error.value
         if error.masked:
             attributes[attr.MASKED] = [f"{kind}@error" for kind in error.masked]
