@@ -20,14 +20,17 @@ from hermes_observability.model.spans import Json
 
 # In a process of its own, because Hermes binds its tools and plugins to one home when it imports them.
 _ASK = """
-import json, sys
+import gc, json, os, sys
+gc.disable()  # the work is nearly all imports, which make no garbage
 from hermes_cli.config import load_config
 from hermes_cli.tools_config import _get_platform_tools
 from model_tools import get_tool_definitions
 config = load_config()
 never = {"cron": {"cronjob", "messaging", "clarify"}}  # the scheduler takes these from every job
 lists = {name: sorted(set(_get_platform_tools(config, name)) - never.get(name, set())) for name in sys.argv[1:]}
-print("\\n" + json.dumps({name: get_tool_definitions(toolsets, quiet_mode=True) for name, toolsets in lists.items()}))
+tools = {name: get_tool_definitions(toolsets, quiet_mode=True) for name, toolsets in lists.items()}
+print("\\n" + json.dumps(tools), flush=True)
+os._exit(0)  # an orderly end would take a tenth of the time again
 """
 _CHOSEN = "id IN (SELECT value FROM json_each(?))"
 _SYSTEM_PROMPTS = (
