@@ -10,7 +10,13 @@ from benchmarks.homes import in_turns, new_home, run, timed
 from benchmarks.report import require, table
 
 _EXPORTED = 200
-_TIMES_FASTER = {"`import`": 2, "the first `search`": 10, "`context`": 4, "`export --format atof`, 200 turns": 5}
+_TIMES_FASTER = {
+    "`import`": 2,
+    "the first `search`": 10,
+    "the first `context`": 4,
+    "the next `context`": 4,
+    "`export --format atof`, 200 turns": 5,
+}
 
 
 def _long_commands(box, turns):
@@ -18,6 +24,7 @@ def _long_commands(box, turns):
     write_history(box.home, turns)
     yield timed(partial(run, box, "import"))
     yield timed(lambda: require("Störung" in run(box, "search Störung"), "the search found nothing"))
+    yield timed(partial(run, box, "context"))
     yield timed(partial(run, box, "context"))
     listed = json.loads(run(box, "list --json --limit 0"))
     require(len(listed) == turns, f"{len(listed)} turns were imported")
