@@ -4,7 +4,6 @@ import json
 import re
 import time
 from contextlib import contextmanager
-from dataclasses import replace
 from random import Random
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -16,11 +15,10 @@ from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.queries import TurnFilter
-from hermes_observability.journal.totals import Total
 from hermes_observability.metrics.encoding import encode
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
-from hermes_observability.model.metrics import BUDGET_LIMIT, BUDGET_RESET, BUDGET_SPENT, JOURNAL_SIZE, LIMIT
+from hermes_observability.model.metrics import JOURNAL_SIZE
 from hermes_observability.model.spans import Kind, Outcome, Usage
 from hermes_observability.pricing.repricing import reprice
 from support import backfill
@@ -93,12 +91,7 @@ def with_limits(taken):
     """The day of `user_daily_usd` has ended since."""
     later = NOW + DAY
     limits = {"daily_usd": (5, 4, later), "monthly_tokens": (1000, 250, later), "user_daily_usd": (1, 1, NOW - 600)}
-    gauges = [
-        Total(metric, {LIMIT.name: name}, 0, value)
-        for name, values in limits.items()
-        for metric, value in zip((BUDGET_LIMIT, BUDGET_SPENT, BUDGET_RESET), values, strict=True)
-    ]
-    return replace(taken, totals=[*taken.totals, *gauges])
+    return backfill.with_limits(taken, limits)
 
 
 @pytest.fixture(scope="module")
@@ -384,6 +377,17 @@ def test_a_link_finds_its_own_row_whatever_the_name(kind, tmp_path):
                 pattern = re.sub(r"\\Q(.*?)\\E", lambda part: re.escape(part[1]), value)
                 matches.append([n for n in names if (n == value if operator == "=" else re.fullmatch(pattern, n))])
             assert sorted(matches) == [[name] for name in sorted(names)]
+
+
+def test_a_spent_budget_needs_attention_until_its_day_ends(kind, tmp_path):
+    limits = {"jobs.a.b.daily_usd": (1, 1.5, NOW - 60), "jobs.a.b.daily_tokens": (10, 9, NOW - 60)}
+    with Journal(tmp_path) as journal:
+        taken = backfill.with_limits(report(journal, "desk", "default", 600, []), limits)
+    with holding(kind, [taken]) as store:
+        used = shown(store, ("cost", "Budgets"), NOW - 120)[0]
+        assert used == {"a.b: daily cost desk": 1.5, "a.b: daily tokens desk": 0.9}
+        assert shown(store, ("overview", "Needs attention"), NOW - 120) == [{"desk 09 a.b: daily cost": 0}]
+        assert shown(store, ("overview", "Needs attention"), NOW) == [{}]
 
 
 def test_a_host_that_was_always_on_needs_attention_when_it_stops(kind, tmp_path):

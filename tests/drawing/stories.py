@@ -14,7 +14,7 @@ from hermes_observability.journal.outboxes import bind
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DestinationSpec
 from hermes_observability.model.spans import Kind, Outcome, Usage
-from support.backfill import began, report, with_jobs
+from support.backfill import began, report, with_jobs, with_limits
 from support.spans import make_span, model_span
 
 HOUR, DAY = 3600, 86_400
@@ -49,6 +49,12 @@ JOBS = {
     'R&D "paper" digest': Job([16], OPUS, 4),
     "price-watch": Job([12], FLASH, 3, "overdue"),
     "weekly-review": Job([], SONNET, 5, "paused"),
+}
+# What is allowed, what is spent, and until when.
+LIMITS = {
+    "daily_usd": (2, 0.61, NOW + 12 * HOUR),
+    "monthly_usd": (20, 17.3, NOW + 17 * DAY),
+    "jobs.inbox-triage.daily_tokens": (200_000, 204_500, NOW + 12 * HOUR),
 }
 
 
@@ -202,7 +208,7 @@ def _server_report(server, hour, spans, outboxes, at=None):
             count_loss(connection, JOURNAL, "content_pressure", 2)
     waiting = {id: spec for id, spec in outboxes.items() if down and spec.name == "langfuse"}
     taken = report(server, "home-server", "default", at or hour + 1200, spans, waiting)
-    return with_jobs(taken, schedule(hour))
+    return with_limits(with_jobs(taken, schedule(hour)), LIMITS if at else {})
 
 
 def lone_turn(folder):

@@ -39,6 +39,16 @@ def with_jobs(taken, jobs):
     return replace(taken, totals=totals)
 
 
+def with_limits(taken, limits):
+    """The report with a budget in it, given as {name: (limit, spent, when that starts again)}."""
+    gauges = [
+        Total(metric, {m.LIMIT.name: name}, 0, value)
+        for name, values in limits.items()
+        for metric, value in zip((m.BUDGET_LIMIT, m.BUDGET_SPENT, m.BUDGET_RESET), values, strict=True)
+    ]
+    return replace(taken, totals=[*taken.totals, *gauges])
+
+
 def samples(reports):
     """The reports in the OpenMetrics format, with their times."""
     lines = [

@@ -34,6 +34,8 @@ def _problems() -> list[AttentionRow]:
     flagged, masked = f"span.{attr.SCORE_FLAG} = `$1`", f"span.{attr.MASKED} =~ `$1@.*`"
     unsent = f"max by (journal, destination) ({_DAY.latest(m.FAILING)} > 0)"
     noted = labelled(f"max by (journal) ({_DAY.latest(m.PENDING_LOSSES)} > 0)", m.DESTINATION.name, "journal")
+    reached = f"{_EVER.latest(m.BUDGET_SPENT)} >= {_EVER.latest(m.BUDGET_LIMIT)} and {_EVER.standing_limits()}"
+    spent = shared.job_limits_worded(f"0 * max by (journal, limit) ({reached})")
     return [
         AttentionRow(Word("Stopped reporting", "red"), f"0 * max by (journal) ({_DAY.gone_silent()})"),
         AttentionRow(Word("Job failing", "red"), f"0 * {_EVER.jobs('failing')}", m.CRON_JOB, job),
@@ -43,6 +45,7 @@ def _problems() -> list[AttentionRow]:
         AttentionRow(Word("Turns flagged", "orange"), _times(m.FLAGS, m.FLAG), m.FLAG, flagged),
         AttentionRow(Word("Secret seen", "orange"), _times(m.SECRETS_MASKED, m.SECRET_KIND), m.SECRET_KIND, masked),
         AttentionRow(Word("Telemetry lost", "orange"), f"{_times(m.LOSSES, m.DESTINATION)} or {noted}", m.DESTINATION),
+        AttentionRow(Word("Budget spent", "orange"), spent, m.LIMIT),
     ]
 
 
@@ -58,7 +61,8 @@ def needs_attention() -> Panel:
     # An empty list must never mean that nothing was heard.
     nobody = AttentionRow(Word("No reports", "red"), labelled(f"0 * absent({LAST_DAY.last(m.READ_AT)})", "host", "-"))
     names = {rank: problem.name for rank, problem in (problems | {"00": nobody}).items()}
-    which = {**WORDS[m.FLAG], **WORDS[m.PLATFORM], **WORDS[m.DESTINATION], "host": Word("Run hermes trace doctor")}
+    which = {**WORDS[m.FLAG], **WORDS[m.PLATFORM], **WORDS[m.DESTINATION], **WORDS[m.LIMIT]}
+    which["host"] = Word("Run hermes trace doctor")
     panel = grid(
         "Needs attention",
         "What is wrong now, and what went wrong in the last 24 hours. "

@@ -22,10 +22,10 @@ def build() -> Dashboard:
         "Where does the money go?",
         [shared.cost(), shared.against_usual(), *_tiles(), shared.unpriced_calls()],
         [shared.cost_by_model("Cost over time", "When the money was spent, by model.")],
-        [_budgets()],
         [_models()],
         [_platforms(), _jobs(), _work()],
         [bars("Tokens over time", of_tokens, TOKENS, tokens, m.TOKEN_TYPE, empty=shared.NO_CALLS), _hosts()],
+        [_budgets()],
         span="7d",
     )
 
@@ -45,23 +45,23 @@ def _tiles() -> list[Panel]:
 
 def _budgets() -> Panel:
     def of(metric: m.Metric, unit: str = "") -> str:
-        current = f"{RANGE.latest(metric)} and on (journal, limit) ({RANGE.latest(m.BUDGET_RESET)} > time())"
+        current = f"{RANGE.latest(metric)} and on (journal, limit) {RANGE.standing_limits()}"
         chosen = f" and on (journal, limit) {RANGE.last(m.BUDGET_RESET, f'limit=~{unit}')}" if unit else ""
-        return f"max by (place, limit) ({placed(f'({current}{chosen})')})"
+        return shared.job_limits_worded(f"max by (place, limit) ({placed(f'({current}{chosen})')})")
 
     dollars, tokens = '".*_usd"', '".*_tokens"'
     budgets = grid(
         "Budgets",
         "What is spent of each limit for a day or month, as each host last reported. It is orange from 80%.",
-        [LabelColumn("Limit", "limit"), shared.PLACE],
+        [LabelColumn.of("Limit", m.LIMIT), shared.PLACE],
         QueryColumn("Used", SHARE, f"{of(m.BUDGET_SPENT)} / {of(m.BUDGET_LIMIT)}", alarm=0.8, colour="orange"),
         QueryColumn("Spent", DOLLARS, of(m.BUDGET_SPENT, dollars)),
         QueryColumn("Allowed", DOLLARS, of(m.BUDGET_LIMIT, dollars)),
         QueryColumn("Tokens", TOKENS, of(m.BUDGET_SPENT, tokens)),
         QueryColumn("Tokens allowed", TOKENS, of(m.BUDGET_LIMIT, tokens)),
-        empty="No limit was reported. `hermes trace budget` proposes some.",
+        empty="No limit was reported. To choose some, run: hermes trace budget",
     )
-    return as_of_now(budgets.height(5))
+    return as_of_now(budgets.height(7))
 
 
 def _net_savings(*by: m.Label) -> str:

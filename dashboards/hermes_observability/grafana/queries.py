@@ -134,6 +134,10 @@ class Window:
         seen = self.last(m.CRON_STATE, f'{m.JOB_STATE.name}=~"{states}"')
         return f"max by (journal, cron_job) ({seen} >= on (journal) group_left () {self.peak(m.READ_AT, m.JOURNAL)})"
 
+    def standing_limits(self) -> str:
+        """The budgets' limits whose day or month has not ended since they were reported."""
+        return f"({self.latest(m.BUDGET_RESET)} > time())"
+
     def missed_runs(self) -> str:
         """Seconds since a job was due, if its host has been silent since: a stopped gateway cannot say `overdue`."""
         due, ran = (self.peak(metric, m.JOURNAL, m.CRON_JOB) for metric in (m.CRON_NEXT_RUN, m.CRON_LAST_RUN))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from grafana_foundation_sdk.builders import timeseries
 
 from hermes_observability.grafana.panels import LabelColumn, Panel, as_of_now, bars, tile
-from hermes_observability.grafana.queries import DAY, EVER, FROM, RANGE, STEP, Window
+from hermes_observability.grafana.queries import DAY, EVER, FROM, RANGE, STEP, Window, labelled
 from hermes_observability.grafana.wording import COUNT, DOLLARS, TIMES
 from hermes_observability.model import attributes as attr
 from hermes_observability.model import metrics as m
@@ -51,6 +51,13 @@ def cost_by_model(title: str, description: str, *, totals: bool = True) -> times
 def count_jobs(title: str, description: str, jobs: str) -> Panel:
     query = f"count({jobs}) or 0 * count({EVER.jobs()})"
     return as_of_now(tile(title, description, COUNT, query, empty="No jobs", alarm=1))
+
+
+def job_limits_worded(query: str) -> str:
+    """Rewords the label `limit` where it holds a job's name, which no list of words can know."""
+    for unit, word in ("usd", "cost"), ("tokens", "tokens"):
+        query = labelled(query, "limit", f"$1: $2 {word}", "limit", f"jobs[.](.+)[.](daily|monthly)_{unit}")
+    return query
 
 
 def flags_over_time(where: str = "") -> Panel:

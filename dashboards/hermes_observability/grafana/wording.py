@@ -110,6 +110,14 @@ WORDS: Mapping[m.Label, Mapping[str, Word]] = {
         "otlp": Word("OTLP", "yellow"),
         "journal": Word("Local journal"),
     },
+    m.LIMIT: {
+        "daily_usd": Word("Daily cost"),
+        "monthly_usd": Word("Monthly cost"),
+        "daily_tokens": Word("Daily tokens"),
+        "monthly_tokens": Word("Monthly tokens"),
+        "user_daily_usd": Word("A user's daily cost"),
+        "user_daily_tokens": Word("A user's daily tokens"),
+    },
     m.SUBAGENT: {"leaf": Word("Subagents"), "orchestrator": Word("Delegating subagents")},
     m.SIDE_TASK: {
         "title_generation": Word("Writing titles"),
