@@ -120,6 +120,7 @@ def test_the_agents_shell_cannot_allow_more(home, monkeypatch):
         ({"requests": "hook", "budget": {"stop": True, "daily_usd": 1}}, "With `requests: hook`"),
         ({"budget": {"stop": True}}, "no limit is set"),
         ({"budget": {"stop": True, "daily_usd": "five", "turn_usd": 1}}, "budget.daily_usd is wrong"),
+        ({"budget": {"stop": True, "daily_usd": False, "turn_usd": 1}}, "budget.daily_usd is wrong"),
         ({"budget": {"stop": True, "jobs": {"gone": {"turn_usd": 1}}}}, "No cron job has the name"),
         ({"budget": {"stop": True, "daily_usd": 1}}, "leaves out 1 model call"),
     ],

@@ -83,6 +83,14 @@ def test_without_stop_every_call_is_made(start):
     assert start(stop=False, turn_usd=0.25, daily_usd=0.25).run() == ENDLESS
 
 
+def test_a_limit_of_zero_allows_no_call_until_the_command_in_the_answer_is_run(home, start):
+    agent = start(daily_usd=0)
+    assert agent.run() == 0
+    assert home.run("budget", "--json").json["limits"][0]["state"] == "spent"
+    assert home.run(*agent.answer.rpartition(" trace ")[2].strip("`").split()).code == 0
+    assert agent.run() == 10
+
+
 def test_tokens_stop_a_model_without_a_price(start):
     agent = start(turn_usd=0.01, daily_tokens="5k")
     assert agent.run(model="unpriced") == 5

@@ -280,13 +280,15 @@ def _answer(home: Path, limit: Limit, spent: float, amount: float) -> str:
     whose = "this job's " if limit.job else "your " if limit.per_user else "the "
     when = {"turn": "in this turn", "day": "today", "month": "this month"}[limit.period]
     more = limit.amount / 10 if limit.period == "month" else limit.amount
-    typed = f"{more:.10g}" if limit.unit == "usd" else f"{max(more, 1):.0f}"
+    typed = f"{more or 1:.10g}" if limit.unit == "usd" else f"{max(more or 1e6, 1):.0f}"
     command = hermes_command(home, "trace", "budget", "--allow", typed, "--for", limit.name)
     again = {
         "turn": "The next message or run starts again from zero.",
         "day": "It starts again from zero at midnight.",
         "month": "It starts again from zero next month.",
     }[limit.period]
+    if not limit.amount:
+        again = "That limit allows no call."
     return (
         f"Stopped by the budget: {limit.shown(spent)} spent {when}, and {whose}limit is {limit.shown(amount)} "
         f"(`budget.{limit.name}`). The work is not finished. {again} "

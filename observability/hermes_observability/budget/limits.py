@@ -67,12 +67,12 @@ def limits_of(budget: Budget) -> list[Limit]:
         for job, section in sections
         for word, period in _PERIODS.items()
         for unit in _UNITS
-        if (amount := getattr(section, f"{word}_{unit}"))
+        if (amount := getattr(section, f"{word}_{unit}")) is not None
     ]
     found += [
         Limit(f"user_daily_{unit}", "day", unit, amount, per_user=True)
         for unit in _UNITS
-        if (amount := getattr(budget, f"user_daily_{unit}"))
+        if (amount := getattr(budget, f"user_daily_{unit}")) is not None
     ]
     return sorted(found, key=lambda limit: [*_PERIODS.values()].index(limit.period))
 

@@ -93,7 +93,9 @@ class Retention(Options):
 
 
 def typed_amount(typed: object) -> object:
-    """A number for `$5`, `5 USD`, `1,500`, `500k`, `2M` or `1e6`. Anything else stays as it is."""
+    """A number for `$5`, `5 USD`, `1,500`, `500k`, `2M` or `1e6`. Any other text stays as it is."""
+    if isinstance(typed, bool):  # YAML's `off`, which must not pass for a limit of 0
+        return str(typed)
     if not (isinstance(typed, str) and (match := _AMOUNT.fullmatch(typed.strip()))):
         return typed
     return round(float(match[1].replace(",", "")) * {"": 1, "k": 1e3, "m": 1e6, "b": 1e9}[match[2].lower()], 9)
@@ -106,20 +108,20 @@ Tokens = Annotated[int, BeforeValidator(typed_amount)]
 class SpendingLimits(Options):
     """The limits that the whole home and a single job can both have."""
 
-    turn_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for a turn, with its subagents.")
-    daily_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for a day.")
-    monthly_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for a calendar month.")
-    turn_tokens: Tokens | None = Field(default=None, gt=0, description="Prompt and reply tokens for a turn.")
-    daily_tokens: Tokens | None = Field(default=None, gt=0, description="Tokens for a day.")
-    monthly_tokens: Tokens | None = Field(default=None, gt=0, description="Tokens for a calendar month.")
+    turn_usd: Dollars | None = Field(default=None, ge=0, description="Dollars for a turn, with its subagents.")
+    daily_usd: Dollars | None = Field(default=None, ge=0, description="Dollars for a day.")
+    monthly_usd: Dollars | None = Field(default=None, ge=0, description="Dollars for a calendar month.")
+    turn_tokens: Tokens | None = Field(default=None, ge=0, description="Prompt and reply tokens for a turn.")
+    daily_tokens: Tokens | None = Field(default=None, ge=0, description="Tokens for a day.")
+    monthly_tokens: Tokens | None = Field(default=None, ge=0, description="Tokens for a calendar month.")
 
 
 class Budget(SpendingLimits):
     """Limits on spending, and whether they stop the agent."""
 
     stop: bool = Field(default=False, description="Make no model call once a limit is spent. Else the watch warns.")
-    user_daily_usd: Dollars | None = Field(default=None, gt=0, description="Dollars for each user's day.")
-    user_daily_tokens: Tokens | None = Field(default=None, gt=0, description="Tokens for each user's day.")
+    user_daily_usd: Dollars | None = Field(default=None, ge=0, description="Dollars for each user's day.")
+    user_daily_tokens: Tokens | None = Field(default=None, ge=0, description="Tokens for each user's day.")
     jobs: dict[str, SpendingLimits] = Field(default={}, description="A cron job's own limits, by its name or id.")
 
 

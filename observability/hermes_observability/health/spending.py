@@ -49,7 +49,7 @@ def check_budget(profile: Profile, journal: Journal, today: date, since: date | 
 
 def _crossed(profile: Profile, use: LimitUse, day: date, today: date) -> Check | None:
     limit, stops = use.limit, profile.settings.budget.stop
-    if use.state == "ok":
+    if use.state == "ok" or not use.spent:
         return None
     start, over = first_day(limit.period, day), use.spent > use.amount or (stops and use.state == "spent")
     present = start == first_day(limit.period, today)

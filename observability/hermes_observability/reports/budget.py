@@ -54,7 +54,7 @@ class LimitUse:
 
     @property
     def share(self) -> float:
-        return self.spent / self.amount
+        return self.spent / self.amount if self.amount else 1.0
 
     @property
     def state(self) -> Literal["ok", "near", "spent"]:
