@@ -93,9 +93,7 @@ class Retention(Options):
 
 
 def typed_amount(typed: object) -> object:
-    """A number for `$5`, `5 USD`, `1,500`, `500k`, `2M` or `1e6`. Any other text stays as it is."""
-    if isinstance(typed, bool):  # YAML's `off`, which must not pass for a limit of 0
-        return str(typed)
+    """A number for `$5`, `5 USD`, `1,500`, `500k`, `2M` or `1e6`. Anything else stays as it is."""
     if not (isinstance(typed, str) and (match := _AMOUNT.fullmatch(typed.strip()))):
         return typed
     return round(float(match[1].replace(",", "")) * {"": 1, "k": 1e3, "m": 1e6, "b": 1e9}[match[2].lower()], 9)
