@@ -6,24 +6,25 @@ groups:
   - record: hermes:daily_budget:usd
     expr: vector(20)
   - alert: HermesDailyBudgetExceeded
-    expr: sum (sum (clamp_min(max by (journal, model, provider, platform, cron_job, subagent, side_task, cost_status)
-      (last_over_time(hermes_cost_usd_total[1d])) - (max by (journal, model, provider, platform, cron_job, subagent, side_task,
-      cost_status) (last_over_time(hermes_cost_usd_total[30d] offset 1d)) or min by (journal, model, provider, platform,
-      cron_job, subagent, side_task, cost_status) (min_over_time(hermes_cost_usd_total[1d])) and max by (journal, model,
-      provider, platform, cron_job, subagent, side_task, cost_status) (count_over_time(hermes_cost_usd_total[1d])) >=
-      on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1d])) and on
-      (journal) last_over_time(hermes_journal_start_timestamp_seconds[1d]) < time() - 86400 - 3600 unless on (journal)
+    expr: sum(sum by (journal, model) (sum by (journal, model) (clamp_min(max by (journal, model, provider, platform,
+      cron_job, subagent, side_task, cost_status) (last_over_time(hermes_cost_usd_total[1d])) - (max by (journal, model,
+      provider, platform, cron_job, subagent, side_task, cost_status) (last_over_time(hermes_cost_usd_total[30d] offset
+      1d)) or min by (journal, model, provider, platform, cron_job, subagent, side_task, cost_status) (min_over_time(hermes_cost_usd_total[1d]))
+      and max by (journal, model, provider, platform, cron_job, subagent, side_task, cost_status) (count_over_time(hermes_cost_usd_total[1d]))
+      >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1d])) and
+      on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1d]) < time() - 86400 - 3600 unless on (journal)
       last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1d))), 0) or max by (journal, model, provider,
       platform, cron_job, subagent, side_task, cost_status) (last_over_time(hermes_cost_usd_total[1d]))) or label_replace(-sum
-      (clamp_min(max by (journal, model, provider, platform, cron_job, subagent, side_task, cost_status) (last_over_time(hermes_cost_lowered_usd_total[1d]))
-      - (max by (journal, model, provider, platform, cron_job, subagent, side_task, cost_status) (last_over_time(hermes_cost_lowered_usd_total[30d]
-      offset 1d)) or min by (journal, model, provider, platform, cron_job, subagent, side_task, cost_status) (min_over_time(hermes_cost_lowered_usd_total[1d]))
+      by (journal, model) (clamp_min(max by (journal, model, provider, platform, cron_job, subagent, side_task, cost_status)
+      (last_over_time(hermes_cost_lowered_usd_total[1d])) - (max by (journal, model, provider, platform, cron_job, subagent,
+      side_task, cost_status) (last_over_time(hermes_cost_lowered_usd_total[30d] offset 1d)) or min by (journal, model,
+      provider, platform, cron_job, subagent, side_task, cost_status) (min_over_time(hermes_cost_lowered_usd_total[1d]))
       and max by (journal, model, provider, platform, cron_job, subagent, side_task, cost_status) (count_over_time(hermes_cost_lowered_usd_total[1d]))
       >= on (journal) group_left () (max by (journal) (count_over_time(hermes_journal_start_timestamp_seconds[1d])) and
       on (journal) last_over_time(hermes_journal_start_timestamp_seconds[1d]) < time() - 86400 - 3600 unless on (journal)
       last_over_time(hermes_journal_start_timestamp_seconds[30d] offset 1d))), 0) or max by (journal, model, provider,
       platform, cron_job, subagent, side_task, cost_status) (last_over_time(hermes_cost_lowered_usd_total[1d]))), "credit",
-      "1", "", "")) > on () hermes:daily_budget:usd
+      "1", "", "")) > 0) > on () hermes:daily_budget:usd
     labels:
       severity: warning
     annotations:

@@ -69,6 +69,12 @@ CASES = {
         [series("cost_usd_total", "_ 60", model="a"), series("cost_lowered_usd_total", "_x9 58", model="a")],
         None,
     ),
+    "a repricing hides no other model's cost": (
+        "DailyBudgetExceeded",
+        "5h",
+        [series("cost_usd_total", "_ 21", model="b"), series("cost_lowered_usd_total", "_x9 58", model="a")],
+        ({}, "The agents spent $21.00 in 24 hours."),
+    ),
     "an old journal's first report": (
         "DailyBudgetExceeded",
         "5h",

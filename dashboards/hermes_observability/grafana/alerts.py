@@ -41,10 +41,12 @@ def _alert(name: str, query: str, summary: str, action: str, severity: str = "wa
 def _agent() -> list[Rule]:
     turns, retries, secrets = _last("30m"), _last("10m"), _last("1h")
     failed = turns.total(m.TURNS, m.JOURNAL, where=FAILED)
+    # What repricing takes off may be weeks old, so it must not hide the spending of another model or host.
+    spent = f"sum({_last('1d').cost(m.JOURNAL, m.MODEL)} > 0)"
     return [
         _alert(
             "DailyBudgetExceeded",
-            f"{_last('1d').cost()} > on () {_BUDGET}",
+            f"{spent} > on () {_BUDGET}",
             'The agents spent ${{ printf "%.2f" $value }} in 24 hours.',
             "Find the model, job or host on the Cost dashboard, then run `hermes trace costs` there. "
             f"The budget is the rule {_BUDGET}.",
