@@ -440,7 +440,7 @@ class JournalReader:
             changes.judge_stored_calls_of(home, parse_filters(period, self.home), progress)
         found = self.each(partial(changes.read_changes, target=wanted, limit=limit), period)
         for name in (name for name, report in found.items() if "skill" in report.counts):
-            raise_late_flags_of(self.homes[name], every=True, progress=progress)
+            raise_late_flags_of(self.homes[name], period=TurnFilter(), progress=progress)
             found[name] = changes.with_comparisons(self._journals[name], found[name])
         return changes.merged_changes(found.values(), limit)
 
@@ -547,7 +547,7 @@ class JournalReader:
         """Run one of the functions of `reports` on a snapshot of each journal that exists, keyed by profile."""
         where, results = parse_filters(filters, self.home), {}
         for home in self.homes.values() if where.flagged is not None or where.flag else ():
-            raise_late_flags_of(home, every=True, progress=self._progress)
+            raise_late_flags_of(home, period=TurnFilter(where.since_ns, where.until_ns), progress=self._progress)
         for name, journal in self._journals.items():
             try:
                 with journal.read():

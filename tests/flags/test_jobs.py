@@ -17,13 +17,16 @@ from hermes_observability.config.profile import load_profile
 from hermes_observability.health.watch.job import SCRIPT
 from hermes_observability.health.watch.report import report
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.flags import unjudged_turns
+from hermes_observability.journal.queries import TurnFilter
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome
 from hermes_observability.viewer.pages import page_at
+from hermes_observability.worker.recording import late_flags
 from support.commands import COMMAND, ago
 from support.health_fixtures import _no_second_process  # noqa: F401
 from support.hook_calls import Bench
-from support.spans import make_span
+from support.spans import make_span, sample_turn
 
 HOUR = 3600
 
@@ -294,3 +297,12 @@ def test_with_no_command_it_leads_on_and_is_never_falsely_green(home):
     assert "2 model calls" in (out := home.run().out) and "Nothing needs attention." in out
     (home.data / "journal.db").write_bytes(b"not a database" * 1000)
     assert "cannot be read" in (out := home.run().out) and "Needs attention" in out
+
+
+def test_flags_of_a_period_do_not_wait_for_all_earlier_turns_to_be_judged(home, monkeypatch):
+    monkeypatch.setattr(late_flags, "BATCH", 1)
+    for day in range(9, -1, -1):
+        home.record(sample_turn(day, ago((day + 0.5) * 24 * HOUR)))
+    home.run("list", "--flagged", "--since", "3d")
+    with Journal(home.data) as journal:
+        assert len(unjudged_turns(journal, TurnFilter())) == 7

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from hermes_observability.journal.database import Journal, dumps
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.queries import SpanReader, TurnFilter
 from hermes_observability.model.flags import Flag, flags_in
 
 _LONGEST_SEND_NS = 600 * 10**9
@@ -15,11 +15,13 @@ def turn_flags(journal: Journal, root_id: str) -> list[Flag]:
         return flags_in(span for _, span in SpanReader(journal).select(connection, clause, (root_id,), content=False))
 
 
-def unjudged_turns(journal: Journal, limit: int) -> list[str]:
+def unjudged_turns(journal: Journal, where: TurnFilter, limit: int = -1) -> list[str]:
     """The ids of turns whose flags are still to be decided, the newest first."""
-    query = "SELECT root_id FROM unjudged CROSS JOIN turns ON id = turn ORDER BY turn DESC LIMIT ?"
+    condition, parameters = where.sql()
+    query = f"""SELECT root_id FROM unjudged CROSS JOIN turns ON id = turn WHERE {condition}
+      ORDER BY turn DESC LIMIT :limit"""
     with journal.read() as connection:
-        return [root_id for (root_id,) in connection.execute(query, (limit,))]
+        return [root_id for (root_id,) in connection.execute(query, parameters | {"limit": limit})]
 
 
 def existing_turns(journal: Journal, root_ids: Collection[str]) -> list[str]:

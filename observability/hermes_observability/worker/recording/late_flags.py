@@ -19,7 +19,7 @@ from hermes_observability.journal import flags as stored
 from hermes_observability.journal.cron_runs import run_before
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.queries import SpanReader, TurnFilter
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.flags import UNDELIVERED, Flag
 from hermes_observability.model.spans import Kind, Span
@@ -33,14 +33,15 @@ _SETTLE_NS = 60 * 10**9  # for a live process to commit the turn
 _NEWS_NS = 3600 * 10**9
 
 
-def raise_late_flags_of(home: Path, *, every: bool = False, progress: Progress = no_progress) -> None:
+def raise_late_flags_of(home: Path, *, period: TurnFilter | None = None, progress: Progress = no_progress) -> None:
     """For readers. It never fails, and writes only if there is something to raise.
 
-    Of the turns that were never judged it takes the newest, or `every` one.
+    Of the turns that were never judged it takes the newest, or all of a `period`.
     """
     try:
         with Journal(data_directory(home), read_only=True) as journal:
-            unjudged, news = stored.unjudged_turns(journal, -1 if every else BATCH), _news(home, journal)
+            unjudged = stored.unjudged_turns(journal, period or TurnFilter(), -1 if period else BATCH)
+            news = _news(home, journal)
         if not (unjudged or news):
             return
         with Journal(data_directory(home), patience=2) as journal:
@@ -58,7 +59,7 @@ def raise_late_flags_of(home: Path, *, every: bool = False, progress: Progress =
 
 def raise_late_flags(profile: Profile, journal: Journal) -> int:
     """How many it has raised."""
-    return flag_undelivered(profile, journal) + _judge(journal, stored.unjudged_turns(journal, BATCH))
+    return flag_undelivered(profile, journal) + _judge(journal, stored.unjudged_turns(journal, TurnFilter(), BATCH))
 
 
 def flag_undelivered(profile: Profile, journal: Journal, *, again: bool = False) -> int:
