@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hermes_observability.agent import live, supervisor
 from hermes_observability.agent import process as worker_process
 from hermes_observability.agent.queue import MOST_BYTES
 from hermes_observability.journal.database import Journal, data_directory
@@ -45,6 +46,12 @@ def with_script(monkeypatch, tmp_path, code):
     script = tmp_path / "start.py"
     script.write_text(f"{code}\nimport runpy; runpy.run_path({str(worker_process._SCRIPT)!r}, run_name='__main__')")
     monkeypatch.setattr(worker_process, "_SCRIPT", script)
+
+
+def leave_as_on_a_host(plugin, monkeypatch):
+    """The agent's exit where its worker can outlive it. The test goes on at once."""
+    monkeypatch.setattr(live, "handover", lambda _: supervisor.Handover.PIPE)
+    plugin.live.shut_down()
 
 
 def ended(pid):
@@ -159,13 +166,13 @@ def test_an_idle_worker_ends_and_the_next_one_knows_what_it_knew(plugin, monkeyp
     replaced = "an-odd-value-of-ours"
     monkeypatch.setenv("SOME_TOKEN", replaced)
     plugin.turn(platform="telegram").start(_message=("5", "10")).answer()
-    supervisor = plugin.supervisor
-    wait_until(lambda: supervisor.idle, "the worker to end")
+    first = plugin.supervisor
+    wait_until(lambda: first.idle, "the worker to end")
     monkeypatch.delenv("SOME_TOKEN")
     plugin.fire("on_session_finalize", {"session_id": "session"})
-    assert supervisor.idle
+    assert first.idle
     plugin.turn("later").start("Hello").answer()
-    wait_until(lambda: supervisor.idle, "the next one to end")
+    wait_until(lambda: first.idle, "the next one to end")
     reaction = {"chat_id": "5", "message_id": "11", "emojis": ["👍"]}
     plugin.fire("gateway_platform_event", {"platform": "telegram", "event_type": "reaction", "payload": reaction})
     plugin.turn("last").start(f"It was {replaced}").answer()
@@ -221,3 +228,30 @@ def test_a_price_list_that_only_the_agent_has_prices_its_calls(plugin, monkeypat
     turn.answer()
     call = plugin.spans()[1]
     assert (call.number(attr.COST), call.count(attr.CONTEXT_LENGTH)) == (pytest.approx(0.0002), 4096)
+
+
+def test_an_exit_waits_for_a_worker_that_is_slow_to_start_so_that_show_has_the_turn(
+    plugin, home, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(supervisor, "_SILENCE_SECONDS", 0.1)
+    with_script(monkeypatch, tmp_path, "import time; time.sleep(1)")
+    plugin.turn().start("The last question").answer()
+    leave_as_on_a_host(plugin, monkeypatch)
+    assert "The last question" in home.run("show", "last").out
+
+
+def test_a_turn_that_comes_while_an_idle_worker_is_ending_is_not_left_in_its_pipe(plugin, home, monkeypatch, tmp_path):
+    ending = tmp_path / "ending"
+    slow_to_end = f"""
+        import os, time, hermes_observability.worker.loop as loop
+        if not os.path.exists({str(ending)!r}):
+            loop.IDLE_SECONDS = 0
+            loop.Upkeep.finish = lambda _: (open({str(ending)!r}, "w"), time.sleep(0.5), os._exit(0))
+    """
+    with_script(monkeypatch, tmp_path, textwrap.dedent(slow_to_end))
+    plugin.live.details = {"hooks": ["post_auxiliary_call"]}
+    plugin.turn().start().answer()
+    wait_until(ending.exists, "the worker to begin ending")
+    plugin.turn("later").start("The last question").answer()
+    leave_as_on_a_host(plugin, monkeypatch)
+    assert "The last question" in home.run("show", "last").out

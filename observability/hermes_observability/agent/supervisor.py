@@ -23,6 +23,7 @@ from hermes_observability.journal.locks import FileLock
 
 _LONGEST_RESTART_SECONDS = 30
 _SILENCE_SECONDS = 2.0  # exit gives up on a worker that takes nothing in for this long
+_START_SECONDS = 10.0  # or this long, on one that has yet to start: on a busy machine Python itself takes seconds
 _LONGEST_EXIT_SECONDS = 30.0
 _PRICED = ("post_api_request", "post_auxiliary_call", "api_request_error", "on_session_end")
 
@@ -206,7 +207,8 @@ class Supervisor:
 
     def _worth_waiting(self, began: float) -> bool:
         now, sign_of_life = time.monotonic(), max(began, self._worker.fed_at if self._worker else 0)
-        alive = WorkerReply.RECEIVED in self._heard or now - sign_of_life < _SILENCE_SECONDS
+        patience = _SILENCE_SECONDS if self._heard.get(WorkerReply.STARTED) else _START_SECONDS
+        alive = WorkerReply.RECEIVED in self._heard or now - sign_of_life < patience
         return alive and now - began < _LONGEST_EXIT_SECONDS
 
     def _delivery_seconds(self, began: float) -> float:

@@ -43,7 +43,7 @@ class Notice(StrEnum):
 class WorkerReply(StrEnum):
     """What the worker says."""
 
-    STARTED = "started"  # true once it holds its locks, so that readers will wait for it; false if it then fails
+    STARTED = "started"  # true once it holds its locks, so that readers will wait for it; false if it fails or retires
     COMMITTED = "committed"  # the last frame that is in the journal, and the frames that no new worker would need
     SHARED = "shared"  # a name and a value, which the agent keeps, may read, and hands to its next worker
     LOG = "log"  # a logger's name, a level and a message

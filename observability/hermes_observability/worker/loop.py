@@ -62,8 +62,10 @@ class Loop:
                 self._agent.check_parent()
         if self._agent.ended:
             self._finish()
-        elif self._commit(final=True):  # what comes later, the agent gives to a new worker
-            self._agent.share(_MEMORY, self._recorder.memory())
+        else:
+            self._agent.reply(WorkerReply.STARTED, False)  # what comes later, the agent must give to a new worker
+            if self._commit(final=True):
+                self._agent.share(_MEMORY, self._recorder.memory())
         self._recorder.close()
         if self._assigned is not None:
             self._upkeep.finish()  # after a whole round, or a home with only short runs would never be pruned
