@@ -86,6 +86,7 @@ class Agent:
         schemas = filter(None, map(registry.get_schema, TOOLS.split()))
         self.tools = [{"type": "function", "function": schema} for schema in schemas]
         self.texts, self.session, self.history, self.turns = Texts(), None, [], 0
+        self.measuring = 0.0  # seconds of CPU in `usage`, which takes longer where a plugin has a process
         self.watch, log = LoadWatch(plugin), logging.getLogger(plugins.__name__)
         log.addHandler(self.watch)
         log.setLevel(logging.DEBUG)
@@ -104,7 +105,9 @@ class Agent:
                 self.begin_session()
             self.turn()
         unique = len(json.dumps([self.tools, self.history])) if shape.growing else None
-        return {"thread_ms": self.spent * 1000, "late_ms": self.late, "unique_bytes": unique, **usage()}
+        began, used = time.thread_time(), usage(less=self.measuring)
+        self.measuring += time.thread_time() - began
+        return {"thread_ms": self.spent * 1000, "late_ms": self.late, "unique_bytes": unique, **used}
 
     @contextmanager
     def timed(self, sign=1):
@@ -248,9 +251,9 @@ def compute(seconds):
         pass
 
 
-def usage():
-    """Of this process, and of those that a plugin has started."""
-    own, ended = time.process_time(), os.times()
+def usage(less):
+    """Of this process, `less` so many seconds, and of those that a plugin has started."""
+    own, ended = time.process_time() - less, os.times()
     others, private = ended.children_user + ended.children_system, 0
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
