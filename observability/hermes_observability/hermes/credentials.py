@@ -1,6 +1,7 @@
 """The credentials that Hermes keeps for itself, outside .env."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,11 +18,13 @@ class StoredCredentials:
 
     def __init__(self, home: Path) -> None:
         # A profile also uses the logins of the home that it is in.
-        self._homes = [home, home.parents[1]] if home.parent.name == "profiles" else [home]
+        homes = [home, home.parents[1]] if home.parent.name == "profiles" else [home]
+        self._files = [each / name for each in homes for name in _FILES]
+        self._folders = [each / name for each in homes for name in _FOLDERS]
         self._read: dict[Path, tuple[int, int]] = {}
 
     def changed(self) -> set[str]:
-        """Those in the files that have changed since the last call."""
+        """Those in the files that have changed since the last call. It is asked after each tool call."""
         found: set[str] = set()
         for path in self._paths():
             with suppress(OSError, ValueError, RecursionError):  # then Hermes cannot read it either
@@ -31,10 +34,15 @@ class StoredCredentials:
         return found
 
     def _paths(self) -> Iterator[Path]:
-        for home in self._homes:
-            yield from (home / name for name in _FILES)
+        yield from filter(_exists, self._files)
+        for folder in filter(_exists, self._folders):
             with suppress(OSError):
-                yield from [path for folder in _FOLDERS for path in (home / folder).glob("*.json")]
+                yield from list(folder.glob("*.json"))
+
+
+def _exists(path: Path) -> bool:
+    """Most do not, and `Path.exists` takes several times as long to say so."""
+    return os.access(path, os.F_OK)
 
 
 def mcp_credentials(config: object) -> Iterator[str]:

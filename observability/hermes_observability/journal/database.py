@@ -24,6 +24,7 @@ from hermes_observability.model.spans import Json
 FILE_NAME = "journal.db"
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _MOST_VARIABLES = 30_000
+_FEW_ROWS = 16
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -340,9 +341,10 @@ def _verify(connection: sqlite3.Connection) -> None:
 def insert(connection: sqlite3.Connection, statement: str, row: str, rows: Sequence[Sequence[object]]) -> None:
     """Run `statement` with `{}` replaced by one `row` for each of the rows.
 
-    `executemany` gives up the GIL for each row, which beside a busy agent costs 5 ms a row.
+    Few rows go one at a time, since SQLite compiles a table's triggers again for each length of the statement. Many
+    go together, since each statement gives up the GIL, which beside a busy sender costs 5 ms.
     """
-    step = min(500, _MOST_VARIABLES // row.count("?"))
+    step = 1 if len(rows) <= _FEW_ROWS else min(500, _MOST_VARIABLES // row.count("?"))
     for start in range(0, len(rows), step):
         some = rows[start : start + step]
         connection.execute(statement.replace("{}", ",".join([row] * len(some))), [v for row in some for v in row])

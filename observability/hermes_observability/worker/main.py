@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import logging
+import os
 import signal
 import time
 from collections import Counter
@@ -28,6 +29,7 @@ def main() -> int:
     logging.getLogger("hermes_observability").addHandler(LogHandler(agent, home))
     agent.listen()
     agent.reply(WorkerReply.STARTED, True)
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # looking for them reads every installed package's metadata
     try:
         from hermes_observability.worker.loop import Loop
 

@@ -10,6 +10,7 @@ from itertools import islice
 from hermes_observability.config.profile import Profile
 from hermes_observability.journal.copies import note_location, settle_inherited
 from hermes_observability.journal.database import Journal
+from hermes_observability.journal.effects import turns_with_unknown_changes
 from hermes_observability.journal.losses import collect_notes
 from hermes_observability.journal.processes import remove_dead_locks
 from hermes_observability.journal.queries import TurnFilter
@@ -17,7 +18,6 @@ from hermes_observability.journal.recovery import recover
 from hermes_observability.journal.retention import prune
 from hermes_observability.journal.search_index import SMALL_BACKLOG, backlog, update_index
 from hermes_observability.pricing.new_prices import apply_new_prices
-from hermes_observability.reports.changes import judge_stored_calls
 from hermes_observability.worker.periodic import Periodic
 from hermes_observability.worker.recording.failed_runs import record_failed_runs
 from hermes_observability.worker.recording.late_flags import BATCH, raise_late_flags
@@ -35,7 +35,10 @@ def catch_up(profile: Profile, journal: Journal, *, cron_runs: bool = True) -> i
     closed = recover(journal)
     closed += record_failed_runs(profile, journal) if cron_runs else 0
     closed += raise_late_flags(profile, journal)
-    judge_stored_calls(journal, TurnFilter(), BATCH)
+    if turns_with_unknown_changes(journal, TurnFilter(), 1):  # only an earlier version leaves any
+        from hermes_observability.reports.changes import judge_stored_calls
+
+        judge_stored_calls(journal, TurnFilter(), BATCH)
     collect_notes(journal)
     remove_dead_locks(journal)
     return closed + Ledger(profile, journal, profile.cleaner().label).collect_all()

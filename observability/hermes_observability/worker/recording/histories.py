@@ -60,7 +60,7 @@ class _History:
                 if known != _fingerprint(item):
                     break
                 count += 1
-            self.items = list(map(_copy, items[:count]))
+        self.items = list(items[:count])  # the turn's next request repeats these very objects, which compare at once
         if fresh := seen.since(self.known):  # a secret may have stood there before anything said that it is one
             count = next((at for at in range(count) if _holds(self.items[at], fresh)), count)
         self.known = len(seen)
@@ -121,7 +121,7 @@ class Histories:
     def _extend(self, history: _History, items: Sequence[object], seen: KnownSecrets) -> list[str]:
         in_system: list[str] = []
         since_reply: list[str] = []
-        for item in map(_copy, items):
+        for item in items:
             may_go_on = bool(history.ends) and history.ends[-1] == _MAY_GO_ON
             # Responses sends one reply as several items, of which only its text has a role.
             joins = may_go_on and (_is_fragment(item) or _is_fragment(history.items[-1]))
@@ -144,11 +144,6 @@ class Histories:
             history.fingerprints.append(_fingerprint(item))
             history.ends.append(_MAY_GO_ON if may_go_on else len(history.serials))
         return in_system + since_reply
-
-
-def _copy(item: object) -> object:
-    """Hermes changes messages in place."""
-    return dict(item) if isinstance(item, dict) else item
 
 
 def _holds(item: object, secrets: list[str]) -> bool:
