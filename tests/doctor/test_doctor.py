@@ -82,19 +82,19 @@ def test_a_new_home_is_unknown_rather_than_green(home):
 )
 def test_enabled_fails(home, config, cause):
     (home.path / "config.yaml").write_text(config)
-    assert_says(verdicts(home)["enabled"], "FAILED", cause)
+    assert_says(verdicts(home)["plugin"], "FAILED", cause)
 
 
 def test_a_key_that_is_there_twice_fails_the_settings_and_leaves_the_plugin_enabled(home):
     (home.path / "config.yaml").write_text("plugins: {enabled: [hermes-observability]}\n" * 2)
     found = verdicts(home)
-    assert_says(found["enabled"], "OK")
+    assert_says(found["plugin"], "OK")
     assert_says(found["settings"], "FAILED", "lines 1 and 2")
 
 
 def test_safe_mode_fails(home):
     home.configure({"HERMES_SAFE_MODE": "True"})
-    assert_says(verdicts(home)["enabled"], "FAILED", "HERMES_SAFE_MODE")
+    assert_says(verdicts(home)["plugin"], "FAILED", "HERMES_SAFE_MODE")
 
 
 def test_hermes_fails_when_old_or_short_of_a_hook(home, monkeypatch):

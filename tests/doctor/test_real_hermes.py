@@ -86,7 +86,7 @@ def story():
 
 def test_doctor_works_and_fails_while_the_plugin_is_disabled(story):
     found = checks(story.disabled)
-    assert (story.disabled.returncode, found["enabled"].status, found["loaded"].status) == (1, "FAILED", "FAILED")
+    assert (story.disabled.returncode, found["plugin"].status, found["loaded"].status) == (1, "FAILED", "FAILED")
 
 
 def test_after_setup_a_turn_arrives_once_and_every_check_passes(story):

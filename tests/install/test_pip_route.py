@@ -81,7 +81,7 @@ def test_a_git_url_gives_a_command_that_works_apart_from_hermes(repository, offl
     assert all((site / name).is_file() for name in SOURCES)
     assert run(command, "--version", env=offline).strip() == f"hermes-observability {VERSION}"
     status = json.loads(subprocess.run([command, "status", "--json"], env=offline, capture_output=True).stdout)
-    assert (status["enabled"], [problem["subject"] for problem in status["problems"]]) == (False, ["enabled"])
+    assert (status["enabled"], [problem["subject"] for problem in status["problems"]]) == (False, ["plugin"])
     demo = subprocess.run([command, "demo"], env=offline, capture_output=True, text=True)
     assert demo.returncode == 1
     assert f"which this Python lacks. Run: uv pip install --python {venv}/bin/python hermes-agent" in demo.stderr

@@ -167,4 +167,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Run with -m, this file is a second copy of its module, whose `UsageError` is not the one that commands raise.
+    sys.exit(import_module("hermes_observability.cli.main").main())

@@ -36,7 +36,7 @@ _ROUTES = {"entrypoint": "the pip install", "user": "the clone"}
 
 
 def check_enabled(profile: Profile) -> Check:
-    name, path = "enabled", profile.home / "config.yaml"
+    name, path = "plugin", profile.home / "config.yaml"
     if not profile.config and any(problem.subject == "config.yaml" for problem in profile.problems):
         return failed(name, f"{path} cannot be read, so Hermes enables no plugin.", "Fix it; see `settings`.")
     if not isinstance(dig(profile.config, "plugins", "enabled"), list | None):
@@ -45,7 +45,7 @@ def check_enabled(profile: Profile) -> Check:
         return failed(name, f"The plugin is not enabled in {path}.", f"Run `hermes plugins enable {PLUGIN_NAME}`.")
     if truthy(profile.env.get("HERMES_SAFE_MODE")):
         return failed(name, "HERMES_SAFE_MODE is set, so Hermes loads no plugin.", "Unset it.")
-    return ok(name, f"In {path}.")
+    return ok(name, f"It is enabled in {path}.")
 
 
 def check_loaded(profile: Profile, *, read_only: bool) -> Check:

@@ -13,7 +13,8 @@ from hermes_observability.hermes.home import profile_homes, profile_name
 
 def hermes_command(home: Path, *words: str) -> str:
     """A `hermes` command line that acts on this home's profile, whichever `hermes profile use` has made active."""
-    return _line({}, ["hermes", "-p", profile_name(home), *words])
+    several = len(profile_homes(home, every=True)) > 1
+    return _line({}, ["hermes", *(["-p", profile_name(home)] if several else []), *words])
 
 
 def pinned_command(home: Path, *words: str) -> str:

@@ -41,6 +41,7 @@ PRESETS: Mapping[str, Preset] = {
         key="Secret key",
         key_needed=True,
         hint="The keys are in the project's settings, under API Keys. They work in their own region only.",
+        tried=True,
     ),
     "phoenix": Preset(
         "Arize Phoenix",
