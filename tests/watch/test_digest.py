@@ -27,7 +27,7 @@ def test_it_sets_a_day_against_the_one_before_with_new_errors_and_the_top_advice
     )
     assert error == "- New error: SILENT MEDIA srv x.png (tool_error), once."
     assert advice == "- Advice: Turn off 1 toolset never used on cli."
-    assert saving.endswith("`hermes -p default trace context` says how.")
+    assert saving.endswith("`hermes trace context` says how.")
 
 
 def test_a_week_as_json(home):
