@@ -149,3 +149,11 @@ def test_an_unknown_id_is_wrong_use(home, args, said):
     ran = home.run("show", *args)
     assert (ran.code, ran.out) == (2, "")
     assert said in ran.err
+
+
+def test_a_failed_command_shows_its_last_line_and_not_its_json(home):
+    tool = {attr.TOOL_NAME: "terminal", attr.EXIT_CODE: 2}
+    content = {"input": {"command": "make"}, "output": '{"output": "cc main.c\\nNo rule", "exit_code": 2}'}
+    step = make_span(outcome=Outcome.ERROR, attributes=tool, content=content)
+    home.record([step, make_span(kind=Kind.TURN, outcome=Outcome.ERROR)])
+    assert row(home.run("show"), "Failed") == "Failed  terminal make: exit 2: No rule"

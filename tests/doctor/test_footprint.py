@@ -24,3 +24,9 @@ def test_it_lists_the_counts_that_go_to_the_temporary_folder(home, tmp_path, mon
     (note,) = leave_note(tmp_path / "taken", {"unwritten": 2})
     places = [use["place"] for use in home.run("doctor", "--read-only", "--json").json["files"]]
     assert any(note.match(place.replace("$TMPDIR", str(tmp_path))) for place in places if place.startswith("$TMPDIR"))
+
+
+def test_it_lists_the_heartbeats_host_without_its_secret_path(home):
+    home.configure(watch={"heartbeat_url": "http://127.0.0.1:9/private-check"})
+    ran = home.run("doctor", "--read-only", "--json")
+    assert ran.json["hosts"] == [{"place": "127.0.0.1:9", "purpose": "the watch's heartbeat, without data"}]

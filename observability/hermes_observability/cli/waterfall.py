@@ -10,6 +10,7 @@ from hermes_observability._util.jsonable import as_text
 from hermes_observability._util.units import UNKNOWN, duration, number
 from hermes_observability.cli.screen import Line, Part, clipped, outcome_part, padded
 from hermes_observability.model import attributes as attr
+from hermes_observability.model.error_kinds import error_line
 from hermes_observability.model.scores import score_text
 from hermes_observability.model.spans import Kind, Outcome, Span, seconds_between
 from hermes_observability.reports.cost_text import price
@@ -80,7 +81,8 @@ def why(span: Span) -> str:
     if code := span.count(attr.EXIT_CODE):
         facts.append(f"exit {code}")
     said = ", ".join(dict.fromkeys(filter(None, facts))) or "error"
-    detail = span.content.get("error") or (span.content.get("output") if span.kind is Kind.TOOL else None)
+    output = span.content.get("output") if span.kind is Kind.TOOL else None
+    detail = span.error or error_line(None, output) or output
     return f"{said}: {as_text(detail)}" if detail else said
 
 

@@ -1,4 +1,4 @@
-"""Every file that the plugin writes, and every host that it contacts."""
+"""Every file that the plugin writes, and every host that it contacts unasked."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hermes_observability.config.profile import Profile
+from hermes_observability.config.stored_keys import keys_file
 from hermes_observability.config.user_ids import KEY_FILE
 from hermes_observability.health.doctor import relay_outputs
 from hermes_observability.health.watch.job import script_path
@@ -25,6 +26,10 @@ _OWN = {
     "locks/*": "empty lock files",
     "lost.*": "counts of what was dropped while the journal could not be written",
     "worker-failure.txt": "why the worker process could not run, until one has",
+    "budget/*": "what a budget has counted, by day",
+    "budget-failure.txt": "why a budget could not be held, until it is again",
+    "datasets/*": "which turns `export` has added to Langfuse's datasets",
+    "tools.json": "the tools that Hermes offers, for `context`",
     "destinations/*": "what a destination keeps between runs",
     "prices/*": "the price list, in a form that is quick to read",
     KEY_FILE: "the key under which user ids are hashed",
@@ -67,6 +72,7 @@ def _known_files(profile: Profile) -> Iterator[Use]:
     yield Use(str(home / "logs" / "*.log"), "our warnings")
     yield Use(str(home / "config.yaml"), "only by `setup`")
     yield Use(str(home / ".env"), "only by `setup`")
+    yield Use(str(keys_file(home)), "only by `setup`: the destinations' keys")
     yield Use(str(script_path(home).with_suffix(".*")), "only by `watch --install`: its script, and the script's note")
     yield Use(str(home / "cron" / "jobs.json"), "only by `watch --install` and `tune`, through Hermes")
 
@@ -81,6 +87,8 @@ def hosts(profile: Profile) -> Iterator[Use]:
                 yield Use(_host(connection.url), f"{signal} for `{spec.name}`, {content}")
                 if connection.proxy:
                     yield Use(_host(connection.proxy), f"the proxy for those {signal}")
+    if heartbeat := profile.settings.watch.heartbeat_url:
+        yield Use(_host(heartbeat), "the watch's heartbeat, without data")
 
 
 def _connections(spec: DestinationSpec) -> list[tuple[str, Connection]]:
