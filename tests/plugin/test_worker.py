@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -255,3 +256,18 @@ def test_a_turn_that_comes_while_an_idle_worker_is_ending_is_not_left_in_its_pip
     plugin.turn("later").start("The last question").answer()
     leave_as_on_a_host(plugin, monkeypatch)
     assert "The last question" in home.run("show", "last").out
+
+
+def test_a_worker_that_is_too_far_behind_to_finish_counts_what_it_leaves(plugin, home, monkeypatch, tmp_path):
+    behind = """
+        import time, hermes_observability.worker.loop as loop
+        loop.RECORDING_SECONDS, loop._CALLS_A_COMMIT = 0, 2
+        loop.Loop._step = lambda _: time.sleep(0.01)
+    """
+    with_script(monkeypatch, tmp_path, textwrap.dedent(behind))
+    plugin.turn().start().answer()  # six calls, of which the worker takes the first two
+    plugin.exit()
+    assert home.run("status").code == 1
+    assert Counter(plugin.read(recording_losses)) + Counter(noted_losses(data_directory(home.path))) == {
+        "events_dropped": 4
+    }

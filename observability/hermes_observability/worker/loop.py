@@ -27,6 +27,7 @@ from hermes_observability.worker.upkeep import Upkeep
 GATHER_SECONDS = 1.0  # how long a call waits for others. Only a kill of both processes can lose that.
 IDLE_SECONDS = 600.0
 DELIVERY_SECONDS = 30.0  # after the agent has ended
+RECORDING_SECONDS = 45.0  # likewise. What is left then is counted, before the worker's minute is up.
 _CALLS_A_COMMIT = 500
 _TICK_SECONDS = 2.0
 _LOCKED_SECONDS = 5.0  # how long a locked journal is waited for, after the agent has ended
@@ -178,10 +179,10 @@ class Loop:
 
     def _finish(self) -> None:
         """The agent has ended: record all that it sent, close its turns, and count what cannot be written."""
-        recorder, saved = self._recorder, True
+        recorder, saved, deadline = self._recorder, True, time.monotonic() + RECORDING_SECONDS
         while saved and self._agent.frames:
             self._take()
-            saved = not self._agent.frames or self._commit_patiently(final=False)
+            saved = not self._agent.frames or (self._commit_patiently(final=False) and time.monotonic() < deadline)
         if saved and self._left_ns:
             recorder.close_turns(self._left_ns)
         if saved and self._commit_patiently(final=True):

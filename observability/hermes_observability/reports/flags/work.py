@@ -121,14 +121,14 @@ class ToolStep:
         if not self.action.command:
             return []
         output = self.action.output
-        if _REFUSED.search(output) and (sends := [part for part in self.parts if _purpose(part) == "send"]):
+        if (sends := [part for part in self.parts if _purpose(part) == "send"]) and _REFUSED.search(output):
             return sends
         piped = (part for part in self.parts if part.then == "|" and not part.only_reads)
         if named := [
             part for part in piped if re.search(rf'(^|"){re.escape(part.program)}: {_COMPLAINT}', output, re.M)
         ]:
             return named  # as in `pg_dump | gzip`
-        if not _FAILED.search(output):
+        if len(self.parts) < 2 or not _FAILED.search(output):
             return []
         working = [at for at, part in enumerate(self.parts) if not part.only_reads and part.program != "tee"]
         after = self.parts[working[-1] :] if working else []
