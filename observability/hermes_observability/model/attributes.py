@@ -65,7 +65,14 @@ DROPPED = _any(
 _agent = _Group("Turns and subagents")
 TURN_ID = _agent("hermes.turn.id", "string", "Hermes's id for the turn.")
 CONVERSATION = _agent("hermes.conversation.key", "string", "A keyed hash of the gateway's session key: one chat.")
-END_REASON = _agent("hermes.end_reason", "string", "Why it ended, such as `completed`, `max_turns` or `process_died`.")
+END_REASON = _agent(
+    "hermes.end_reason",
+    "string",
+    "Why it ended: `completed`; a provider's failure, such as `auth` or `rate_limit`; `max_turns`, `truncated` or"
+    " `budget` at a limit; `unknown_tool` or `invalid_arguments` after an unusable tool call; `no_answer` or"
+    " `guardrail_halt` if Hermes ended it; `process_exit`, `process_died`, `session_closed` or `superseded` if it was"
+    " still open then; `silence` or `evicted` if we closed it.",
+)
 CRON_TRIGGER = _agent("hermes.cron.trigger", "string", "What ran the job: `builtin` for its schedule, or `direct`.")
 CRON_SCHEDULED_AT = _agent("hermes.cron.scheduled_at", "string", "When the run was due, in ISO 8601.")
 FLAGS = _agent("hermes.flags", "string[]", "On a turn: the flags known when it ended. Later ones are only scores.")

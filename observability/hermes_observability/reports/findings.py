@@ -20,7 +20,11 @@ Field = Callable[[Span, str], Json]
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One thing that stands out in a turn."""
+    """One thing that stands out in a turn.
+
+    Its `kind` is a flag's name, or one of: failed, subagent_failed, tool_failed, slow, costly, retries, approval,
+    repeated_tool, reply_cut, cache_miss, prompt_growth, context and compression.
+    """
 
     kind: str
     text: str  # one line, without control characters
