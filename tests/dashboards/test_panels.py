@@ -179,7 +179,7 @@ EXPECTED = {
             f"{SERVER} {problem}": times
             for problem, times in {"02 digest": 0, "03 backup": 0, "04 tempo": 0, "05 cron": 1}.items()
         }
-        | {f"{SERVER} 06 undelivered": 1, f"{SERVER} 07 jwt": 1, f"{SERVER} 08 journal": 3}
+        | {f"{SERVER} 07 undelivered": 1, f"{SERVER} 08 jwt": 1, f"{SERVER} 09 journal": 3}
     ],
     ("overview", "Cost by day"): [BY_MODEL],
     ("overview", "Turns"): [{"ok": 3, "error": 1}],
@@ -381,12 +381,19 @@ def test_a_link_finds_its_own_row_whatever_the_name(kind, tmp_path):
 
 def test_a_spent_budget_needs_attention_until_its_day_ends(kind, tmp_path):
     limits = {"jobs.a.b.daily_usd": (1, 1.5, NOW - 60), "jobs.a.b.daily_tokens": (10, 9, NOW - 60)}
+    limits |= {"daily_usd": (0, 0, NOW - 60), "daily_tokens": (0, 5, NOW - 60)}
+    spent = ["desk 06 a.b: daily cost", "desk 06 daily_usd", "desk 06 daily_tokens"]
     with Journal(tmp_path) as journal:
         taken = backfill.with_limits(report(journal, "desk", "default", 600, []), limits)
     with holding(kind, [taken]) as store:
         used = shown(store, ("cost", "Budgets"), NOW - 120)[0]
-        assert used == {"a.b: daily cost desk": 1.5, "a.b: daily tokens desk": 0.9}
-        assert shown(store, ("overview", "Needs attention"), NOW - 120) == [{"desk 09 a.b: daily cost": 0}]
+        assert used == {
+            "a.b: daily cost desk": 1.5,
+            "a.b: daily tokens desk": 0.9,
+            "daily_usd desk": 1,
+            "daily_tokens desk": 1,
+        }
+        assert shown(store, ("overview", "Needs attention"), NOW - 120) == [dict.fromkeys(spent, 0)]
         assert shown(store, ("overview", "Needs attention"), NOW) == [{}]
 
 

@@ -42,10 +42,10 @@ def _problems() -> list[AttentionRow]:
         AttentionRow(Word("Job overdue", "red"), f"0 * {_EVER.overdue_jobs()}", m.CRON_JOB, job),
         AttentionRow(Word("Cannot send traces", "red"), f"0 * {unsent}", m.DESTINATION),
         AttentionRow(Word("Turns failed", "red"), _times(m.TURNS, m.PLATFORM, FAILED), m.PLATFORM, failed_turn),
+        AttentionRow(Word("Budget spent", "orange"), spent, m.LIMIT),
         AttentionRow(Word("Turns flagged", "orange"), _times(m.FLAGS, m.FLAG), m.FLAG, flagged),
         AttentionRow(Word("Secret seen", "orange"), _times(m.SECRETS_MASKED, m.SECRET_KIND), m.SECRET_KIND, masked),
         AttentionRow(Word("Telemetry lost", "orange"), f"{_times(m.LOSSES, m.DESTINATION)} or {noted}", m.DESTINATION),
-        AttentionRow(Word("Budget spent", "orange"), spent, m.LIMIT),
     ]
 
 

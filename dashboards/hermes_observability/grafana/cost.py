@@ -50,11 +50,13 @@ def _budgets() -> Panel:
         return shared.job_limits_worded(f"max by (place, limit) ({placed(f'({current}{chosen})')})")
 
     dollars, tokens = '".*_usd"', '".*_tokens"'
+    allowed = of(m.BUDGET_LIMIT)
+    used = f"{of(m.BUDGET_SPENT)} / ({allowed} > 0) or 1 + ({allowed} == 0)"  # a limit of 0 is spent from the start
     budgets = grid(
         "Budgets",
         "What is spent of each limit for a day or month, as each host last reported. It is orange from 80%.",
         [LabelColumn.of("Limit", m.LIMIT), shared.PLACE],
-        QueryColumn("Used", SHARE, f"{of(m.BUDGET_SPENT)} / {of(m.BUDGET_LIMIT)}", alarm=0.8, colour="orange"),
+        QueryColumn("Used", SHARE, used, alarm=0.8, colour="orange"),
         QueryColumn("Spent", DOLLARS, of(m.BUDGET_SPENT, dollars)),
         QueryColumn("Allowed", DOLLARS, of(m.BUDGET_LIMIT, dollars)),
         QueryColumn("Tokens", TOKENS, of(m.BUDGET_SPENT, tokens)),
