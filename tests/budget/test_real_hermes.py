@@ -8,14 +8,14 @@ import pytest
 
 from hermes_observability.api import open_journal
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import Reply, ScriptedUsage, say
+from hermes_observability.demo.script import Reply, Usage, say
 from support import drivers
 from support.drivers import FOLLOW_UP, TASK
 from support.sandbox import Sandbox
 
 pytestmark = pytest.mark.slow
 
-USAGE = ScriptedUsage(1000, 10, 0, 0)
+USAGE = Usage(1000, 10, 0, 0)
 SETTINGS = {"prices": {"scripted-model": {"input": 100, "output": 0}}, "budget": {"stop": True, "turn_usd": 0.25}}
 GOAL = "Search for every number there is."
 

@@ -15,7 +15,7 @@ import pytest
 from hermes_observability.chat.slash import NO_TURN
 from hermes_observability.chat.tool import UNKNOWN_ASKER
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import ScriptedUsage, call, say
+from hermes_observability.demo.script import Usage, call, say
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.queries import TurnFilter, list_turns
 from support import drivers
@@ -28,10 +28,7 @@ PRICES = {"scripted-model": {"input": 1000, "output": 0}}  # a dollar for each t
 NO_TITLES = {"auxiliary": {"title_generation": {"enabled": False}}}
 DOLLARS = {"alice": 1, "bob": 2, "alice-in-group": 3, "bob-in-group": 4, "alice-elsewhere": 5, "carol-routed": 6}
 SCRIPT = {
-    **{
-        f"Task of {who}.": [say("Done.", usage=ScriptedUsage(n * 1000, 10, 0, 0), delay=0.5)]
-        for who, n in DOLLARS.items()
-    },
+    **{f"Task of {who}.": [say("Done.", usage=Usage(n * 1000, 10, 0, 0), delay=0.5)] for who, n in DOLLARS.items()},
     **{f"Look, {who}.": [call("own_traces", action="list"), say("Seen.")] for who in ("bob", "dan", "eve", "anyone")},
     "Read the skill.": [call("skill_view", name="hermes-observability:traces"), say("Read.")],
 }

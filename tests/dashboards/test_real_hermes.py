@@ -7,7 +7,7 @@ import time
 import pytest
 
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import MODEL_NAME, Reply, ScriptedUsage, fail, say
+from hermes_observability.demo.script import MODEL_NAME, Reply, Usage, fail, say
 from hermes_observability.journal.database import Journal
 from hermes_observability.metrics.snapshot import take_snapshot
 from hermes_observability.metrics.text import families
@@ -20,11 +20,11 @@ pytestmark = pytest.mark.slow
 
 NEW_MODEL = "second-model"
 SCRIPT = {
-    "First task.": [say("Done.", usage=ScriptedUsage(cost=0.5))],
+    "First task.": [say("Done.", usage=Usage(cost=0.5))],
     "Second task.": [
         fail(429, "Rate limit reached", headers={"Retry-After": "1"}),
-        Reply(tools=[("terminal", {"command": "cp no-such-file copy"})], usage=ScriptedUsage(cost=0.3)),
-        say("Done.", usage=ScriptedUsage(cost=0.4)),
+        Reply(tools=[("terminal", {"command": "cp no-such-file copy"})], usage=Usage(cost=0.3)),
+        say("Done.", usage=Usage(cost=0.4)),
     ],
 }
 OVERDUE_JOB = {

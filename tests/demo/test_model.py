@@ -8,14 +8,14 @@ import openai
 import pytest
 
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import Reply, ScriptedUsage, fail, say
+from hermes_observability.demo.script import Reply, Usage, fail, say
 
 TEXT = "A text that takes more than one piece: Grüße 👋"
 FULL = Reply(
     TEXT,
     tools=[("read_file", {"path": "a.txt"}), ("terminal", {"command": "ls"})],
     reasoning="Think first.",
-    usage=ScriptedUsage(prompt=1000, completion=50, cached=600, reasoning=20, cache_write=300, cost=0.25),
+    usage=Usage(prompt=1000, completion=50, cached=600, reasoning=20, cache_write=300, cost=0.25),
 )
 GO = [{"role": "user", "content": "Go."}]
 both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from hermes_observability.demo import model as scripted
-from hermes_observability.demo.script import MODEL_NAME, Reply, ScriptedUsage, say
+from hermes_observability.demo.script import MODEL_NAME, Reply, Usage, say
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from support.drivers import TASK
@@ -16,7 +16,7 @@ from support.scenarios import COMPRESS, OVERFLOWING, SIDE_CALL_HOOKS, Scenario, 
 
 pytestmark = pytest.mark.slow
 
-SUMMARY = say(f"The user said: {TASK}", usage=ScriptedUsage(5000, 200, 0, 0))
+SUMMARY = say(f"The user said: {TASK}", usage=Usage(5000, 200, 0, 0))
 COMPRESSING = {**OVERFLOWING, "aux:compression": [SUMMARY]}
 PRICES = {"prices": {MODEL_NAME: {"input": 1, "output": 5}}}
 #: Leaves a file if the agent's process has imported genai-prices by the end of a turn.
@@ -58,7 +58,7 @@ def test_a_first_run_sends_its_costs_without_importing_the_prices(langfuse, tmp_
     [("codex_responses", "/v1", "upper_bound", "≤$0.0060"), ("anthropic_messages", "", "lower_bound", "$0.0020+")],
 )
 def test_a_side_task_whose_cached_tokens_hermes_drops_is_marked_as_a_bound(api_mode, path, status, shown):
-    summary = replace(SUMMARY, usage=ScriptedUsage(5000, 200, 4000, 0))  # its bill is $0.0024
+    summary = replace(SUMMARY, usage=Usage(5000, 200, 4000, 0))  # its bill is $0.0024
     prices = {"prices": {MODEL_NAME: {"input": 1, "output": 5, "cache_read": 0.1}}}
     scenario = Scenario({**OVERFLOWING, "aux:compression": [summary]}, config={"compression": COMPRESS})
     with scenario.sandbox(settings=prices) as box:
@@ -98,7 +98,7 @@ def test_the_price_that_an_endpoint_lists_is_found(monkeypatch):
         handler._send_json(200 if handler.path == "/v1/models" else 404, {"data": [entry]}, {})
 
     monkeypatch.setattr(scripted._ModelHandler, "do_GET", list_models)
-    with Scenario({TASK: [say("Done.", usage=ScriptedUsage(1000, 100, 0, 0))]}).played() as box:
+    with Scenario({TASK: [say("Done.", usage=Usage(1000, 100, 0, 0))]}).played() as box:
         assert [(call.text(attr.COST_SOURCE), call.cost_usd) for call in calls(box)] == [("endpoint", 0.003)]
 
 

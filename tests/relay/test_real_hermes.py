@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from hermes_observability.demo.home import PLUGIN_NAME
-from hermes_observability.demo.script import Reply, ScriptedUsage, call, say
+from hermes_observability.demo.script import Reply, Usage, call, say
 from hermes_observability.relay.config import PREFIX
 from support import drivers, environments
 from support.drivers import FOLLOW_UP, TASK
@@ -27,9 +27,9 @@ SCRIPT = {
     **DELEGATE_TWO,
     ASK: [
         Reply(tools=call("terminal", command=f"echo hello {SECRET}").tools, reasoning="A command will tell."),
-        say("It says hello.", usage=ScriptedUsage(prompt=1234)),
+        say("It says hello.", usage=Usage(prompt=1234)),
     ],
-    FOLLOW_UP: [say("Followed up.", usage=ScriptedUsage(prompt=2345))],
+    FOLLOW_UP: [say("Followed up.", usage=Usage(prompt=2345))],
     HANG: [call("terminal", command=drivers.SLOW_COMMAND)],
 }
 FILES = {"ATOF_ENABLED": "1", "ATOF_OUTPUT_DIRECTORY": "out", "ATIF_ENABLED": "1", "ATIF_OUTPUT_DIRECTORY": "out"}

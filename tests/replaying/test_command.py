@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import ScriptedUsage, call, fail, say
+from hermes_observability.demo.script import Usage, call, fail, say
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind
 from hermes_observability.model.spans import Usage as Tokens
@@ -116,7 +116,7 @@ def test_a_refusal_names_its_cause(rig, turn, args, cause):
 def test_the_limit_holds_though_every_reply_is_as_long_as_it_may_be(rig, limit):
     rig.record(steps=STEPS * 4)
     rig.model.replies["cheap"] = [say("Done.")] * 9
-    rig.model.usage = lambda request: ScriptedUsage(1300, request["max_tokens"], cached=0, reasoning=0)
+    rig.model.usage = lambda request: Usage(1300, request["max_tokens"], cached=0, reasoning=0)
     ran = rig.replay("--max-usd", str(limit), "--json")
     billed = sum(1300 * 1 + request["max_tokens"] * 4 for request in rig.requests) / 1e6
     assert limit / 2 <= billed <= limit and ran.json["cost_usd"] == pytest.approx(billed)
@@ -249,7 +249,7 @@ def test_cached_tokens_that_hermes_leaves_out_do_not_make_a_model_look_cheap(rig
     provider = {"name": "new", "base_url": rig.model.origin, "api_key": "x", "api_mode": "anthropic_messages"}
     rig.configure(config={"custom_providers": [provider]})
     rig.record()
-    rig.model.usage = lambda _: ScriptedUsage(1000, 10, cached=900, reasoning=0)
+    rig.model.usage = lambda _: Usage(1000, 10, cached=900, reasoning=0)
     found = rig.replay("--provider", "custom:new", "--json").json
     assert (found["replayed"]["cost_usd"], found["cost_bound"]) == (pytest.approx(3 * CALL_USD), "at_least")
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hermes_observability.demo.script import Reply, ScriptedUsage, call, fail, say
+from hermes_observability.demo.script import Reply, Usage, call, fail, say
 from support import drivers
 from support.drivers import TASK
 from support.langfuse_standin import LangfuseStandIn
@@ -21,13 +21,13 @@ SCRIPT = {
         fail(429, "Rate limit reached", headers={"Retry-After": "1"}),
         call("delegate_task", goal="Inspect file a."),
         *OVERFLOWING[TASK][:-1],
-        say("All done.", usage=ScriptedUsage(3001, 77, 0, 7)),
+        say("All done.", usage=Usage(3001, 77, 0, 7)),
     ],
     "Inspect file a.": [
-        Reply(tools=ECHO.tools, usage=ScriptedUsage(701, 13, 0, 0)),
-        say("Fine.", usage=ScriptedUsage(907, 17, 701, 3)),
+        Reply(tools=ECHO.tools, usage=Usage(701, 13, 0, 0)),
+        say("Fine.", usage=Usage(907, 17, 701, 3)),
     ],
-    "aux:compression": [say(f"The user said: {TASK}", usage=ScriptedUsage(5003, 211, 1009, 19))],
+    "aux:compression": [say(f"The user said: {TASK}", usage=Usage(5003, 211, 1009, 19))],
 }
 
 

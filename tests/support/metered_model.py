@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import ScriptedUsage
+from hermes_observability.demo.script import Usage
 from hermes_observability.model.messages import system_message, to_messages, tool_definitions
 
 _WORD_PIECES = re.compile(r" ?[A-Za-z]{1,8}|\d| ?[^\w\s]{1,2}|\s+|.", re.S)
@@ -49,6 +49,6 @@ class MeteredModel(ScriptedModel):
             read = common_prefix(self._cached, tokens) if time.time() < self._expires else 0
             write, self._cached = len(tokens) - read, tokens
             self._expires = time.time() + (3600 if '"ttl": "1h"' in json.dumps(request) else 300)
-        usage = ScriptedUsage(prompt=len(tokens), completion=20, cached=read, reasoning=0, cache_write=write)
+        usage = Usage(prompt=len(tokens), completion=20, cached=read, reasoning=0, cache_write=write)
         self.exchanges[exchange.number - 1] = replace(exchange, reply=replace(exchange.reply, usage=usage))
         return self.exchanges[exchange.number - 1]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hermes_observability.demo.home import OFFLINE, merge
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import ScriptedUsage, call, say
+from hermes_observability.demo.script import Usage, call, say
 from hermes_observability.model import attributes as attr
 from support.conversations import conversation
 
@@ -24,7 +24,7 @@ class StepModel(ScriptedModel):
     def __init__(self):
         super().__init__({})
         self.replies = {"cheap": list(USUAL), "sample-model": list(USUAL)}
-        self.usage = lambda request: ScriptedUsage(1000, 10, cached=0, reasoning=0)
+        self.usage = lambda request: Usage(1000, 10, cached=0, reasoning=0)
         self.on_request = lambda exchange: None
 
     def answer(self, api_mode, request, headers):

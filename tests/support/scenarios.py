@@ -15,7 +15,7 @@ from pathlib import Path
 from hermes_observability.demo import turn
 from hermes_observability.demo.home import merge
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import Reply, Script, ScriptedUsage, call, fail, say
+from hermes_observability.demo.script import Reply, Script, Usage, call, fail, say
 from support import drivers, telegram
 from support.drivers import FOLLOW_UP, TASK, repl, signalled
 from support.sandbox import PLUGINS, Sandbox
@@ -88,21 +88,21 @@ DELEGATE_ONE = {TASK: [call("delegate_task", goal="Inspect file a."), DONE], **C
 DELEGATE_TWO = {TASK: [call("delegate_task", tasks=[{"goal": goal} for goal in CHILDREN]), DONE], **CHILDREN}
 OVERFLOWING = {
     TASK: [call("terminal", command=f"seq {n}000 {n}400") for n in range(1, 7)]
-    + [Reply(tools=ECHO.tools, usage=ScriptedUsage(prompt=120_000)), DONE]
+    + [Reply(tools=ECHO.tools, usage=Usage(prompt=120_000)), DONE]
 }
 COMPRESS = {"protect_last_n": 2, "protect_first_n": 1, "target_ratio": 0.1}
 
-CACHED = ScriptedUsage(prompt=1000, cached=600, cache_write=300)
+CACHED = Usage(prompt=1000, cached=600, cache_write=300)
 REASONED_TOOL = {
     TASK: [
         Reply("Let me look.", ECHO.tools, reasoning="A command will tell.", usage=CACHED),
-        say("All done.", reasoning="That settles it.", usage=ScriptedUsage(prompt=1200, cached=900, cache_write=100)),
+        say("All done.", reasoning="That settles it.", usage=Usage(prompt=1200, cached=900, cache_write=100)),
     ]
 }
 BILLED = {
     TASK: [
-        Reply(tools=ECHO.tools, usage=ScriptedUsage(cost=0.0125)),
-        say("All done.", usage=ScriptedUsage(cost=0.0075)),
+        Reply(tools=ECHO.tools, usage=Usage(cost=0.0125)),
+        say("All done.", usage=Usage(cost=0.0075)),
     ]
 }
 CODE = "from hermes_tools import read_file\nprint(read_file('a.txt')['content'])"

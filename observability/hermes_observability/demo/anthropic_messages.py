@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from hermes_observability.demo.script import Exchange, Json, ScriptedUsage, pieces
+from hermes_observability.demo.script import Exchange, Json, Usage, pieces
 
 STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
 
@@ -18,7 +18,7 @@ def whole(exchange: Exchange) -> Json:
         "content": list(_blocks(exchange)),
         "stop_reason": STOP_REASONS[reply.finish_reason or ("tool_calls" if reply.tools else "stop")],
         "stop_sequence": None,
-        "usage": _usage(reply.usage or ScriptedUsage(0, 0, 0, 0)),  # the format requires it
+        "usage": _usage(reply.usage or Usage(0, 0, 0, 0)),  # the format requires it
     }
 
 
@@ -64,7 +64,7 @@ def _split(block: Json) -> tuple[Json, list[Json]]:
     return {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
 
 
-def _usage(usage: ScriptedUsage) -> Json:
+def _usage(usage: Usage) -> Json:
     """Here the input leaves the cache out, and reasoning has no count of its own."""
     return {
         "input_tokens": usage.prompt - usage.cached - usage.cache_write,

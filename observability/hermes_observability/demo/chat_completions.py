@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from hermes_observability.demo.script import Exchange, Json, Reply, ScriptedUsage, pieces
+from hermes_observability.demo.script import Exchange, Json, Reply, Usage, pieces
 
 
 def whole(exchange: Exchange) -> Json:
@@ -61,7 +61,7 @@ def _finish_reason(reply: Reply) -> str:
     return reply.finish_reason or ("tool_calls" if reply.tools else "stop")
 
 
-def _usage(usage: ScriptedUsage) -> Json:
+def _usage(usage: Usage) -> Json:
     return {
         "prompt_tokens": usage.prompt,
         "completion_tokens": usage.completion,

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from hermes_observability.demo.script import Exchange, Json, ScriptedUsage, pieces
+from hermes_observability.demo.script import Exchange, Json, Usage, pieces
 
 
 def whole(exchange: Exchange) -> Json:
@@ -66,7 +66,7 @@ def _split(item: Json) -> tuple[Json, list[Json]]:
     return {"content": []}, [opening, *({**delta, "delta": piece} for piece in pieces(part["text"]))]
 
 
-def _usage(usage: ScriptedUsage) -> Json:
+def _usage(usage: Usage) -> Json:
     return {
         "input_tokens": usage.prompt,
         "input_tokens_details": {"cached_tokens": usage.cached, "cache_creation_tokens": usage.cache_write},

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class ScriptedUsage:
+class Usage:
     """The tokens of a reply. `prompt` includes `cached` and `cache_write`; `completion` includes `reasoning`."""
 
     prompt: int = 1000
@@ -36,7 +36,7 @@ class Reply:
     text: str | None = None
     tools: Sequence[tuple[str, Mapping[str, object]]] = ()
     reasoning: str | None = None
-    usage: ScriptedUsage | None = ScriptedUsage()
+    usage: Usage | None = Usage()
     status: int = 200  # anything else is sent as an error whose message is `text`
     headers: Mapping[str, str] = field(default_factory=dict)
     delay: float = 0.0  # seconds before the first byte

@@ -8,7 +8,7 @@ from pathlib import Path
 from hermes_observability._util.install import hermes_python
 from hermes_observability.demo.home import PLUGIN_NAME, ThrowawayHome, merge, plugin_settings
 from hermes_observability.demo.model import ScriptedModel
-from hermes_observability.demo.script import MODEL_NAME, Exchange, Reply, Script, ScriptedUsage, fail, say
+from hermes_observability.demo.script import MODEL_NAME, Exchange, Reply, Script, Usage, fail, say
 from hermes_observability.journal.folder import data_directory, wait_for_workers
 
 PROMPT = "Is version 2.4 ready to release?"
@@ -30,32 +30,30 @@ SCRIPT: Script = {
         Reply(
             reasoning="The changelog and the version file should agree.",
             tools=[("read_file", {"path": "CHANGELOG.md"}), ("read_file", {"path": "version.txt"})],
-            usage=ScriptedUsage(prompt=12_100, completion=90, cached=0, reasoning=30),
+            usage=Usage(prompt=12_100, completion=90, cached=0, reasoning=30),
             delay=0.4,
         ),
         fail(429, "Rate limit reached", headers={"Retry-After": "1"}),
         Reply(
             text="The settings format changed, so there should be a migration guide.",
             tools=[("read_file", {"path": "MIGRATING.md"}), CHECK],
-            usage=ScriptedUsage(prompt=12_400, completion=60, cached=12_032, reasoning=0),
+            usage=Usage(prompt=12_400, completion=60, cached=12_032, reasoning=0),
             delay=0.3,
         ),
         Reply(
             tools=[("delegate_task", {"goal": GOAL})],
-            usage=ScriptedUsage(prompt=12_500, completion=70, cached=12_288, reasoning=0),
+            usage=Usage(prompt=12_500, completion=70, cached=12_288, reasoning=0),
             delay=0.3,
         ),
-        say(ANSWER, usage=ScriptedUsage(prompt=12_800, completion=40, cached=12_416, reasoning=0), delay=0.4),
+        say(ANSWER, usage=Usage(prompt=12_800, completion=40, cached=12_416, reasoning=0), delay=0.4),
     ],
     GOAL: [
         Reply(
             tools=[("read_file", {"path": "todo.txt"})],
-            usage=ScriptedUsage(prompt=8800, completion=30, cached=0, reasoning=0),
+            usage=Usage(prompt=8800, completion=30, cached=0, reasoning=0),
             delay=0.3,
         ),
-        say(
-            "One item is open: the migration guide.", usage=ScriptedUsage(8900, 20, cached=8704, reasoning=0), delay=0.3
-        ),
+        say("One item is open: the migration guide.", usage=Usage(8900, 20, cached=8704, reasoning=0), delay=0.3),
     ],
 }
 
