@@ -2,10 +2,12 @@
 
 import pytest
 from agent.error_classifier import classify_api_error
+from agent.transports.types import NormalizedResponse
 from hermes_cli.middleware import _run_execution_chain
 
 from hermes_observability.agent.hooks import callback, middleware, prepare
 from hermes_observability.hermes import hooks
+from hermes_observability.model.messages import reply_of
 
 
 class RateLimited(Exception):
@@ -63,3 +65,9 @@ def test_a_fault_of_ours_reaches_neither_a_hooks_caller_nor_the_model_call(inter
     assert through(lambda _: "reply", broken) == "reply"
     assert callback("pre_llm_call", broken)(user_message="Hi") is None
     assert len(internal_errors) == 3
+
+
+def test_reasoning_that_hermes_keeps_out_of_a_replys_repr_reaches_the_worker():
+    reply = NormalizedResponse("Done.", None, "stop", provider_data={"reasoning_content": "A command will tell."})
+    prepare("post_api_request", arguments := {"assistant_message": reply})
+    assert reply_of(arguments["assistant_message"])["reasoning"] == "A command will tell."

@@ -46,6 +46,7 @@ def story(repository, offline, tmp_path_factory):
         box.env["TMPDIR"] = str(box.root)
         seen.install = box.run("plugins", "install", repository.as_uri(), "--enable")
         seen.turn = box.oneshot(TASK)
+        seen.served = served_tokens(box.model)  # a replay asks the model again
         seen.list, seen.steps = box.trace("list"), steps(box)
         seen.status, seen.waiting = box.trace("status"), box.trace("ship")
         seen.log = (box.home / "logs" / "agent.log").read_text()
@@ -102,7 +103,7 @@ def test_spans_wait_and_every_message_has_the_install_line_for_this_python(story
 def test_after_that_line_and_a_forced_reinstall_the_waiting_spans_are_delivered(story):
     assert (story.again.returncode, story.replaced) == (0, True)
     assert (story.ship.returncode, story.fixed.returncode) == (0, 0)
-    assert (story.langfuse.total_tokens(), story.langfuse.duplicates()) == (served_tokens(story.box.model), {})
+    assert (story.langfuse.total_tokens(), story.langfuse.duplicates()) == (story.served, {})
 
 
 def test_the_demo_runs_and_its_command_opens_the_trace(story):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hermes_observability._util.guard import report
-from hermes_observability._util.jsonable import field, members, to_plain
+from hermes_observability._util.jsonable import field, to_plain
 from hermes_observability.hermes import stream_drops
 from hermes_observability.hermes.context import asker_key, prompt_message
 from hermes_observability.hermes.home import scoped_environment, secret_scope
@@ -134,8 +134,7 @@ def prepare(hook: str, arguments: Arguments) -> None:
 def _reply(reply: object) -> Arguments | None:
     if reply is None:
         return None
-    given = members(reply) or {name: field(reply, name) for name in _OF_A_REPLY}
-    plain: Arguments = to_plain({name: given[name] for name in _OF_A_REPLY if given.get(name) is not None})
+    plain: Arguments = to_plain({name: value for name in _OF_A_REPLY if (value := field(reply, name)) is not None})
     return plain
 
 

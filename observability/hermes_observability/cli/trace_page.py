@@ -112,9 +112,10 @@ def _cost(trace: Trace) -> Iterator[str]:
             yield f"{price(spend_of(calls[status]))} {status.replace('_', ' ')}"
     if included := spend_of(trace.spans).included_calls:
         yield f"{counted(included, 'call')} included in a plan"
-    if unpriced := spend_of(calls.get("unknown", ())).calls:
+    unknown = calls.get("unknown", ())
+    if unpriced := spend_of([call for call in unknown if call.usage]).calls:
         yield f"{counted(unpriced, 'call')} with no price (set `prices`)"
-    if silent := spend_of(calls.get(None, ())).unpriced_calls:
+    if silent := spend_of([*calls.get(None, ()), *(call for call in unknown if not call.usage)]).unpriced_calls:
         yield f"{counted(silent, 'call')} with no usage, which may still be billed"
 
 
