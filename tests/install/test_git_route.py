@@ -41,7 +41,8 @@ def every_command(box):
 def story(repository, offline, tmp_path_factory):
     """What a user does, in order; the tests look at what each step gave."""
     venv, seen = copy_bare_hermes(tmp_path_factory.mktemp("git-route") / "venv"), SimpleNamespace()
-    options = {"venv": venv, "observed": False, "listener": None}
+    patient = {"exit_wait_seconds": 120}  # or a warning in the instant of the agent's exit could miss the log
+    options = {"venv": venv, "observed": False, "listener": None, "settings": patient}
     with LangfuseStandIn() as langfuse, SCENARIOS["one_tool"].sandbox(env=langfuse.env(), **options) as box:
         box.env["TMPDIR"] = str(box.root)
         seen.install = box.run("plugins", "install", repository.as_uri(), "--enable")

@@ -279,7 +279,7 @@ def test_a_refused_certificate_over_grpc_prints_nothing(certificates):
     with GrpcSink(tls=certificates) as backend:
         script = IMPORTS.format(type="otlp", settings=backend.settings(timeout=60), env={})
         run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (run.stdout, run.stderr) == ("blocked blocked []\n", "")
+    assert (run.stdout, run.stderr) == ("blocked blocked\n", "")
 
 
 @every

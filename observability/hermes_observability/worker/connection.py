@@ -85,8 +85,9 @@ class AgentConnection:
     def waiting_calls(self) -> int:
         return sum(marshal.loads(body)[0] not in set(Notice) for _, body in self.frames.copy())
 
-    def reply(self, kind: WorkerReply, value: object = None) -> None:
-        self._write(wire.reply_line(kind, value))
+    def reply(self, kind: WorkerReply, value: object = None) -> bool:
+        """Whether the agent was still there to get it."""
+        return self._write(wire.reply_line(kind, value))
 
     def share(self, name: str, value: object) -> None:
         """Give the agent a value that JSON can hold. It is then in `Supervisor.shared`, and in the next hello."""
@@ -95,10 +96,12 @@ class AgentConnection:
     def say(self, text: str) -> None:
         self._write(f"{text}\n".encode(errors="replace"))
 
-    def _write(self, line: bytes) -> None:
+    def _write(self, line: bytes) -> bool:
         with self._replying, suppress(OSError):  # the agent is gone
             self._output.write(line)
             self._output.flush()
+            return True
+        return False
 
     def _listen(self) -> None:
         while count := self._read():
@@ -137,8 +140,8 @@ class LogHandler(logging.Handler):
         self._agent, self._home = agent, home
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not self._agent.ended:
-            self._agent.reply(WorkerReply.LOG, [record.name, record.levelno, self.format(record)])
+        message = [record.name, record.levelno, self.format(record)]
+        if not self._agent.ended and self._agent.reply(WorkerReply.LOG, message):
             return
         with suppress(ImportError):  # which may be the very failure that is being logged
             from hermes_observability.privacy.known import secret_values
