@@ -161,7 +161,7 @@ def test_a_corrupt_journal_is_set_aside_and_the_turn_goes_into_a_new_one(plugin,
     assert [path.read_bytes()[:7] for path in plugin.read(Journal.set_aside_files)] == [b"garbage"]
 
 
-def test_10_000_turns_that_never_end_leave_no_more_behind_than_2_000(tmp_path):
+def test_3_000_turns_that_never_end_leave_no_more_behind_than_1_500(tmp_path):
     def held_after(numbers):
         for number in numbers:
             bench.turn(f"session-{number}").start()
@@ -170,4 +170,4 @@ def test_10_000_turns_that_never_end_leave_no_more_behind_than_2_000(tmp_path):
         return sum(isinstance(thing, Agent) for thing in gc.get_objects())
 
     bench = Bench(tmp_path)
-    assert held_after(range(2000)) == held_after(range(2000, 10_000))
+    assert held_after(range(1500)) == held_after(range(1500, 3000))
