@@ -10,4 +10,8 @@ def _stall(*, next_call, platform="", **_):
 
 
 def register(ctx):
-    ctx.register_middleware("llm_execution", _stall)
+    def add_middleware(**_):
+        ctx.register_middleware("llm_execution", _stall)
+
+    # Not at once: it must come after every other plugin's middleware, or those would never see the call.
+    ctx.register_hook("subagent_start", add_middleware)
