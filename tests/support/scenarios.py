@@ -69,6 +69,8 @@ def playable(venv):
     ]
 
 
+MIDDLEWARE = "hermes_cli/middleware.py", "llm_execution"
+BACKGROUND_SUBAGENTS = "tools/async_delegation.py", "def dispatch_async_delegation"
 SIDE_CALL_HOOKS = "hermes_cli/plugins.py", "post_auxiliary_call"
 QUERY_WAITS_FOR_SUBAGENTS = "tools/delegate_tool_dispatch.py", "HERMES_SINGLE_QUERY_SESSION"
 TOOL_BRIDGE = "model_tools.py", "_dispatch_bridge_tool"
@@ -178,7 +180,7 @@ SCENARIOS = {
     "provider_fallback": Scenario({TASK: [fail(401, "Invalid API key"), DONE]}, drivers.with_fallback),
     "non_streaming": Scenario({TASK: [fail(500, "stream is not supported"), ECHO, DONE]}),
     "truncated_reply": Scenario(
-        {TASK: [say("The first half", finish_reason="length"), say(" and the rest.", usage=None)]}
+        {TASK: [say("The first half", finish_reason="length"), say(" and the rest.", usage=None)]}, needs=MIDDLEWARE
     ),
     "max_turns": Scenario(
         {TASK: [ECHO, call("read_file", path="a.txt"), DONE]}, lambda box: box.query(TASK, max_turns=2)
@@ -187,11 +189,15 @@ SCENARIOS = {
     "subagent_one": Scenario(DELEGATE_ONE, drivers.oneshot),
     "subagent_parallel": Scenario(DELEGATE_TWO, drivers.oneshot),
     "subagent_background": Scenario(
-        {"ASYNC DELEGATION": [say("Noted.")], **DELEGATE_TWO}, repl(TASK, ("on_session_end", 4))
+        {"ASYNC DELEGATION": [say("Noted.")], **DELEGATE_TWO},
+        repl(TASK, ("on_session_end", 4)),
+        needs=BACKGROUND_SUBAGENTS,
     ),
-    "subagent_abandoned": Scenario(DELEGATE_ONE, plugins=[PLUGINS / "staller"], unless=QUERY_WAITS_FOR_SUBAGENTS),
+    "subagent_abandoned": Scenario(
+        DELEGATE_ONE, plugins=[PLUGINS / "staller"], needs=BACKGROUND_SUBAGENTS, unless=QUERY_WAITS_FOR_SUBAGENTS
+    ),
     # Hermes interrupts the child on its way out. Whether the child's last hooks beat the exit is a race.
-    "subagent_interrupted": Scenario(DELEGATE_ONE, unless=QUERY_WAITS_FOR_SUBAGENTS),
+    "subagent_interrupted": Scenario(DELEGATE_ONE, needs=BACKGROUND_SUBAGENTS, unless=QUERY_WAITS_FOR_SUBAGENTS),
     "resume": Scenario({**ONE_TOOL, FOLLOW_UP: [DONE]}, drivers.resume),
     "multi_turn": Scenario(
         {**ONE_TOOL, FOLLOW_UP: [DONE]},
@@ -226,7 +232,7 @@ SCENARIOS = {
     "sigint_in_tool": Scenario(SLOW_TOOL, signalled(signal.SIGINT)),
     "sigterm_in_tool": Scenario(SLOW_TOOL, signalled(signal.SIGTERM)),
     "sigint_in_llm": Scenario(
-        {TASK: [say("Too late.", delay=60)]}, signalled(signal.SIGINT, when=drivers.in_model_call)
+        {TASK: [say("Too late.", delay=60)]}, signalled(signal.SIGINT, when=drivers.in_model_call), needs=MIDDLEWARE
     ),
     "oneshot_sigterm": Scenario(SLOW_TOOL, signalled(signal.SIGTERM, start=lambda box: box.start_oneshot(TASK))),
     "cron": Scenario(ONE_TOOL, drivers.cron),
