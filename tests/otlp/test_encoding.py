@@ -123,12 +123,37 @@ def test_a_score_is_a_plain_span_of_no_length():
 
 
 def test_otlp_json_has_hex_ids_and_numeric_enums():
-    (group,) = json.loads(json.dumps(otlp_json(TURN)))["resourceSpans"]
+    (group,) = json.loads(b"".join(otlp_json(TURN)))["resourceSpans"]
     first, *_, root = group["scopeSpans"][0]["spans"]
     assert (first["traceId"], first["spanId"]) == (TURN[0].trace_id, TURN[0].span_id)
     assert (first["kind"], first["status"]["code"], first["startTimeUnixNano"]) == (3, 2, str(TURN[0].start_ns))
     assert first["parentSpanId"] == root["spanId"] and "parentSpanId" not in root
-    assert otlp_json([]) == {"resourceSpans": []}
+    assert json.loads(b"".join(otlp_json([]))) == {"resourceSpans": []}
+
+
+def test_otlp_json_keeps_each_span_with_its_resource_and_holds_one_span_at_a_time():
+    hosts = ["a", "a", "b"]
+    spans = [replace(span, origin=Origin("", {"host.name": host})) for span, host in zip(TURN, hosts, strict=False)]
+    pieces = list(otlp_json(spans))
+    found = [
+        (attribute["value"]["stringValue"], span["spanId"])
+        for group in json.loads(b"".join(pieces))["resourceSpans"]
+        for attribute in group["resource"]["attributes"]
+        if attribute["key"] == "host.name"
+        for span in group["scopeSpans"][0]["spans"]
+    ]
+    assert found == [(host, span.span_id) for host, span in zip(hosts, spans, strict=True)]
+    assert max(piece.count(b'"spanId"') for piece in pieces) == 1
+    assert b"".join(pieces).count(b"\n") == 1
+
+
+def test_a_history_that_outgrows_the_cache_is_still_encoded_once():
+    shaped = []
+    cache = JsonCache(lambda value: shaped.append(value) or value, max_chars=5000)
+    history = [[number] for number in range(100)]
+    for length in range(1, 101):
+        assert json.loads(cache.array(history[:length])) == history[:length]
+    assert shaped == history
 
 
 def test_the_cache_shapes_an_object_once_and_never_confuses_short_lived_ones():

@@ -17,7 +17,7 @@ from hermes_observability.otlp.attributes import (
     error_description,
     usage_buckets,
 )
-from hermes_observability.otlp.jsontext import JsonCache, array, as_text, dumps
+from hermes_observability.otlp.jsontext import JsonCache, as_text, dumps
 
 TRACE_NAME = "langfuse.trace.name"
 TRACE_TAGS = "langfuse.trace.tags"
@@ -119,7 +119,7 @@ class LangfuseMapping:
         messages, tools = span.content.get("messages"), span.content.get("tools")
         if not messages:
             return None
-        history = array(map(self._message, messages))
+        history = self._message.array(messages)
         return f'{{"messages":{history},"tools":{self._tools(tools)}}}' if tools else f'{{"messages":{history}}}'
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.attributes import Attribute
 from hermes_observability.model.spans import Attributes, AttributeValue, Json, Kind, Message, Span, Usage
-from hermes_observability.otlp.jsontext import JsonCache, array, as_text, dumps
+from hermes_observability.otlp.jsontext import JsonCache, as_text, dumps
 
 CATALOGUE: list[Attribute] = []
 
@@ -144,9 +144,9 @@ class GenAiMapping:
         messages = span.content.get("messages") or ()
         first = instruction_count(messages)
         if first:
-            wire[SYSTEM_INSTRUCTIONS] = array(map(self._instruction, messages[:first]))
+            wire[SYSTEM_INSTRUCTIONS] = self._instruction.array(messages[:first])
         if first < len(messages):
-            wire[INPUT_MESSAGES] = array(map(self._message, messages[first:]))
+            wire[INPUT_MESSAGES] = self._message.array(messages[first:])
             _add_value(wire, INPUT, INPUT_TYPE, messages[-1].get("content"))
         if tools := span.content.get("tools"):
             wire[TOOL_DEFINITIONS] = self._tools(tools)

@@ -6,22 +6,26 @@ Filling the protobuf messages directly gives what the SDK's encoder gives, in le
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
+from google.protobuf.message import Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from hermes_observability._util.version import VERSION
 from hermes_observability.model.destination import Result, Verdict
-from hermes_observability.model.spans import Attributes, Json, Kind, Outcome, Span
+from hermes_observability.model.spans import Attributes, Kind, Outcome, Span
 from hermes_observability.otlp.attributes import GenAiMapping, Mapped, error_description, span_kind
+from hermes_observability.otlp.jsontext import dumps
 
 SCOPE = "hermes-observability"
 DEFAULT_RESOURCE: Attributes = {"service.name": "hermes-agent"}
 UNENCODABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
+_SCOPE = InstrumentationScope(name=SCOPE, version=VERSION)
 _KNOWS_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE_PARENT = _KNOWS_PARENT | trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 
@@ -36,7 +40,7 @@ def encode(spans: Iterable[Span], mapping: Callable[[Span], Mapped], resource: A
         pieces = next((pieces for origin, pieces in groups if origin == span.origin.resource), None)
         if pieces is None:
             groups.append((span.origin.resource, pieces := []))
-        pieces.append(_span(span, mapping(span)))
+        pieces.append(_span(span, mapping(span)).SerializeToString())
     return b"".join(
         piece
         for origin, pieces in groups
@@ -49,19 +53,30 @@ def unencodable(error: Exception) -> Result:
     return Result(Verdict.REJECTED, cause, "Please report this; the span stays in the journal.")
 
 
-def otlp_json(spans: Sequence[Span]) -> dict[str, Json]:
-    """An export request in OTLP/JSON, which has hex ids and numeric enums, unlike protobuf's own JSON."""
+def otlp_json(spans: Sequence[Span]) -> Iterator[bytes]:
+    """An export request as one line of OTLP/JSON, a span at a time: a long turn's requests can run to gigabytes."""
+    mapping = GenAiMapping()
+    yield b'{"resourceSpans":['
+    for number, (origin, some) in enumerate(groupby(spans, lambda span: span.origin.resource)):
+        resource = _json(_head({**DEFAULT_RESOURCE, **origin}).resource)
+        yield b"," * bool(number) + b'{"resource":%b,"scopeSpans":[{"scope":%b,"spans":[' % (resource, _json(_SCOPE))
+        for position, span in enumerate(some):
+            yield b"," * bool(position) + _json(_span(span, mapping(span)).spans[0])
+        yield b"]}]}"
+    yield b"]}\n"
+
+
+def _json(message: Message) -> bytes:
+    """OTLP/JSON has hex ids and numeric enums, unlike protobuf's own JSON."""
     from google.protobuf.json_format import MessageToDict
 
-    message = ExportTraceServiceRequest.FromString(encode(spans, GenAiMapping()))
-    groups = MessageToDict(message, use_integers_for_enums=True).get("resourceSpans", [])
-    for span in (span for group in groups for scope in group["scopeSpans"] for span in scope["spans"]):
-        for name in span.keys() & {"traceId", "spanId", "parentSpanId"}:
-            span[name] = base64.b64decode(span[name]).hex()
-    return {"resourceSpans": groups}
+    fields = MessageToDict(message, use_integers_for_enums=True)
+    for name in fields.keys() & {"traceId", "spanId", "parentSpanId"}:
+        fields[name] = base64.b64decode(fields[name]).hex()
+    return dumps(fields).encode()
 
 
-def _span(span: Span, mapped: Mapped) -> bytes:
+def _span(span: Span, mapped: Mapped) -> trace_pb2.ScopeSpans:
     holder, (start_ns, end_ns) = trace_pb2.ScopeSpans(), mapped.times(span)
     message = holder.spans.add(
         trace_id=_id(span.trace_id, 16),
@@ -80,7 +95,7 @@ def _span(span: Span, mapped: Mapped) -> bytes:
     elif span.outcome is Outcome.OK:
         message.status.code = trace_pb2.Status.STATUS_CODE_OK
     _fill(message.attributes, mapped.attributes)
-    return holder.SerializeToString()
+    return holder
 
 
 def _id(digits: str, size: int) -> bytes:
@@ -108,10 +123,14 @@ def _fill(target: RepeatedCompositeFieldContainer[KeyValue], attributes: Attribu
                 slot.array_value.values.add(string_value=item)
 
 
-def _resource_spans(resource: Attributes, spans: list[bytes]) -> list[bytes]:
+def _head(resource: Attributes) -> trace_pb2.ResourceSpans:
     head = trace_pb2.ResourceSpans()
     _fill(head.resource.attributes, resource)
-    scope = trace_pb2.ScopeSpans(scope=InstrumentationScope(name=SCOPE, version=VERSION))
+    return head
+
+
+def _resource_spans(resource: Attributes, spans: list[bytes]) -> list[bytes]:
+    head, scope = _head(resource), trace_pb2.ScopeSpans(scope=_SCOPE)
     scope_spans = _nested(trace_pb2.ResourceSpans.SCOPE_SPANS_FIELD_NUMBER, [scope.SerializeToString(), *spans])
     return _nested(ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER, [head.SerializeToString(), *scope_spans])
 

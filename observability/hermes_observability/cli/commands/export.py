@@ -234,4 +234,4 @@ def _otlp(turns: Iterable[Sequence[Span]]) -> Iterator[bytes]:
     except ImportError as error:
         raise Unavailable(f"The module {error.name} is not installed.", f"Run: {install_command()}") from None
     for turn in turns:
-        yield from json_line(otlp_json(turn))
+        yield from otlp_json(turn)
