@@ -10,7 +10,7 @@ from benchmarks.relay import long_turn
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DELIVERED, Verdict, View
 from hermes_observability.model.spans import Kind, Origin, Outcome, Usage
-from support.spans import TURN_TOKENS, make_span, model_span, sample_turn, score_span
+from support.spans import MODEL, TOOLS, TURN_TOKENS, make_span, model_span, sample_turn, score_span
 from support.trajectories import atof_tokens, ended, read_atof
 
 
@@ -42,6 +42,15 @@ def test_a_turn_is_replayed_with_its_own_times_ids_and_outcomes(send, path):
     assert request["messages"] == spans[-2].content["messages"]
     assert atof_tokens(events) == TURN_TOKENS
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_each_request_has_its_own_messages_and_tools_whatever_their_text(send, path):
+    texts = [r"C:\new \1 \g<0>", '{"messages":[[0,1]]}', "two\nlines \u2028 🦀", "\x00"]
+    history = [{"role": "user", "content": text} for text in texts]
+    requests = [{"messages": history[:3], "tools": TOOLS}, {"messages": [history[0], *history[2:]]}]
+    assert send([model_span(f"call {at}", at=at, content=each) for at, each in enumerate(requests)]) == DELIVERED
+    starts = [event for event in read_atof(path) if (event["category"], event["scope_category"]) == ("llm", "start")]
+    assert [event["data"]["content"] for event in starts] == [each | {"model": MODEL} for each in requests]
 
 
 def test_overlapping_and_late_subagents_keep_their_times(send, path):

@@ -27,6 +27,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 Calls = Iterable[list[Any]]
+Runs = list[list[int]]  # ranges of positions among the shared values
 Write = Callable[[str], None]
 
 
@@ -34,20 +35,57 @@ class StageFailed(Exception):
     """An error in Relay. Its arguments are the stage (such as `spans` or `delivery`) and what Relay said."""
 
 
+class SharedValues:
+    """The messages and tool definitions that requests have in common."""
+
+    def __init__(self) -> None:
+        self._values: list[Any] = []
+
+    def add(self, value: object) -> None:
+        self._values.append(value)
+
+    def for_relay(self, runs: Runs) -> object:
+        return self._at(runs)
+
+    def _at(self, runs: Runs) -> list[Any]:
+        return [value for start, end in runs for value in self._values[start:end]]
+
+
+class SharedTexts(SharedValues):
+    """The same as JSON text, for output that only repeats them. Relay gets a reference, which `expand` replaces.
+
+    Relay would convert each message again for every request, which takes most of a long turn's time.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._key = os.urandom(16).hex()  # so that no content can pass for a reference
+        self._reference = re.compile(rf'{{"{self._key}":([][,0-9]+)}}')
+
+    def add(self, value: object) -> None:
+        super().add(json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True))
+
+    def for_relay(self, runs: Runs) -> object:
+        return {self._key: runs}
+
+    def expand(self, line: str) -> str:
+        return self._reference.sub(lambda found: f"[{','.join(self._at(json.loads(found[1])))}]", line)
+
+
 class Replayer:
     """The caller of Relay, for the nodes of events.py."""
 
     def __init__(self, relay: Any, after_step: Callable[[], object] = lambda: None) -> None:
         self.relay, self._after_step = relay, after_step
+        self.shared = SharedValues()
         self.tool_uuids: dict[str, str] = {}  # by span id
         self.span_ids: dict[str, str] = {}  # by Relay's uuid
-        self._shared: list[object] = []
 
     def trees(self, calls: Calls) -> Iterator[None]:
         """Pauses after each tree."""
         for name, *arguments in calls:
             if name == "share":
-                self._shared.append(arguments[0])
+                self.shared.add(arguments[0])
                 continue
             try:
                 with self.relay.use_scope_stack(self.relay.create_scope_stack()):
@@ -65,7 +103,7 @@ class Replayer:
             relay.scope.event(name, data=node["input"], **start)
             return
         if kind == "llm":
-            lists = {key: [each for a, b in runs for each in self._shared[a:b]] for key, runs in node["shared"].items()}
+            lists = {key: self.shared.for_relay(runs) for key, runs in node["shared"].items()}
             request = relay.LLMRequest({}, node["input"] | lists)
             handle = relay.llm.call(name, request, model_name=node["model"], **start)
             relay.llm.call_end(handle, node["output"], response_codec=relay.codecs.OpenAIChatCodec(), **end)
@@ -95,9 +133,10 @@ def _time(nanoseconds: int) -> datetime:
 
 def _atof(replayer: Replayer, calls: Calls, job: dict[str, Any], write: Write) -> None:
     failures: list[OSError] = []  # Relay would swallow them
+    replayer.shared = shared = SharedTexts()
 
     def take(event: Any) -> None:
-        line = event.to_json()
+        line = shared.expand(event.to_json())
         # ATOF has a subagent under the tool that started it. Relay's API takes no tool as a parent.
         if event.name == "hermes.subagent" and (tool := replayer.tool_uuids.get(event.metadata["hermes.parent_id"])):
             line = json.dumps(json.loads(line) | {"parent_uuid": tool}, separators=(",", ":"))
