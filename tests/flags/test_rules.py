@@ -311,3 +311,11 @@ def test_an_empty_reply_fails_its_turn_in_any_language(tmp_path):
 )
 def test_a_command_is_read_as_a_shell_would(command, read):
     assert [(part.program, part.subcommand, part.only_reads) for part in parts(command)] == read
+
+
+def test_explain_tells_of_the_flagged_failure_once_beside_another(home):
+    bench = Bench(home.path)
+    play(bench.turn().start(), [sh("make", 2, "make: *** No rule"), sh("make"), BACKUP]).answer()
+    bench.recorder.commit()
+    explained = home.run("explain", "last").out
+    assert (explained.count("rsync -a /data/"), explained.count("failed once running “make”")) == (1, 1)

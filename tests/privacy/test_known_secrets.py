@@ -118,6 +118,25 @@ def test_a_secret_is_masked_in_the_name_of_a_tool_or_skill_and_in_a_scores_comme
     assert VALUE.encode() not in bench.stored_bytes()
 
 
+def test_without_content_a_secret_is_still_masked_in_a_name(home):
+    settings = {"capture": "metadata", "prices": PRICES}
+    home.configure(**settings)
+    with closing(HermesHistory(home.path)) as history:
+        history.start("imported")
+        history.turn("imported", "Read app.conf.", SHOWN)
+        history.say("imported", "user", "Go on.")
+        asked = history.reply("imported", tool="skill_view", arguments={"name": VALUE})
+        history.say("imported", "tool", "No such skill.", tool_call_id=asked, tool_name="skill_view")
+        history.reply("imported", "Done.")
+    assert home.run("import", "--json").json["turns"] == 2
+    bench = Bench(home.path, settings)
+    bench.turn("live").start().use(result=SHOWN).use("skill_view", {"name": VALUE}).answer()
+    skills = [skill for span in bench.spans(Kind.TOOL) if (skill := span.text(attr.SKILL))]
+    assert skills == ["[masked:password]"] * 2
+    assert not any(span.content for span in bench.spans(Kind.TOOL))
+    assert VALUE.encode() not in bench.stored_bytes()
+
+
 def test_hermes_own_credentials_are_known_by_value_also_when_it_renews_them(tmp_path):
     first, renewed, in_argument, in_address, in_header, tenant = keys(6)
     servers = {

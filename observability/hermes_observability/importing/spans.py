@@ -66,7 +66,7 @@ class SpanMaker:
 
     def begin_conversation(self, snapshot: HistorySnapshot) -> None:
         self._seen = KnownSecrets()
-        self._unread = sorted(id for ids in snapshot.messages.values() for id in ids) if self._keep else []
+        self._unread = sorted(id for ids in snapshot.messages.values() for id in ids)
 
     def _learn_secrets(self) -> None:
         """From all the conversation's messages, since a turn may use one that a turn which is left out has shown."""

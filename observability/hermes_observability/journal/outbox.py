@@ -46,7 +46,7 @@ class OutboxState:
     delivered_ns: int | None = None
     destination: tuple[str, str, str] | None = None  # type, address and project; None if there is no such outbox
     has_suspects: bool = False  # some of the waiting spans are set aside; see suspects.py
-    may_inherit: bool = False  # spans wait for other keys of what may be the same project; see rotation.py
+    may_inherit: bool = False  # spans wait for other keys of what may be the same project
 
 
 class Outbox:

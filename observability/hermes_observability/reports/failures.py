@@ -113,11 +113,11 @@ def approvals(turn: Evidence) -> Iterator[Finding]:
 def failed_tools(turn: Evidence) -> Iterator[Finding]:
     troubled = (Outcome.ERROR, Outcome.TIMEOUT, Outcome.BLOCKED)
     failed = [span for span in turn.of(Kind.TOOL) if span.outcome in troubled]
-    if {span.span_id for span in failed} <= set(_flagged_steps(turn, UNRESOLVED_FAILURE)[:1]):
-        return
+    told = set(_flagged_steps(turn, UNRESOLVED_FAILURE)[:1])  # the flag's own finding quotes it
     alike = grouped(failed, lambda span: (tool_name(span), _ending(span), _cause(turn, span)))
     for (name, ending, cause), spans in alike.items():
-        yield finding("tool_failed", f"{name} {ending} {times(len(spans))}{_commands(turn, spans)}{cause}.", spans)
+        if {span.span_id for span in spans} != told:
+            yield finding("tool_failed", f"{name} {ending} {times(len(spans))}{_commands(turn, spans)}{cause}.", spans)
 
 
 def repeated_tools(turn: Evidence) -> Iterator[Finding]:

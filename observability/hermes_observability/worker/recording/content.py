@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from hermes_observability._util.guard import report
+from hermes_observability._util.guard import guarded, report
 from hermes_observability._util.jsonable import field
 from hermes_observability.hermes.conversation_secrets import ConversationSecrets
 from hermes_observability.hermes.system_prompt import prompt_version, text_digest, tools_digest
@@ -59,7 +59,7 @@ class ContentRecorder:
 
     def chosen_label(self, agent: Agent, text: str) -> str:
         """A label that the model chose, such as the name of a tool or a skill."""
-        return self._cleaner.name(text, self._seen(agent)) if self._keep else self.label(text)
+        return self._cleaner.name(text, self._seen(agent))
 
     def name(self, agent: Agent, text: str) -> str:
         """A name that is content, such as a query that names its span. Empty where content is not kept."""
@@ -75,8 +75,13 @@ class ContentRecorder:
     def put(self, agent: Agent, span: OpenSpan, name: str, value: object, *, bare: bool = False) -> None:
         if bare:
             self._dropped(span, "pressure")
-        elif value is not None and value != "":
+        elif value is None or value == "":
+            return
+        elif self._keep:
             self._put(agent, span, name, partial(self._cleaner.clean, value))
+        else:
+            with guarded("finding secrets"):  # one may come again as the name of a tool or a skill
+                self._cleaner.clean(value, self._seen(agent))
 
     def put_reply(self, agent: Agent, span: OpenSpan, reply: Message | None, *, bare: bool = False) -> None:
         if bare:
