@@ -137,6 +137,22 @@ def test_without_content_a_secret_is_still_masked_in_a_name(home):
     assert VALUE.encode() not in bench.stored_bytes()
 
 
+@pytest.mark.parametrize("capture", ["full", "metadata"])
+@pytest.mark.parametrize("shown_in", ["system", "user", "reply"])
+def test_a_secret_that_only_a_request_or_reply_showed_is_masked_in_a_name(home, capture, shown_in):
+    bench = Bench(home.path, {"capture": capture})
+    turn = bench.turn()
+    if shown_in != "reply":
+        turn.messages.append({"role": shown_in, "content": SHOWN})
+    turn.start()
+    if shown_in == "reply":
+        turn.request().reply(SHOWN, tools=[("first", "terminal", {})]).tool("first")
+    turn.use("skill_view", {"name": VALUE}).answer()
+    assert [skill for span in bench.spans(Kind.TOOL) if (skill := span.text(attr.SKILL))] == ["[masked:password]"]
+    assert any(span.content for span in bench.spans(Kind.TOOL)) == (capture == "full")
+    assert VALUE.encode() not in bench.stored_bytes()
+
+
 def test_hermes_own_credentials_are_known_by_value_also_when_it_renews_them(tmp_path):
     first, renewed, in_argument, in_address, in_header, tenant = keys(6)
     servers = {

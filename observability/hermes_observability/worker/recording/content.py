@@ -75,13 +75,8 @@ class ContentRecorder:
     def put(self, agent: Agent, span: OpenSpan, name: str, value: object, *, bare: bool = False) -> None:
         if bare:
             self._dropped(span, "pressure")
-        elif value is None or value == "":
-            return
-        elif self._keep:
+        elif value is not None and value != "":
             self._put(agent, span, name, partial(self._cleaner.clean, value))
-        else:
-            with guarded("finding secrets"):  # one may come again as the name of a tool or a skill
-                self._cleaner.clean(value, self._seen(agent))
 
     def put_reply(self, agent: Agent, span: OpenSpan, reply: Message | None, *, bare: bool = False) -> None:
         if bare:
@@ -109,6 +104,8 @@ class ContentRecorder:
 
     def _put(self, agent: Agent, span: OpenSpan, name: str, clean: Callable[[KnownSecrets], Cleaned]) -> None:
         if not self._keep:
+            with guarded("finding secrets"):  # one may come again as the name of a tool or a skill
+                clean(self._seen(agent))
             return
         try:
             cleaned = clean(self._seen(agent))
