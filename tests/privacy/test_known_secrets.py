@@ -153,6 +153,18 @@ def test_a_secret_that_only_a_request_or_reply_showed_is_masked_in_a_name(home, 
     assert VALUE.encode() not in bench.stored_bytes()
 
 
+def test_a_secret_that_only_the_system_prompt_showed_is_masked_in_imported_turns(home):
+    home.configure(prices=PRICES)
+    with closing(HermesHistory(home.path)) as history:
+        history.start("imported", system_prompt=SHOWN)
+        history.say("imported", "user", "Log in.")
+        history.reply("imported", f"I used {VALUE} for it.")
+    assert home.run("import", "--json").json["turns"] == 1
+    bench = Bench(home.path, {})
+    assert [span.content["output"] for span in bench.spans(Kind.TURN)] == ["I used [masked:password] for it."]
+    assert VALUE.encode() not in bench.stored_bytes()
+
+
 def test_hermes_own_credentials_are_known_by_value_also_when_it_renews_them(tmp_path):
     first, renewed, in_argument, in_address, in_header, tenant = keys(6)
     servers = {

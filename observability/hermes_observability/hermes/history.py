@@ -18,6 +18,7 @@ from typing import Any, Self
 from hermes_observability.hermes.databases import STATE, connect
 from hermes_observability.hermes.home import PLUGIN_NAME, dig
 from hermes_observability.hermes.internals import AMOUNTS, LEDGER, ROUTE, TRANSCRIPT, USAGE
+from hermes_observability.hermes.past_requests import SYSTEM_PROMPTS
 from hermes_observability.hermes.probes import Columns, columns_of
 from hermes_observability.hermes.state import LedgerRow
 from hermes_observability.model.events import Route
@@ -182,6 +183,14 @@ class History:
                     self._page = {row["id"]: _message(row) for row in self._rows("messages", _MESSAGE, page)}
                 self._page |= {id: UNREADABLE for id in page if ("messages", id) in self._unreadable}
             yield from [self._page[id] for id in page if id in self._page]
+
+    def system_prompts(self, sessions: Sequence[str]) -> list[str]:
+        """Those that Hermes has stored for the sessions. They are not masked yet."""
+        prompts: list[str] = []
+        for select in SYSTEM_PROMPTS:
+            with self._explaining(), _unless_damaged(), suppress(sqlite3.OperationalError):  # another Hermes's tables
+                prompts += [_text(prompt) for _, prompt in self._connection.execute(select, [json.dumps(sessions)])]
+        return prompts
 
     def _missing(self, wanted: Sequence[Columns]) -> list[str]:
         return [name for columns in wanted for name in columns.missing(self._connection)]

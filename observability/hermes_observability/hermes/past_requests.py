@@ -33,7 +33,8 @@ print("\\n" + json.dumps(tools), flush=True)
 os._exit(0)  # an orderly end would take a tenth of the time again
 """
 _CHOSEN = "id IN (SELECT value FROM json_each(?))"
-_SYSTEM_PROMPTS = (
+#: Each gives the ids and system prompts of the sessions in a JSON list, on a Hermes that has its tables.
+SYSTEM_PROMPTS = (
     f"SELECT id, prompt FROM sessions JOIN system_prompts ON hash = system_prompt_hash WHERE {_CHOSEN}",  # newer Hermes
     f"SELECT id, system_prompt FROM sessions WHERE {_CHOSEN} AND system_prompt IS NOT NULL",
 )
@@ -43,7 +44,7 @@ _KEPT_SECONDS = 86_400  # a tool also comes and goes with the programs that are 
 def system_prompts(home: Path, sessions: Collection[str]) -> dict[str, str]:
     """By session, as Hermes last stored them. They are not masked, so they may be measured but never shown or kept."""
     chosen = [json.dumps(list(sessions))]
-    rows = (row for select in _SYSTEM_PROMPTS for row in query(home, select, chosen) or ())
+    rows = (row for select in SYSTEM_PROMPTS for row in query(home, select, chosen) or ())
     return dict.fromkeys(sessions, "") | {session: str(prompt) for session, prompt in rows}
 
 

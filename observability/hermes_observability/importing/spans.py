@@ -62,16 +62,20 @@ class SpanMaker:
         self._context, self._translator = HomeTurnContext(profile, self._cleaner.label), Translator()
         self._described: tuple[tuple[str, str], Values] = ("", ""), {}
         self._seen = KnownSecrets()
-        self._unread: list[int] = []  # the conversation's messages, until one of its turns is wanted
+        self._unread: dict[str, list[int]] = {}  # the conversation's messages, until one of its turns is wanted
 
     def begin_conversation(self, snapshot: HistorySnapshot) -> None:
         self._seen = KnownSecrets()
-        self._unread = sorted(id for ids in snapshot.messages.values() for id in ids)
+        self._unread = snapshot.messages
 
     def _learn_secrets(self) -> None:
-        """From all the conversation's messages, since a turn may use one that a turn which is left out has shown."""
-        ids, self._unread = self._unread, []
-        for message in self._history.messages(ids):
+        """From the whole conversation: a turn may use one from the system prompt, or from a turn that is left out."""
+        sessions, self._unread = self._unread, {}
+        if not sessions:
+            return
+        for prompt in self._history.system_prompts(list(sessions)):
+            self._cleaner.learn(prompt, self._seen)
+        for message in self._history.messages(sorted(id for ids in sessions.values() for id in ids)):
             arguments = (call["function"]["arguments"] for call in message.body.get("tool_calls", ()))
             for text in (message.text, message.body.get("reasoning", ""), *arguments):
                 self._cleaner.learn(text, self._seen)
