@@ -146,6 +146,18 @@ def test_costs_status_latency_and_link_as_phoenix_has_them(phoenix):
     assert link == f"{phoenix.url}/redirects/traces/{turn[0].trace_id}"
 
 
+def test_a_batch_waits_out_phoenixs_reload_though_it_rounds_an_entrys_time_down(phoenix, tmp_path, monkeypatch):
+    costs = {attr.COST: 0.052, attr.COST_INPUT: 0.04, attr.COST_OUTPUT: 0.012}
+    settings = {"type": "otlp", "endpoint": phoenix.url, "project": "reload", "timeout": 120}
+    (spec,) = config.from_settings("phoenix", settings, {}).specs
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    with closing(spec.connect(tmp_path)) as destination:
+        for model in ("first-model", "second-model"):  # Phoenix's slow first answer would pass for a wait
+            before = time.monotonic()
+            destination.send([model_span(model, Usage(1200, 30), attributes={attr.REQUEST_MODEL: model, **costs})])
+        assert max(destination.paused_until, time.monotonic()) > before + 6  # it sleeps 5 s between two reloads
+
+
 def summary(phoenix, trace_id):
     query = "query ($id: String!) { getTraceByOtelId(traceId: $id) { latencyMs costSummary { total { cost } } } }"
     body = {"query": query, "variables": {"id": trace_id}}

@@ -23,7 +23,8 @@ from hermes_observability.net.http import HttpClient
 
 #: The provider of our entries, with a number: Phoenix allows a model's name once for each provider.
 PROVIDER = "hermes-observability"
-RELOAD_SECONDS = 5.5  # Phoenix takes up a new entry within 5 s
+#: From the time of an entry, which Phoenix rounds down to the second: it reloads every 5 s, and later when it is busy.
+RELOAD_SECONDS = 8
 _MOST_ENTRIES = 50  # for one model
 _TOLERANCE = 0.005
 _ASK_AGAIN_SECONDS = 600
