@@ -118,6 +118,17 @@ def test_a_secret_is_masked_in_the_name_of_a_tool_or_skill_and_in_a_scores_comme
     assert VALUE.encode() not in bench.stored_bytes()
 
 
+def test_a_secret_that_only_the_system_prompt_showed_is_masked_in_a_scores_comment(home):
+    with closing(HermesHistory(home.path)) as history:
+        history.start("session", system_prompt=SHOWN)
+    bench = Bench(home.path)
+    bench.turn().start().answer()
+    bench.recorder.commit()
+    assert home.run("score", "last", "bad", f"it tried {VALUE}").code == 0
+    assert {"input": "it tried [masked:password]"} in [span.content for span in bench.spans(Kind.SCORE)]
+    assert VALUE.encode() not in bench.stored_bytes()
+
+
 def test_without_content_a_secret_is_still_masked_in_a_name(home):
     settings = {"capture": "metadata", "prices": PRICES}
     home.configure(**settings)

@@ -6,7 +6,7 @@ They are never stored. A process that takes over a conversation finds them again
 from collections import OrderedDict
 from pathlib import Path
 
-from hermes_observability.hermes.state import conversation_texts
+from hermes_observability.hermes.state import conversation_texts, system_prompts
 from hermes_observability.privacy.known import KnownSecrets
 from hermes_observability.privacy.values import Cleaner
 
@@ -38,4 +38,6 @@ class ConversationSecrets:
 
 def secrets_shown(home: Path, session: str, cleaner: Cleaner) -> KnownSecrets:
     """Those of one conversation, for a text that is added to one of its turns later."""
-    return ConversationSecrets(home).of(session, cleaner)
+    seen = ConversationSecrets(home).of(session, cleaner)
+    cleaner.learn(system_prompts(home, [session])[session], seen)  # a running turn has it in its requests
+    return seen

@@ -18,9 +18,8 @@ from typing import Any, Self
 from hermes_observability.hermes.databases import STATE, connect
 from hermes_observability.hermes.home import PLUGIN_NAME, dig
 from hermes_observability.hermes.internals import AMOUNTS, LEDGER, ROUTE, TRANSCRIPT, USAGE
-from hermes_observability.hermes.past_requests import SYSTEM_PROMPTS
 from hermes_observability.hermes.probes import Columns, columns_of
-from hermes_observability.hermes.state import LedgerRow
+from hermes_observability.hermes.state import SYSTEM_PROMPTS, LedgerRow
 from hermes_observability.model.events import Route
 from hermes_observability.model.messages import to_messages
 from hermes_observability.model.spans import Json, Message, Usage
@@ -188,8 +187,12 @@ class History:
         """Those that Hermes has stored for the sessions. They are not masked yet."""
         prompts: list[str] = []
         for select in SYSTEM_PROMPTS:
-            with self._explaining(), _unless_damaged(), suppress(sqlite3.OperationalError):  # another Hermes's tables
-                prompts += [_text(prompt) for _, prompt in self._connection.execute(select, [json.dumps(sessions)])]
+            with self._explaining(), _unless_damaged():
+                try:
+                    prompts += [_text(prompt) for _, prompt in self._connection.execute(select, [json.dumps(sessions)])]
+                except sqlite3.OperationalError as error:
+                    if not str(error).startswith("no such"):  # a table or column of another Hermes
+                        raise
         return prompts
 
     def _missing(self, wanted: Sequence[Columns]) -> list[str]:

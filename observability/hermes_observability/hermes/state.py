@@ -1,4 +1,4 @@
-"""What Hermes keeps on disk and tells no hook: its ledger of side calls, renamed sessions and cron jobs' names.
+"""What Hermes keeps on disk and tells no hook: side calls, renamed sessions, earlier texts and cron jobs' names.
 
 All of it is read-only, and may be missing or in another form; then the answer is empty.
 """
@@ -37,6 +37,12 @@ _TEXTS = """WITH RECURSIVE family (id) AS (
     SELECT ? UNION SELECT sessions.id FROM sessions JOIN family ON parent_session_id = family.id
   ) SELECT CAST(content AS BLOB), CAST(tool_calls AS BLOB), CAST(reasoning AS BLOB) FROM messages
   WHERE id IN (SELECT id FROM messages WHERE session_id IN family ORDER BY id DESC LIMIT 5000)"""
+_CHOSEN = "id IN (SELECT value FROM json_each(?))"
+#: Each gives the ids and system prompts of the sessions in a JSON list, on a Hermes that has its tables.
+SYSTEM_PROMPTS = (
+    f"SELECT id, prompt FROM sessions JOIN system_prompts ON hash = system_prompt_hash WHERE {_CHOSEN}",  # newer Hermes
+    f"SELECT id, system_prompt FROM sessions WHERE {_CHOSEN} AND system_prompt IS NOT NULL",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +102,13 @@ def conversation_texts(home: Path, first: str) -> Iterator[str] | None:
     """
     rows = query(home, _TEXTS, [first]) if first.isascii() else []
     return None if rows is None else (text.decode(errors="replace") for row in rows for text in row if text)
+
+
+def system_prompts(home: Path, sessions: Collection[str]) -> dict[str, str]:
+    """By session, as Hermes last stored them. They are not masked, so they may be examined but never shown or kept."""
+    chosen = [json.dumps(list(sessions))]
+    rows = (row for select in SYSTEM_PROMPTS for row in query(home, select, chosen) or ())
+    return dict.fromkeys(sessions, "") | {session: str(prompt) for session, prompt in rows}
 
 
 def cron_job(home: Path, session: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
-from hermes_observability.hermes.past_requests import system_prompts
+from hermes_observability.hermes.state import system_prompts
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.prompt_use import RequestReader, earlier_turns
 from hermes_observability.journal.queries import SpanReader, TurnRow

@@ -14,7 +14,7 @@ from hermes_observability.hermes.commands import pinned_command
 from hermes_observability.hermes.cron_jobs import CronJob, cron_jobs
 from hermes_observability.hermes.home import Unanswered
 from hermes_observability.hermes.job_needs import JobNeeds
-from hermes_observability.hermes.past_requests import offered_tools
+from hermes_observability.hermes.offered_tools import offered_tools
 from hermes_observability.hermes.toolsets import Toolsets, list_name
 from hermes_observability.journal import prompt_use
 from hermes_observability.journal.database import Journal

@@ -1,4 +1,4 @@
-"""What can be known of requests that were not recorded: their system prompt, and the tools that are sent today."""
+"""The tools that Hermes offers today, which stand in for those of requests that were not recorded."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from pathlib import Path
 
 from hermes_observability._util.file_permissions import open_fitted
 from hermes_observability._util.guard import log
-from hermes_observability.hermes.databases import query
 from hermes_observability.hermes.home import Unanswered
 from hermes_observability.hermes.inspection import run_python
 from hermes_observability.model.ids import span_id
@@ -32,20 +31,7 @@ tools = {name: get_tool_definitions(toolsets, quiet_mode=True) for name, toolset
 print("\\n" + json.dumps(tools), flush=True)
 os._exit(0)  # an orderly end would take a tenth of the time again
 """
-_CHOSEN = "id IN (SELECT value FROM json_each(?))"
-#: Each gives the ids and system prompts of the sessions in a JSON list, on a Hermes that has its tables.
-SYSTEM_PROMPTS = (
-    f"SELECT id, prompt FROM sessions JOIN system_prompts ON hash = system_prompt_hash WHERE {_CHOSEN}",  # newer Hermes
-    f"SELECT id, system_prompt FROM sessions WHERE {_CHOSEN} AND system_prompt IS NOT NULL",
-)
 _KEPT_SECONDS = 86_400  # a tool also comes and goes with the programs that are installed
-
-
-def system_prompts(home: Path, sessions: Collection[str]) -> dict[str, str]:
-    """By session, as Hermes last stored them. They are not masked, so they may be measured but never shown or kept."""
-    chosen = [json.dumps(list(sessions))]
-    rows = (row for select in SYSTEM_PROMPTS for row in query(home, select, chosen) or ())
-    return dict.fromkeys(sessions, "") | {session: str(prompt) for session, prompt in rows}
 
 
 def offered_tools(home: Path, platforms: Collection[str], kept_in: Path) -> dict[str, list[Json]]:
