@@ -35,7 +35,6 @@ from hermes_observability.journal.queries import NOTHING_RECORDED as NOTHING_REC
 from hermes_observability.journal.queries import SORTS as SORTS
 from hermes_observability.journal.queries import (
     NoSuchTurn,
-    SpanReader,
     TurnFilter,
     TurnRow,
     find_turn,
@@ -44,6 +43,7 @@ from hermes_observability.journal.queries import (
     only_turn,
 )
 from hermes_observability.journal.shared_turns import hide_shared_turns
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model.destination import DELIVERED, Result, Unavailable, Verdict
 from hermes_observability.model.spans import Span
 from hermes_observability.pricing.new_prices import apply_new_prices

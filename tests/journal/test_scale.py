@@ -9,9 +9,10 @@ import pytest
 
 from hermes_observability.journal.outboxes import bind
 from hermes_observability.journal.processes import ProcessLock
-from hermes_observability.journal.queries import SpanReader, find_turn, list_turns
+from hermes_observability.journal.queries import find_turn, list_turns
 from hermes_observability.journal.recovery import recover
 from hermes_observability.journal.retention import prune
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Kind, Origin

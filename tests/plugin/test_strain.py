@@ -14,8 +14,9 @@ import pytest
 from hermes_observability.journal.content import ContentWriter
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.losses import collect_notes, noted_losses, recording_losses
-from hermes_observability.journal.queries import SpanReader, TurnFilter, list_turns
+from hermes_observability.journal.queries import TurnFilter, list_turns
 from hermes_observability.journal.retention import purge
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model.spans import Kind
 from hermes_observability.privacy.values import Cleaner
 from support.hook_calls import Bench

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from hermes_observability.journal.content import ContentReader
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import SpanReader, find_turn
+from hermes_observability.journal.queries import find_turn
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Usage

@@ -2,7 +2,8 @@ import json
 from dataclasses import replace
 
 from hermes_observability.demo.home import plugin_settings
-from hermes_observability.journal.queries import SpanReader, find_turn
+from hermes_observability.journal.queries import find_turn
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind

@@ -29,7 +29,7 @@ from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.folder import wait_for_workers
 from hermes_observability.journal.outbox import Outbox
 from hermes_observability.journal.outboxes import bind, delivery_stats
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.worker.delivery.drain import Lane, Limits, wait_for
 from hermes_observability.worker.delivery.timing import Timing

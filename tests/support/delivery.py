@@ -4,7 +4,7 @@ import hashlib
 import time
 from dataclasses import replace
 
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.destination import DELIVERED, Destination, DestinationSpec, View
 from hermes_observability.model.spans import Kind, Origin

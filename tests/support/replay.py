@@ -13,8 +13,9 @@ from hermes_observability.demo.turn import PRICES
 from hermes_observability.hermes import hooks
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.folder import wait_for_workers
-from hermes_observability.journal.queries import SpanReader, list_turns
+from hermes_observability.journal.queries import list_turns
 from hermes_observability.journal.recovery import recover
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.worker.recording.recorder import Recorder
 from support import recordings

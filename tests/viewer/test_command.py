@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 import httpx
 import pytest
 
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from support.big_journal import add_long_turn
 from support.commands import COMMAND, Home
 from support.replay import recorded

@@ -7,7 +7,7 @@ from pathlib import Path
 from hermes_observability.demo.script import MODEL_NAME
 from hermes_observability.demo.turn import PRICES
 from hermes_observability.journal.database import Journal, data_directory
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id, trace_id

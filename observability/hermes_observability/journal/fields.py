@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
-from hermes_observability.journal.queries import SpanReader, TurnRow
+from hermes_observability.journal.queries import TurnRow
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model.spans import Json, Span
 
 _REFERENCES = """SELECT json_group_object(span_id, json(content)) FROM spans JOIN turns ON turns.id = turn

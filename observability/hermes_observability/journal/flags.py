@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from hermes_observability.journal.database import Journal, dumps
-from hermes_observability.journal.queries import SpanReader, TurnFilter
+from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model.flags import Flag, flags_in
 
 _LONGEST_SEND_NS = 600 * 10**9

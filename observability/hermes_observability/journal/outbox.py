@@ -13,7 +13,7 @@ from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.errors import JournalError, explained
 from hermes_observability.journal.locks import FileLock
 from hermes_observability.journal.losses import count_loss
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model.destination import Result, Verdict
 from hermes_observability.model.spans import Span
 

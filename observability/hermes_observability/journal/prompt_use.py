@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from hermes_observability.journal.content import DAMAGED, ContentReader
 from hermes_observability.journal.database import Journal, dumps
-from hermes_observability.journal.queries import SELECT_TURNS, SpanReader, TurnFilter, TurnRow
+from hermes_observability.journal.queries import SELECT_TURNS, TurnFilter, TurnRow
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Content, Json, Span, Usage

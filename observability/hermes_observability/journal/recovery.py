@@ -6,7 +6,7 @@ from dataclasses import replace
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.losses import JOURNAL, count_loss
 from hermes_observability.journal.processes import abandoned_turns
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.rollup import summarise

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hermes_observability.journal.database import Journal, dumps
 from hermes_observability.journal.losses import count_loss
 from hermes_observability.journal.outboxes import PULLED
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Span
 

@@ -21,7 +21,8 @@ from hermes_observability.hermes.providers import ModelClient, check_clients, co
 from hermes_observability.hermes.toolsets import Toolsets
 from hermes_observability.journal import spend
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import SpanReader, TurnFilter, TurnRow, find_turn, list_turns
+from hermes_observability.journal.queries import TurnFilter, TurnRow, find_turn, list_turns
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.messages import CUT_OFF

@@ -6,15 +6,8 @@ from typing import NamedTuple
 
 from hermes_observability._util.json_text import parse
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import (
-    NoSuchTurn,
-    SpanReader,
-    TurnFilter,
-    count_turns,
-    find_turn,
-    neighbours,
-    turn_costs,
-)
+from hermes_observability.journal.queries import NoSuchTurn, TurnFilter, count_turns, find_turn, neighbours, turn_costs
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.spans import Content, Kind, Span
 from hermes_observability.reports.changes import SUMMARISED, Changes, read_changes

@@ -14,7 +14,8 @@ from hermes_observability._util.terminal import one_line
 from hermes_observability._util.units import counted, duration, number
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.fields import FieldReader
-from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnFilter, TurnRow, list_turns
+from hermes_observability.journal.queries import NoSuchTurn, TurnFilter, TurnRow, list_turns
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.error_kinds import error_line
 from hermes_observability.model.flags import is_good_run

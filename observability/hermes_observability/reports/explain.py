@@ -12,7 +12,8 @@ from hermes_observability.journal.database import Journal
 from hermes_observability.journal.fields import FieldReader
 from hermes_observability.journal.processes import abandoned_turns
 from hermes_observability.journal.prompt_use import previous_call
-from hermes_observability.journal.queries import SpanReader, TurnRow
+from hermes_observability.journal.queries import TurnRow
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Kind, Outcome, Span
 from hermes_observability.model.spend import spend_of

@@ -22,7 +22,7 @@ from hermes_observability.journal import cron_runs
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.errors import JournalError
 from hermes_observability.journal.flags import turn_flags
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.flags import EXPECTATION_MISSED, FAILING_FLAGS, UNDELIVERED, is_good_run, too_long

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import SpanReader, TurnFilter
+from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 
 

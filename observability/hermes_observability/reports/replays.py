@@ -10,9 +10,10 @@ from itertools import groupby, pairwise
 from hermes_observability._util.times import iso_time
 from hermes_observability._util.units import counted, duration, number
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import SpanReader, find_turn
+from hermes_observability.journal.queries import find_turn
 from hermes_observability.journal.replays import replays_of as replays_of
 from hermes_observability.journal.replays import stored_replay
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.amount import Amount
 from hermes_observability.model.replay import Match, ReplayCall, Trial, Workload

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hermes_observability._util.prefix import common_prefix
 from hermes_observability.journal.calls import Call, calls_of_session, calls_of_turn, calls_of_turn_before
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Message, Outcome, Span
 

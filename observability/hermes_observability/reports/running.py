@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.fields import FieldReader
-from hermes_observability.journal.queries import SpanReader, TurnFilter, list_turns
+from hermes_observability.journal.queries import TurnFilter, list_turns
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model.flags import Flag
 from hermes_observability.model.spans import Kind
 from hermes_observability.reports.filters import resolve

@@ -10,7 +10,8 @@ from uuid import uuid4
 from hermes_observability._util.terminal import printable
 from hermes_observability.hermes.conversation_secrets import secrets_shown
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import NoSuchTurn, SpanReader, TurnRow, queued_for
+from hermes_observability.journal.queries import NoSuchTurn, TurnRow, queued_for
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.ids import span_id

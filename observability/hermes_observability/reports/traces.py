@@ -12,7 +12,8 @@ from functools import cached_property
 from hermes_observability._util.times import times_json
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.fields import outline
-from hermes_observability.journal.queries import NoSuchTurn, SpanReader, find_turn, trace_links
+from hermes_observability.journal.queries import NoSuchTurn, find_turn, trace_links
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model.flags import Flag, flags_in
 from hermes_observability.model.measurements import PHASES
 from hermes_observability.model.rollup import summarise

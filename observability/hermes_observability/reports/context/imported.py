@@ -10,7 +10,8 @@ from dataclasses import replace
 from hermes_observability.hermes.state import system_prompts
 from hermes_observability.journal.database import Journal
 from hermes_observability.journal.prompt_use import RequestReader, earlier_turns
-from hermes_observability.journal.queries import SpanReader, TurnRow
+from hermes_observability.journal.queries import TurnRow
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.spans import Content, Json, Kind, Message, Span
 from hermes_observability.reports.context.pieces import Piece, Sized

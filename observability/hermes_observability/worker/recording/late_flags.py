@@ -19,7 +19,8 @@ from hermes_observability.journal import flags as stored
 from hermes_observability.journal.cron_runs import run_before
 from hermes_observability.journal.database import Journal, data_directory
 from hermes_observability.journal.errors import JournalError
-from hermes_observability.journal.queries import SpanReader, TurnFilter
+from hermes_observability.journal.queries import TurnFilter
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.flags import UNDELIVERED, Flag
 from hermes_observability.model.spans import Kind, Span

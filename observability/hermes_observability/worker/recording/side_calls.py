@@ -14,7 +14,7 @@ from hermes_observability.config.profile import Profile
 from hermes_observability.hermes.state import LedgerRow, ledger_rows, main_routes
 from hermes_observability.journal import ledger_marks
 from hermes_observability.journal.database import Journal
-from hermes_observability.journal.queries import SpanReader
+from hermes_observability.journal.span_reader import SpanReader
 from hermes_observability.journal.writer import Writer
 from hermes_observability.model import attributes as attr
 from hermes_observability.model.events import SideCall
